@@ -1,0 +1,3 @@
+from fairpsl_cli.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Commands built on the pipeline: check, audit, evaluate, sweep, explain and learn."""

@@ -1,0 +1,1 @@
+"""Decisions: from scores to fair yes/no outcomes."""

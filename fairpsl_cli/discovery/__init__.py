@@ -1,0 +1,1 @@
+"""Discovery: the search for groups that are treated worst."""

@@ -1,0 +1,131 @@
+"""Located diagnostics, and the exceptions that carry them."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+_EXCERPT_WIDTH = 110
+_MOST_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in a file. Lines and columns count from 1, and 0 means unknown."""
+
+    path: str
+    line: int = 0
+    column: int = 0
+    excerpt: str = ""
+
+    def __str__(self) -> str:
+        return ":".join([self.path, *(str(number) for number in (self.line, self.column) if number)])
+
+    def pointer(self) -> list[str]:
+        """The line itself, cut to fit, with a caret under the column."""
+        if not self.excerpt.strip():
+            return []
+        start = max(0, self.column - _EXCERPT_WIDTH + 30) if self.column > _EXCERPT_WIDTH else 0
+        shown = self.excerpt[start : start + _EXCERPT_WIDTH].expandtabs(4)
+        if not self.column:
+            return [shown]
+        return [shown, " " * len(self.excerpt[start : self.column - 1].expandtabs(4)) + "^"]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    message: str
+    location: Location | None = None
+    remedy: str = ""
+
+    def render(self, severity: str) -> str:
+        place = f"{self.location}: " if self.location else ""
+        lines = [f"{place}{severity}: {self.message}"]
+        if self.location:
+            lines += [f"    {line}" for line in self.location.pointer()]
+        if self.remedy:
+            lines.append(f"  hint: {self.remedy}")
+        return "\n".join(lines)
+
+
+class FairPSLError(Exception):
+    """The base of every error that fairpsl raises. `exit_code` is what the command line exits with."""
+
+    exit_code = 70
+
+    def __init__(self, message: str, location: Location | None = None, remedy: str = "") -> None:
+        super().__init__(message)
+        self._diagnostics = [Diagnostic(message, location, remedy)]
+
+    def __str__(self) -> str:
+        lines = [diagnostic.render("error") for diagnostic in self._diagnostics[:_MOST_SHOWN]]
+        if len(self._diagnostics) > _MOST_SHOWN:
+            lines.append(f"... and {len(self._diagnostics) - _MOST_SHOWN} more errors")
+        return "\n".join(lines)
+
+
+class InputError(FairPSLError):
+    """A mistake in the model, the data, the spec or the options."""
+
+    exit_code = 2
+
+
+class InfeasibleError(FairPSLError):
+    """The hard rules and fairness windows cannot all hold."""
+
+    exit_code = 3
+
+
+class LimitError(FairPSLError):
+    """A limit of time or size was reached before there was a verified result."""
+
+    exit_code = 4
+
+
+class OutputError(FairPSLError):
+    """The results could not be written."""
+
+    exit_code = 5
+
+
+class Mistakes:
+    """Collects input errors, so that the user sees them all at once."""
+
+    def __init__(self) -> None:
+        self._found: list[Diagnostic] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
+    def add(self, message: str, location: Location | None = None, remedy: str = "") -> None:
+        self._found.append(Diagnostic(message, location, remedy))
+
+    @contextmanager
+    def collect(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._found += error._diagnostics
+
+    def raise_if_any(self) -> None:
+        if not self._found:
+            return
+        ordered = sorted(dict.fromkeys(self._found), key=_position)
+        error = InputError(ordered[0].message)
+        error._diagnostics = ordered
+        raise error
+
+
+def _position(diagnostic: Diagnostic) -> tuple[str, int, int]:
+    place = diagnostic.location or Location("")
+    return place.path, place.line, place.column
+
+
+def did_you_mean(word: str, candidates: Iterable[str], otherwise: str = "") -> str:
+    by_lower = {candidate.lower(): candidate for candidate in candidates}
+    nearest = difflib.get_close_matches(word.lower()[:200], by_lower, n=1, cutoff=0.7)
+    return f"did you mean {by_lower[nearest[0]]}?" if nearest else otherwise
+
+
+def counted(number: float, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

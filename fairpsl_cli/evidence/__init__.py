@@ -1,0 +1,1 @@
+"""Evidence: from files to integer-coded relations in DuckDB."""

@@ -1,0 +1,90 @@
+"""Joins on arrays of constant ids, for steps whose size must be known before they run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.arrays import Ints, Mask, ranges, run_starts
+
+
+def row_keys(ids: Ints) -> Ints:
+    """One integer for each column of a (fields, rows) array, in the rows' lexicographic order."""
+    keys, span = np.zeros(ids.shape[1], dtype=np.int64), 1
+    for field in ids:
+        size = int(field.max(initial=0)) + 2
+        if span * size >= 2**63:
+            distinct_keys, keys = np.unique(keys, return_inverse=True)
+            span = len(distinct_keys)
+        keys = keys * size + field + 1
+        span *= size
+    return keys
+
+
+def distinct(ids: Ints) -> tuple[Ints, Ints]:
+    """The position of each distinct row, in sorted order, and for every row which of those it is."""
+    keys = row_keys(ids)
+    order = np.argsort(keys, kind="stable")
+    starts = run_starts(keys[order])
+    which = np.empty(len(keys), dtype=np.int64)
+    which[order] = np.cumsum(starts) - 1
+    return order[starts], which
+
+
+@dataclass(frozen=True)
+class Matches:
+    """For each left row, the run of equal rows on the right."""
+
+    order: Ints
+    starts: Ints
+    counts: Ints
+
+    @staticmethod
+    def between(left: Ints, right: Ints) -> "Matches":
+        keys = row_keys(np.concatenate([left, right], axis=1))
+        wanted, offered = keys[: left.shape[1]], keys[left.shape[1] :]
+        order = np.argsort(offered, kind="stable")
+        offered = offered[order]
+        starts = np.searchsorted(offered, wanted)
+        return Matches(order, starts, np.searchsorted(offered, wanted, side="right") - starts)
+
+    def pairs(self) -> tuple[Ints, Ints]:
+        return np.repeat(np.arange(len(self.counts)), self.counts), self.order[ranges(self.starts, self.counts)]
+
+
+def lookup(left: Ints, right: Ints) -> Ints:
+    """For each left row, the position of an equal row on the right, or -1."""
+    matches = Matches.between(left, right)
+    return np.where(matches.counts > 0, np.append(matches.order, -1)[matches.starts], -1)
+
+
+@dataclass(frozen=True)
+class Bindings:
+    """Rows of values for named variables. `ids` has the shape (variables, rows)."""
+
+    names: tuple[str, ...]
+    ids: Ints
+
+    @staticmethod
+    def unit() -> "Bindings":
+        """One row that binds nothing: where every join starts."""
+        return Bindings((), np.empty((0, 1), dtype=np.int32))
+
+    def __len__(self) -> int:
+        return self.ids.shape[1]
+
+    def __getitem__(self, name: str) -> Ints:
+        return self.ids[self.names.index(name)]
+
+    def of(self, names: Iterable[str]) -> Ints:
+        return self.ids[[self.names.index(name) for name in names]]
+
+    def take(self, rows: Ints | Mask) -> "Bindings":
+        return Bindings(self.names, self.ids[:, rows])
+
+    def project(self, names: Iterable[str]) -> tuple["Bindings", Ints]:
+        """The distinct rows over some variables, sorted, and for each of our rows which of them it became."""
+        kept = tuple(names)
+        ids = self.of(kept)
+        first, which = distinct(ids)
+        return Bindings(kept, ids[:, first]), which

@@ -1,0 +1,212 @@
+"""From a catalog to evidence: read each source, give constants ids, and merge each predicate's rows."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairpsl_cli.arrays import Floats, Ints, run_starts
+from fairpsl_cli.errors import InputError, Location, Mistakes, counted
+from fairpsl_cli.evidence.catalog import Catalog, Columns, Derived, InlineRows, Kind, Predicate, Role, WideTable
+from fairpsl_cli.evidence.cells import typed_sql
+from fairpsl_cli.evidence.constants import Constants
+from fairpsl_cli.evidence.database import Database
+from fairpsl_cli.evidence.formulas import Evaluator, above_zero
+from fairpsl_cli.evidence.headers import first_row_is_header
+from fairpsl_cli.evidence.joins import Bindings, lookup, row_keys
+from fairpsl_cli.evidence.list_files import stage_inline_rows, stage_list_file
+from fairpsl_cli.evidence.staging import Staged
+from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
+from fairpsl_cli.evidence.wide_tables import OpenTable, open_table, stage_columns
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.language.printing import ground_atom
+from fairpsl_cli.language.syntax import free_variables
+from fairpsl_cli.options import Inputs
+
+_LISTED = (Role.TARGET, Role.OBSERVED)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """One source's rows, with ids for constants."""
+
+    role: Role
+    staged: Staged
+    ids: Ints
+    value: Floats
+    line: Ints
+
+
+def load_evidence(
+    catalog: Catalog,
+    wanted: Collection[str],
+    roles: Collection[Role],
+    mentioned: Iterable[str],
+    inputs: Inputs,
+    journal: Journal,
+) -> Evidence:
+    """Loads the wanted predicates' observations and targets, and their rows in the further `roles`."""
+    database, mistakes = Database(), Mistakes()
+    predicates = {key: catalog.predicates[key] for key in sorted(wanted)}
+    stager = _Stager(database, catalog.default_kind, inputs, journal, mistakes)
+    staged = {key: stager.stage(predicate, [*_LISTED, *roles]) for key, predicate in predicates.items()}
+
+    every = [each for sources in staged.values() for _, each in sources]
+    columns = [f"SELECT a{index} FROM ({each.query})" for each in every for index in range(each.arity)]
+    kinds = {kind for predicate in predicates.values() for kind in predicate.kinds}
+    constants = Constants(database, columns, mentioned, kinds)
+    rows = {key: [_encode(database, constants, *each) for each in sources] for key, sources in staged.items()}
+    database.drop_all_but(constants.table)
+    _drop_headers(rows, constants, journal, mistakes)
+
+    evidence = Evidence(database, constants, {}, {})
+    for key, predicate in predicates.items():
+        with mistakes.collect():
+            listed = [each for each in rows[key] if each.role in _LISTED]
+            evidence.relations[key] = _merge(predicate, listed, constants, journal)
+            for role in roles:
+                if others := [each for each in rows[key] if each.role is role]:
+                    evidence.others[key, role] = _merge(predicate, others, constants, journal)
+    mistakes.raise_if_any()
+
+    derivations = [(key, each) for key in predicates for each in predicates[key].sources.get(Role.TARGET, [])]
+    order = list(catalog.predicates)
+    for key, source in sorted(derivations, key=lambda pair: order.index(pair[0])):
+        if isinstance(source, Derived):
+            rows[key].append(_derive(source, evidence, inputs))
+            listed = [each for each in rows[key] if each.role in _LISTED]
+            evidence.relations[key] = _merge(predicates[key], listed, constants, journal)
+
+    columns_used = 0
+    for relation in evidence.inferred:
+        relation.column[relation.targets] = columns_used + np.arange(len(relation.targets))
+        columns_used += len(relation.targets)
+    return evidence
+
+
+class _Stager:
+    def __init__(self, database: Database, kind: Kind, inputs: Inputs, journal: Journal, mistakes: Mistakes) -> None:
+        self._database, self._default_kind = database, kind
+        self._inputs, self._journal, self._mistakes = inputs, journal, mistakes
+        self._tables: dict[WideTable, OpenTable] = {}
+
+    def stage(self, predicate: Predicate, roles: Iterable[Role]) -> list[tuple[Role, Staged]]:
+        database, staged = self._database, []
+        for role in roles:
+            for source in predicate.sources.get(role, []):
+                self._journal.time_left()
+                with self._mistakes.collect():
+                    if isinstance(source, Derived):
+                        continue
+                    if isinstance(source, InlineRows):
+                        each = stage_inline_rows(database, source, predicate)
+                    elif isinstance(source, Columns):
+                        each = stage_columns(database, source, self._open(source.table), self._journal)
+                    else:
+                        each = stage_list_file(database, source, predicate, role, self._inputs, self._journal)
+                    if predicate.arity is not None:
+                        predicate.kinds = predicate.kinds or (self._default_kind,) * predicate.arity
+                        staged.append((role, self._typed(each, predicate)))
+        predicate.kinds = predicate.kinds or (self._default_kind,) * (predicate.arity or 1)
+        return staged
+
+    def _open(self, table: WideTable) -> OpenTable:
+        if table not in self._tables:
+            self._tables[table] = open_table(self._database, table, self._inputs, self._journal)
+        return self._tables[table]
+
+    def _typed(self, staged: Staged, predicate: Predicate) -> Staged:
+        if set(predicate.kinds) == {Kind.TEXT}:
+            return staged
+        cells = [typed_sql(f"a{index}", kind) for index, kind in enumerate(predicate.kinds)]
+        for index, cell in enumerate(cells):
+            query = f"SELECT line, a{index} FROM ({staged.query}) WHERE {cell} IS NULL ORDER BY line LIMIT 1"
+            for line, text in self._database.rows(query):
+                needed = "an integer" if predicate.kinds[index] is Kind.INTEGER else "a number"
+                message = f"argument {index + 1} of {predicate.name} must be {needed}, not {text!r}"
+                raise InputError(message, Location(staged.path, line), "if this is a header, say --header yes")
+        arguments = ", ".join(f"{cell} AS a{index}" for index, cell in enumerate(cells))
+        return replace(staged, query=f"SELECT line, {arguments}, value FROM ({staged.query})")
+
+
+def _encode(database: Database, constants: Constants, role: Role, staged: Staged) -> _Rows:
+    positions = range(staged.arity)
+    joins = " ".join(f"JOIN {constants.table} k{index} ON k{index}.name = a{index}" for index in positions)
+    ids = ", ".join(f"k{index}.id AS a{index}" for index in positions)
+    found = database.arrays(f"SELECT line, value::DOUBLE AS value, {ids} FROM ({staged.query}) {joins}")
+    return _Rows(role, staged, np.array([found[f"a{index}"] for index in positions]), found["value"], found["line"])
+
+
+def _drop_headers(rows: dict[str, list[_Rows]], constants: Constants, journal: Journal, mistakes: Mistakes) -> None:
+    def first_line(each: _Rows) -> int:
+        return each.staged.first_location.line if each.staged.first_location else 0
+
+    every = [each for sources in rows.values() for each in sources]
+    seen = np.zeros(constants.count, dtype=bool)
+    seen[constants.mentioned] = True
+    for each in every:
+        seen[each.ids[:, each.line != first_line(each)] if first_line(each) else each.ids] = True
+    headings = {cell for each in every if each.staged.first_value_is_word for cell in each.staged.first_row}
+    for sources in rows.values():
+        for index, each in enumerate(sources):
+            if not first_line(each):
+                continue
+            rest = each.line != first_line(each)
+            with mistakes.collect():
+                if not first_row_is_header(each.staged, bool(seen[each.ids[:, ~rest]].any()), headings, journal):
+                    continue
+            sources[index] = replace(each, ids=each.ids[:, rest], value=each.value[rest], line=each.line[rest])
+
+
+def _merge(predicate: Predicate, sources: list[_Rows], constants: Constants, journal: Journal) -> Relation:
+    """Sorts a predicate's rows, and merges those that are identical."""
+    ids = np.concatenate([np.empty((len(predicate.kinds), 0), np.int32), *(each.ids for each in sources)], axis=1)
+    keys = row_keys(ids)
+    order = np.argsort(keys)
+    first = run_starts(keys[order])
+    line = np.concatenate([np.empty(0, np.int32), *(each.line for each in sources)])
+    source = np.repeat(np.arange(len(sources), dtype=np.int32), [len(each.line) for each in sources])
+    if not first.all():
+        order = np.lexsort((line, source, keys))
+    ids, line, source = ids[:, order], line[order], source[order]
+    is_target = np.array([each.role is Role.TARGET for each in sources], dtype=bool)[source]
+    value = np.where(is_target, 0.0, np.concatenate([np.empty(0), *(each.value for each in sources)])[order])
+    column = np.where(is_target, 0, OBSERVED).astype(np.int32)
+    paths = tuple(each.staged.path for each in sources)
+    relation = Relation(predicate.name, predicate.is_open, predicate.kinds, ids, value, column, paths, source, line)
+    if first.all():
+        return relation
+    expected = np.array([each.staged.repeats_expected for each in sources])[source]
+    _check_repeats(relation, np.flatnonzero(~first), expected, constants, journal)
+    return replace(
+        relation, ids=ids[:, first], value=value[first], column=column[first], source=source[first], line=line[first]
+    )
+
+
+def _check_repeats(relation: Relation, repeats: Ints, expected: np.ndarray, constants: Constants, journal: Journal) -> None:
+    def atom(row: int) -> str:
+        return ground_atom(relation.name, constants.names(relation.ids[:, row]))
+
+    mistakes = Mistakes()
+    other_role = relation.column[repeats] != relation.column[repeats - 1]
+    for row in repeats[other_role][:5]:
+        message = f"{atom(row)} is both observed and a target (at {relation.location(row - 1)})"
+        mistakes.add(message, relation.location(row), "remove it from one of the two files")
+    for row in repeats[~other_role & (relation.value[repeats] != relation.value[repeats - 1])][:5]:
+        values = f"{relation.value[row]:g} here and {relation.value[row - 1]:g} at {relation.location(row - 1)}"
+        mistakes.add(f"{atom(row)} is listed twice: {values}", relation.location(row), "keep one of the rows")
+    mistakes.raise_if_any()
+    if len(surprising := repeats[~expected[repeats]]):
+        message = f"merged {counted(len(surprising), 'repeated row')} of {relation.name}, such as {atom(surprising[0])}"
+        journal.warn(message, relation.location(surprising[0]))
+
+
+def _derive(source: Derived, evidence: Evidence, inputs: Inputs) -> _Rows:
+    """One target for each solution of the formula, except where the atom is observed."""
+    evaluator = Evaluator(evidence, above_zero, inputs.max_ground_rules)
+    solutions = evaluator.solve(source.formula, Bindings.unit(), free_variables(source.head))
+    ids = evidence.instantiate(source.head, solutions)
+    ids = ids[:, lookup(ids, evidence.relations[source.head.predicate].ids) < 0]
+    place, count = source.head.location, ids.shape[1]
+    staged = Staged("", len(ids), place.path, repeats_expected=True)
+    return _Rows(Role.TARGET, staged, ids, np.zeros(count), np.full(count, place.line, dtype=np.int32))

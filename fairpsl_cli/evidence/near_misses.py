@@ -1,0 +1,37 @@
+"""Finding constants that fail to join only because of their case or form."""
+
+from collections.abc import Iterable
+from itertools import permutations
+
+import numpy as np
+
+from fairpsl_cli.arrays import Ints
+from fairpsl_cli.evidence.catalog import Role
+from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.language.printing import quoted
+from fairpsl_cli.language.syntax import Atom, Comparison, Constant
+
+
+def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | None:
+    """Describes one such pair among the places that the atoms join, if there is one."""
+    twins, families = evidence.constants.twins
+    if not len(twins):
+        return None
+    places: dict[object, list[tuple[str, Ints]]] = {}
+    for atom in (leaf for leaf in leaves if isinstance(leaf, Atom)):
+        relations = [evidence.relations[atom.predicate], evidence.others.get((atom.predicate, Role.PREDICTION))]
+        for position, term in enumerate(atom.terms):
+            found = [(each.name, each.ids[position]) for each in relations if each is not None]
+            if isinstance(term, Constant):
+                found.append(("the text", np.array([evidence.constants.id_of(term.text)])))
+            places.setdefault((atom, position) if isinstance(term, Constant) else term.name, []).extend(found)
+    for joined in places.values():
+        present = [(name, np.isin(twins, ids)) for name, ids in joined]
+        for (first, in_first), (second, in_second) in permutations(present, 2):
+            strays = np.flatnonzero(in_first & ~in_second)
+            partners = np.flatnonzero(in_second & ~in_first)
+            _, stray, partner = np.intersect1d(families[strays], families[partners], return_indices=True)
+            if len(stray):
+                one, other = map(quoted, evidence.constants.names(twins[[strays[stray[0]], partners[partner[0]]]]))
+                return f"{one} in {first} and {other} in {second} differ only in case or form, and do not join"
+    return None

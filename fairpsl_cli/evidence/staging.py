@@ -1,0 +1,21 @@
+"""Rows read from one source, before their constants have ids."""
+
+from dataclasses import dataclass
+
+from fairpsl_cli.errors import Location
+
+
+@dataclass(frozen=True)
+class Staged:
+    """`query` gives the columns `line`, `a0`, `a1`, ... and `value`."""
+
+    query: str
+    arity: int
+    path: str
+    # Projecting a wide table repeats rows as a matter of course.
+    repeats_expected: bool = False
+    # The first row, where it may be a header. If its value is a word, the row's value is NaN.
+    first_row: tuple[str, ...] = ()
+    first_location: Location | None = None
+    first_value_is_word: bool = False
+    first_row_stands_out: bool = False

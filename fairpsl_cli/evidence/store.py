@@ -1,0 +1,113 @@
+"""Loaded evidence: for each predicate, its atoms as sorted arrays of constant ids."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairpsl_cli.arrays import Floats, Ints
+from fairpsl_cli.errors import Location
+from fairpsl_cli.evidence.catalog import Kind, Role
+from fairpsl_cli.evidence.constants import Constants
+from fairpsl_cli.evidence.database import Database
+from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.language.printing import ground_atom
+from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Variable
+
+OBSERVED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """The listed atoms of a predicate. A target has the value 0 and a `column` in the program."""
+
+    name: str
+    is_open: bool
+    kinds: tuple[Kind, ...]
+    ids: Ints
+    value: Floats
+    column: Ints
+    paths: tuple[str, ...]
+    source: Ints
+    line: Ints
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    @cached_property
+    def targets(self) -> Ints:
+        return np.flatnonzero(self.column != OBSERVED)
+
+    def location(self, row: int) -> Location:
+        return Location(self.paths[self.source[row]], int(self.line[row]))
+
+    def values_at(self, ids: Ints) -> Floats:
+        """The value of each given atom, or NaN where it is not listed."""
+        return np.append(self.value, np.nan)[lookup(ids, self.ids)]
+
+    def filled_in(self, values: Floats) -> Floats:
+        """Every atom's value, given the values of the program's columns."""
+        filled = self.value.copy()
+        filled[self.targets] = values[self.column[self.targets]]
+        return filled
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`relations` holds observations and targets by lower-case name; `others` holds truth and predictions."""
+
+    database: Database
+    constants: Constants
+    relations: dict[str, Relation]
+    others: dict[tuple[str, Role], Relation]
+
+    @property
+    def inferred(self) -> list[Relation]:
+        """The predicates that have targets, in the order of their columns."""
+        return [relation for _, relation in sorted(self.relations.items()) if len(relation.targets)]
+
+    @property
+    def target_count(self) -> int:
+        return sum(len(relation.targets) for relation in self.inferred)
+
+    def atom_text(self, relation: Relation, row: int) -> str:
+        return ground_atom(relation.name, self.constants.names(relation.ids[:, row]))
+
+    def target_at(self, column: int) -> tuple[Relation, int]:
+        for relation in self.inferred:
+            offset = column - relation.column[relation.targets[0]]
+            if offset < len(relation.targets):
+                return relation, int(relation.targets[offset])
+        raise IndexError(column)
+
+    def kinds_of_variables(self, leaves: Iterable[Atom | Comparison]) -> dict[str, Kind]:
+        """The variables that stand where a number is declared."""
+        return {
+            term.name: kind
+            for atom in leaves
+            if isinstance(atom, Atom) and atom.predicate in self.relations
+            for term, kind in zip(atom.terms, self.relations[atom.predicate].kinds, strict=True)
+            if isinstance(term, Variable) and kind is not Kind.TEXT
+        }
+
+    def select(self, atom: Atom, relation: Relation | None = None) -> tuple[Bindings, Ints]:
+        """The listed atoms that fit `atom`'s constants and repeated variables: their bindings, and their rows."""
+        relation = self.relations[atom.predicate] if relation is None else relation
+        fits = np.ones(len(relation), dtype=bool)
+        positions: dict[str, int] = {}
+        for position, term in enumerate(atom.terms):
+            if isinstance(term, Constant):
+                fits &= relation.ids[position] == self.constants.id_of(term.text, relation.kinds[position])
+            elif positions.setdefault(term.name, position) != position:
+                fits &= relation.ids[position] == relation.ids[positions[term.name]]
+        rows = np.flatnonzero(fits)
+        return Bindings(tuple(positions), relation.ids[np.ix_(list(positions.values()), rows)]), rows
+
+    def instantiate(self, atom: Atom, bindings: Bindings, kinds: Sequence[Kind] = ()) -> Ints:
+        """The arguments of `atom` under each binding."""
+        kinds = kinds or self.relations[atom.predicate].kinds
+        ids = np.empty((len(atom.terms), len(bindings)), dtype=np.int32)
+        for position, (term, kind) in enumerate(zip(atom.terms, kinds, strict=True)):
+            ids[position] = self.constants.id_of(term.text, kind) if isinstance(term, Constant) else bindings[term.name]
+        return ids

@@ -1,0 +1,191 @@
+"""Sources that a manifest maps from the columns of a CSV, TSV or Parquet table."""
+
+from dataclasses import dataclass
+
+from fairpsl_cli import limits
+from fairpsl_cli.documents import Node
+from fairpsl_cli.errors import InputError, Location, counted, did_you_mean
+from fairpsl_cli.evidence import cells as reading
+from fairpsl_cli.evidence.catalog import Columns, RowFilter, WideTable
+from fairpsl_cli.evidence.cells import Cells, number_sql
+from fairpsl_cli.evidence.database import Database, literal
+from fairpsl_cli.evidence.list_files import bad_value_message
+from fairpsl_cli.evidence.staging import Staged
+from fairpsl_cli.files import read_bytes
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.language.printing import number_text
+from fairpsl_cli.options import Inputs
+
+ROW_NUMBER = "$row"
+
+
+@dataclass(frozen=True)
+class OpenTable:
+    """The data rows of a table, and the names of its columns."""
+
+    cells: Cells
+    names: list[str]
+    header_line: int = 0
+
+    def column(self, reference: Node) -> str:
+        """SQL for a column given by name, by position from 1, or as the row number."""
+        name = reference.text()
+        if name == ROW_NUMBER:
+            return "row::VARCHAR"
+        exact = [index for index, each in enumerate(self.names) if each == name]
+        found = exact or [index for index, each in enumerate(self.names) if each.lower() == name.lower()]
+        if len(found) > 1:
+            raise InputError(f"{self.cells.path} has two columns named {name!r}", reference.location, "use a position")
+        if not found and name.isascii() and name.isdigit() and 1 <= int(name[:9]) <= self.cells.width:
+            found = [int(name[:9]) - 1]
+        if found and found[0] < self.cells.width:
+            return f"c{found[0]}"
+        remedy = "name them with `columns`, or give a position from 1"
+        if self.header_line:
+            remedy = (
+                f"line {self.header_line} is read as its header: {', '.join(self.names[:20])}. "
+                "Pass over title lines with `skip`, or say `header: false`"
+            )
+        message = f"{self.cells.path} has no column {name!r}"
+        raise InputError(message, reference.location, did_you_mean(name, self.names, remedy))
+
+
+def open_table(database: Database, table: WideTable, inputs: Inputs, journal: Journal) -> OpenTable:
+    if table.path.suffix.lower() == ".parquet":
+        return _open_parquet(database, table, journal)
+    text = table.content
+    if text is None:
+        text = reading.read_table_text(table.path, table.encoding or inputs.encoding, table.cited_at, journal)
+    if table.skip:
+        *skipped, rest = text.split("\n", table.skip)
+        text = "\n" * len(skipped) + rest
+    delimiter = table.delimiter or reading.likeliest_delimiter(reading.sample_lines(text))
+    cells = reading.read_cells(database, table.path, text, delimiter, quoting=True)
+    names, header_line = list(table.columns), 0
+    first = database.rows(f"SELECT line, {cells.row_width}, * EXCLUDE (line) FROM {cells.table} LIMIT 1")
+    if not first:
+        raise InputError("this table is empty", Location(str(table.path)))
+    if table.header:
+        header_line, width, *headings = first[0]
+        names = names or [heading or "" for heading in headings[:width]]
+    rows = f"(SELECT row_number() OVER () AS row, * FROM {cells.table} WHERE line > {header_line})"
+    opened = OpenTable(Cells(rows, cells.width, table.path, text), names, header_line)
+    if names:
+        _check_widths(database, opened, delimiter, journal)
+    return opened
+
+
+def _check_widths(database: Database, table: OpenTable, delimiter: str, journal: Journal) -> None:
+    cells, named = table.cells, len(table.names)
+    for line, width in database.rows(f"SELECT line, {cells.row_width} AS n FROM {cells.table} WHERE n > {named} LIMIT 1"):
+        raise InputError(
+            f"this row has {width} cells, but the table has {counted(named, 'column')}",
+            cells.locate(line),
+            f"put quotes around a cell that holds {delimiter!r}; pass over a title line with `skip: 1`",
+        )
+    repeated = " AND ".join(f"c{index} = {literal(name)}" for index, name in enumerate(table.names[: cells.width]))
+    for (line,) in database.rows(f"SELECT line FROM {cells.table} WHERE {repeated} LIMIT 1"):
+        raise InputError("this row repeats the column names", cells.locate(line), "delete it, or say `header: true`")
+    if named > 2:
+        for (line,) in database.rows(f"SELECT line FROM {cells.table} WHERE {cells.row_width} = 1 LIMIT 1"):
+            journal.warn("this row has only one cell; if it is a note or a total, delete it", cells.locate(line))
+
+
+def _open_parquet(database: Database, table: WideTable, journal: Journal) -> OpenTable:
+    scratch = database.scratch_file(read_bytes(table.path, journal, limits.TABLE_BYTES, table.cited_at))
+    stored = database.read(f"SELECT * FROM read_parquet({literal(str(scratch))})", table.path)
+    names = [row[0] for row in database.rows(f"DESCRIBE {stored}")]
+    text = ", ".join(f"nullif(trim(#{index + 1}::VARCHAR), '') AS c{index}" for index in range(len(names)))
+    rows = f"(SELECT row_number() OVER () AS row, row::INTEGER AS line, * FROM (SELECT {text} FROM {stored}))"
+    return OpenTable(Cells(rows, len(names), table.path, ""), list(table.columns) or names)
+
+
+def stage_columns(database: Database, source: Columns, table: OpenTable, journal: Journal) -> Staged:
+    return _Mapper(database, source, table, journal).stage()
+
+
+class _Mapper:
+    def __init__(self, database: Database, source: Columns, table: OpenTable, journal: Journal) -> None:
+        self._database, self._source, self._table, self._journal = database, source, table, journal
+        self._conditions = ["true"]
+
+    def stage(self) -> Staged:
+        source = self._source
+        for row_filter in source.where:
+            self._conditions += self._filter(row_filter)
+        arguments = [self._present(reference) for reference in source.arguments]
+        value = self._value(self._present(source.value)) if source.value else "1"
+        orders = [arguments, [arguments[1], arguments[0], *arguments[2:]]] if source.symmetric else [arguments]
+        queries = [
+            f"SELECT line, {', '.join(f'{cell} AS a{index}' for index, cell in enumerate(order))}, "
+            f"({value})::DOUBLE AS value FROM {self._rows}"
+            for order in orders
+        ]
+        staged = self._database.create(" UNION ALL ".join(queries))
+        return Staged(f"SELECT * FROM {staged}", len(arguments), str(source.table.path), repeats_expected=True)
+
+    @property
+    def _rows(self) -> str:
+        return f"{self._table.cells.table} WHERE {' AND '.join(self._conditions)}"
+
+    def _present(self, reference: Node) -> str:
+        """A column, where a row with a missing cell in it yields no atom."""
+        column = self._table.column(reference)
+        self._conditions.append(f"{column} NOT IN ({', '.join(map(literal, ('', *self._source.missing)))})")
+        return column
+
+    def _among(self, column: str, values: tuple[Node, ...]) -> str:
+        rows = self._table.cells.table
+        for node in values:
+            if self._source.table.content is None and not self._database.rows(
+                f"SELECT 1 FROM {rows} WHERE {column} = ? LIMIT 1", [node.text()]
+            ):
+                seen = self._database.rows(f"SELECT DISTINCT {column} FROM {rows} WHERE {column} <> '' LIMIT 200")
+                remedy = did_you_mean(node.text(), sorted(value for (value,) in seen))
+                self._journal.warn(f"no row has {node.text()!r} in this column", node.location, remedy)
+        self._check_spelling(column, values)
+        return f"{column} IN ({', '.join(literal(node.text()) for node in values)})"
+
+    def _check_spelling(self, column: str, values: tuple[Node, ...]) -> None:
+        """A cell that differs from a listed value only in case or form would silently fail the test."""
+        listed = ", ".join(literal(node.text()) for node in values)
+        folded = ", ".join(reading.folded_sql(literal(node.text())) for node in values)
+        for line, cell in self._database.rows(
+            f"SELECT line, {column} FROM {self._table.cells.table} "
+            f"WHERE {column} NOT IN ({listed}) AND {reading.folded_sql(column)} IN ({folded}) LIMIT 1"
+        ):
+            message = f"{cell!r} differs only in case or form from a value listed at {values[0].location}"
+            self._journal.warn(message, self._table.cells.locate(line), "it does not match; list both spellings")
+
+    def _filter(self, row_filter: RowFilter) -> list[str]:
+        column = self._table.column(row_filter.column) if row_filter.among else self._present(row_filter.column)
+        conditions = [self._among(column, row_filter.among)] if row_filter.among else []
+        if row_filter.excluded:
+            conditions.append(f"NOT {self._among(column, row_filter.excluded)}")
+        for operator, bound in ((">=", row_filter.minimum), ("<=", row_filter.maximum)):
+            if bound is not None:
+                conditions.append(f"{self._number(column, -1e308, 1e308)} {operator} {bound!r}::DOUBLE")
+        return conditions
+
+    def _value(self, column: str) -> str:
+        if self._source.true_if:
+            return self._among(column, self._source.true_if)
+        zero, one = self._source.scale or (0.0, 1.0)
+        number = self._number(column, min(zero, one), max(zero, one))
+        return f"({number} - {zero!r}::DOUBLE) / {one - zero!r}::DOUBLE + 0"
+
+    def _number(self, column: str, low: float, high: float) -> str:
+        number, cells = number_sql(column), self._table.cells
+        # Above 1, `1,234` may be a fraction or a thousand.
+        ambiguous = f"regexp_full_match({column}, '-?[1-9][0-9]{{0,2}},[0-9]{{3}}')" if high > 1 else "false"
+        for line, text, value, is_ambiguous in self._database.rows(
+            f"SELECT line, {column}, {number}, {ambiguous} FROM {self._rows} AND "
+            f"({ambiguous} OR NOT coalesce({number} BETWEEN {low!r} AND {high!r}, false)) ORDER BY line LIMIT 1"
+        ):
+            if is_ambiguous:
+                message = f"the comma in {text!r} may mark decimals or thousands"
+                raise InputError(message, cells.locate(line), "write the number with a point, or with no separator")
+            remedy = "list markers under `missing`, map words with `true_if`, and scale numbers with `range`"
+            bounds = f"[{number_text(low)}, {number_text(high)}]"
+            raise InputError(bad_value_message(text, value, bounds), cells.locate(line), remedy)
+        return number

@@ -1,0 +1,1 @@
+"""Fairness: from a spec to groups, constraints and measures."""

@@ -1,0 +1,1 @@
+"""Grounding: from rules and evidence to sparse rows."""

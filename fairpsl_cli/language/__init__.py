@@ -1,0 +1,1 @@
+"""Rules and formulas: from text to checked syntax trees, and back."""

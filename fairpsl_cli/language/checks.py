@@ -1,0 +1,131 @@
+"""Checks that need no data: weights, variable safety, arity and repeated rules."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
+from fairpsl_cli.errors import Mistakes, counted
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.language.syntax import (
+    Atom,
+    Clause,
+    Comparison,
+    Formula,
+    Linear,
+    Not,
+    Or,
+    Rule,
+    Variable,
+    cardinalities,
+    free_variables,
+)
+
+
+def check_rules(rules: Iterable[Rule], journal: Journal, mistakes: Mistakes) -> list[Rule]:
+    """Adds what is wrong to `mistakes`, and returns the rules without those that repeat an earlier one."""
+    distinct: dict[Hashable, Rule] = {}
+    for rule in rules:
+        if rule.weight is not None and rule.weight < 0:
+            mistakes.add("a weight cannot be negative", rule.location, "negate the head and use a positive weight")
+        statement: Hashable = rule.statement
+        if isinstance(rule.statement, Clause):
+            _check_clause(rule.statement, mistakes)
+            statement = frozenset(rule.statement.literals)
+        else:
+            _check_linear(rule.statement, mistakes)
+            _warn_of_filters(rule.statement, journal)
+        _warn_of_misspelt_variables(rule, journal)
+        first = distinct.setdefault((statement, rule.squared, rule.weight is None), rule)
+        if first is not rule:
+            journal.warn(
+                f"this rule repeats the one on line {first.location.line}, and is skipped as in Java PSL",
+                rule.location,
+                "remove it, and add its weight to the first if both should count",
+            )
+    return list(distinct.values())
+
+
+def check_arities(atoms: Iterable[Atom], mistakes: Mistakes) -> dict[str, Atom]:
+    """The first mention of each predicate, which the others must agree with."""
+    first: dict[str, Atom] = {}
+    for atom in atoms:
+        earlier = first.setdefault(atom.predicate, atom)
+        if len(earlier.terms) != len(atom.terms):
+            mistakes.add(
+                f"{atom.name} has {counted(len(atom.terms), 'argument')} here, "
+                f"but {len(earlier.terms)} at {earlier.location}",
+                atom.location,
+                "a predicate has one arity",
+            )
+    return first
+
+
+def _check_bound(operands: Iterable[Formula], bound: set[str], remedy: str, mistakes: Mistakes) -> None:
+    for operand in operands:
+        for name, variable in free_variables(operand).items():
+            if name not in bound:
+                bound = bound | {name}
+                mistakes.add(f"variable {name} is not bound", variable.location, remedy)
+
+
+def _check_clause(clause: Clause, mistakes: Mistakes) -> None:
+    if not any(isinstance(literal.operand, Atom) for literal in clause.literals):
+        mistakes.add("this rule has no atom", clause.head[0].operand.location)
+    binding = [literal.operand for literal in clause.literals if literal.negated and isinstance(literal.operand, Atom)]
+    bound = {name for atom in binding for name in free_variables(atom)}
+    remedy = "every variable must be in a plain body atom or a negated head atom; a constant goes in quotes"
+    _check_bound((literal.operand for literal in clause.literals), bound, remedy, mistakes)
+
+
+def _check_linear(linear: Linear, mistakes: Mistakes) -> None:
+    atoms = [summand.operand for summand in linear.summands if isinstance(summand.operand, Atom)]
+    mentions = [term for atom in atoms for term in atom.terms if isinstance(term, Variable)]
+    ordinary = {variable.name for variable in mentions if not variable.summed}
+    summed: set[str] = set()
+    for variable in (variable for variable in mentions if variable.summed):
+        if variable.name in summed | ordinary:
+            message = f"summation variable {variable.name} is used more than once in this rule"
+            mistakes.add(message, variable.location, "give each sum a variable of its own")
+        summed.add(variable.name)
+    for cardinality in (each for summand in linear.summands for each in cardinalities(summand.coefficient)):
+        if cardinality.variable not in summed:
+            message = f"{cardinality.variable} is not a summation variable"
+            mistakes.add(message, cardinality.location, f"|X| counts a sum such as P(+{cardinality.variable})")
+    selectors = [summand.operand for summand in linear.summands if isinstance(summand.operand, Comparison)]
+    _check_bound(selectors, ordinary, "a comparison in a sum uses the ordinary variables of its atoms", mistakes)
+    for each in linear.filters:
+        if each.variable not in summed:
+            mistakes.add(f"{each.variable} is not a summation variable", each.location, "only a sum has a filter")
+        remedy = "a filter uses its own variable and the rule's ordinary ones, but no other summation variable"
+        _check_bound([each.condition], ordinary | {each.variable}, remedy, mistakes)
+
+
+def _has_alternatives(formula: Formula, negated: bool = False) -> bool:
+    if isinstance(formula, Not):
+        return _has_alternatives(formula.operand, not negated)
+    operands = getattr(formula, "operands", ())
+    return bool(operands) and (
+        isinstance(formula, Or) != negated or any(_has_alternatives(operand, negated) for operand in operands)
+    )
+
+
+def _warn_of_filters(linear: Linear, journal: Journal) -> None:
+    filtered: set[str] = set()
+    for each in linear.filters:
+        if _has_alternatives(each.condition):
+            message = "fairpsl sums over the union of these alternatives; Java PSL makes one rule for each"
+            journal.warn(message, each.location)
+        if each.variable in filtered:
+            message = f"fairpsl applies every filter on {each.variable}; Java PSL applies only the last"
+            journal.warn(message, each.location, "join them with &, and both read it the same way")
+        filtered.add(each.variable)
+
+
+def _warn_of_misspelt_variables(rule: Rule, journal: Journal) -> None:
+    """A variable used once is common in PSL. It is suspect when another differs from it only in case."""
+    mentions = [term for leaf in rule.leaves for term in leaf.terms if isinstance(term, Variable)]
+    uses = Counter(variable.name for variable in mentions)
+    for variable in (variable for variable in mentions if uses[variable.name] == 1):
+        twins = [name for name in uses if name != variable.name and name.lower() == variable.name.lower()]
+        if twins:
+            message = f"variable {variable.name} is used once, and differs from {twins[0]} only in case"
+            journal.warn(message, variable.location)

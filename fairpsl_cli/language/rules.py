@@ -1,0 +1,99 @@
+"""Parsing a model: the text is cut into rules, and each is parsed alone so that one mistake hides no other."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from lark import Token
+
+from fairpsl_cli.errors import InputError, Mistakes
+from fairpsl_cli.files import Text
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.language.java_precedence import warn_of_precedence
+from fairpsl_cli.language.parsing import parse_tokens, tokenize
+from fairpsl_cli.language.rule_builder import RuleBuilder
+from fairpsl_cli.language.syntax import Rule
+
+_CAN_END = {"RPAR", "RSQB", "RBRACE", "NUMBER", "NAME", "STRING", "CARDINALITY"}
+_CAN_START = {"NAME", "STRING", "LPAR", "NOT", "MINUS", "NUMBER", "CARDINALITY", "FUNCTION"}
+_MOST_CUTS_TRIED = 40
+
+
+def parse_rules(text: Text, journal: Journal, mistakes: Mistakes) -> list[Rule]:
+    """The rules that parse. The rest are added to `mistakes`."""
+    rules: list[Rule] = []
+    with mistakes.collect():
+        tokens = _mark_weights(tokenize("rules", text))
+        if not tokens:
+            mistakes.add("there is no rule here", text.locate(0), "write one such as `1: Smart(X) -> Hired(X)`")
+        for stretch in _stretches(tokens):
+            with mistakes.collect():
+                rules += _parse_stretch(stretch, text, journal, mistakes)
+    return rules
+
+
+def _mark_weights(tokens: list[Token]) -> list[Token]:
+    marked: list[Token] = []
+    for token in tokens:
+        if token.type == "COLON" and marked and marked[-1].type == "NUMBER":
+            number = marked.pop()
+            first = marked.pop() if marked and marked[-1].type == "MINUS" else number
+            weight = Token.new_borrow_pos("WEIGHT", number if first is number else f"-{number}", first)
+            weight.end_pos = number.end_pos
+            marked.append(weight)
+        marked.append(token)
+    return marked
+
+
+def _stretches(tokens: list[Token]) -> Iterator[list[Token]]:
+    """Cuts where a rule certainly ends: before a weight, and after an exponent, a period or the last filter."""
+    start = 0
+    for index in range(1, len(tokens)):
+        before, after = tokens[index - 1].type, tokens[index].type
+        closed = before in ("EXPONENT", "PERIOD", "RBRACE") and after not in ("LBRACE", "PERIOD", "EXPONENT")
+        if closed or after == "WEIGHT":
+            yield tokens[start:index]
+            start = index
+    if tokens:
+        yield tokens[start:]
+
+
+def _parse_stretch(tokens: list[Token], text: Text, journal: Journal, mistakes: Mistakes) -> list[Rule]:
+    """One rule, or two: nothing marks the end of a weighted rule with no exponent that a hard rule follows."""
+
+    def parse(*parts: list[Token]) -> list[Rule]:
+        trees = [parse_tokens("rules", part, text) for part in parts]
+        rules = [RuleBuilder(text).rule(tree) for tree in trees]
+        for tree in trees:
+            warn_of_precedence(tree, text, journal)
+        return rules
+
+    cuts = _possible_cuts(tokens)
+    if tokens[0].type == "WEIGHT" and any(token.type == "PERIOD" for token in tokens):
+        for cut in cuts:
+            with suppress(InputError):
+                return parse(tokens[:cut], tokens[cut:])
+    try:
+        return parse(tokens)
+    except InputError:
+        # A line that starts like a rule after one that ends like a rule: blame each line by itself.
+        starts = [cut for cut in cuts if tokens[cut].line != tokens[cut - 1].line and tokens[cut].type != "MINUS"]
+        if not starts:
+            raise
+    rules = []
+    for start, end in zip([0, *starts], [*starts, len(tokens)], strict=True):
+        with mistakes.collect():
+            rules += parse(tokens[start:end])
+    return rules
+
+
+def _possible_cuts(tokens: list[Token]) -> list[int]:
+    """Places outside parentheses where a rule could end. Line starts come first, and a minus sign last."""
+    cuts, depth = [], 0
+    for index, token in enumerate(tokens):
+        before = tokens[index - 1].type if index else ""
+        opens_arguments = before == "NAME" and token.type == "LPAR" and token.line == tokens[index - 1].line
+        if depth == 0 and before in _CAN_END and token.type in _CAN_START and not opens_arguments:
+            cuts.append(index)
+        depth += (token.type in ("LPAR", "LSQB", "LBRACE")) - (token.type in ("RPAR", "RSQB", "RBRACE"))
+    cuts.sort(key=lambda cut: (tokens[cut].line == tokens[cut - 1].line, tokens[cut].type == "MINUS"))
+    return cuts[:_MOST_CUTS_TRIED]

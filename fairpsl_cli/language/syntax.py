@@ -1,0 +1,201 @@
+"""Frozen syntax nodes. They carry their position, and equality ignores it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fairpsl_cli.errors import Location
+
+
+@dataclass(frozen=True)
+class Node:
+    location: Location = field(default=Location(""), compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Variable(Node):
+    name: str
+    summed: bool = False
+
+
+@dataclass(frozen=True)
+class Constant(Node):
+    text: str
+
+
+Term = Variable | Constant
+
+
+@dataclass(frozen=True)
+class Atom(Node):
+    name: str = field(compare=False)
+    terms: tuple[Term, ...]
+    # Predicate names ignore case, so atoms are compared and looked up by this.
+    predicate: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "predicate", self.name.lower())
+
+    @property
+    def summed(self) -> list[str]:
+        return [term.name for term in self.terms if isinstance(term, Variable) and term.summed]
+
+
+@dataclass(frozen=True)
+class Comparison(Node):
+    """`operator` is `==`, `!=`, or `%` for "sorts before"."""
+
+    operator: str
+    terms: tuple[Term, Term]
+
+
+@dataclass(frozen=True)
+class Not(Node):
+    operand: "Formula"
+
+
+@dataclass(frozen=True)
+class And(Node):
+    operands: tuple["Formula", ...]
+
+
+@dataclass(frozen=True)
+class Or(Node):
+    operands: tuple["Formula", ...]
+
+
+@dataclass(frozen=True)
+class Quantified(Node):
+    universal: bool
+    variables: tuple[str, ...]
+    operand: "Formula"
+
+
+Formula = Atom | Comparison | Not | And | Or | Quantified
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    value: float
+
+
+@dataclass(frozen=True)
+class Cardinality(Node):
+    variable: str
+
+
+@dataclass(frozen=True)
+class Operation(Node):
+    """Operands combined from left to right. Each operator is one of `+ - * / @Min @Max`."""
+
+    first: "Coefficient"
+    rest: tuple[tuple[str, "Coefficient"], ...]
+
+
+Coefficient = Number | Cardinality | Operation
+
+
+@dataclass(frozen=True)
+class Literal:
+    operand: Atom | Comparison
+    negated: bool
+
+    def flipped(self) -> "Literal":
+        return Literal(self.operand, not self.negated)
+
+
+@dataclass(frozen=True)
+class Clause:
+    """`body -> head`, where the body may be empty."""
+
+    body: tuple[Literal, ...]
+    head: tuple[Literal, ...]
+
+    @property
+    def literals(self) -> tuple[Literal, ...]:
+        """The clause as one disjunction, with no literal twice."""
+        return tuple(dict.fromkeys([*(literal.flipped() for literal in self.body), *self.head]))
+
+
+@dataclass(frozen=True)
+class Summand:
+    """`coefficient * operand`. With no operand it is a constant; a comparison selects groundings and adds 0."""
+
+    subtracted: bool
+    coefficient: Coefficient
+    operand: Atom | Comparison | None
+
+
+@dataclass(frozen=True)
+class Filter(Node):
+    variable: str
+    condition: Formula
+
+
+@dataclass(frozen=True)
+class Linear:
+    left: tuple[Summand, ...]
+    relation: str
+    right: tuple[Summand, ...]
+    filters: tuple[Filter, ...]
+
+    @property
+    def summands(self) -> tuple[Summand, ...]:
+        return self.left + self.right
+
+
+@dataclass(frozen=True)
+class Rule(Node):
+    """A hard rule has no weight. `weight_span` is where the weight stands in the text."""
+
+    weight: float | None
+    statement: Clause | Linear
+    squared: bool
+    weight_span: tuple[int, int] = field(default=(0, 0), compare=False)
+
+    @property
+    def operands(self) -> list[Atom | Comparison]:
+        """The atoms and comparisons outside the filters."""
+        if isinstance(self.statement, Clause):
+            return [literal.operand for literal in self.statement.literals]
+        return [summand.operand for summand in self.statement.summands if summand.operand]
+
+    @property
+    def leaves(self) -> list[Atom | Comparison]:
+        filters = self.statement.filters if isinstance(self.statement, Linear) else ()
+        return [*self.operands, *(leaf for each in filters for leaf in leaves(each.condition))]
+
+
+def leaves(formula: Formula) -> Iterator[Atom | Comparison]:
+    match formula:
+        case Atom() | Comparison():
+            yield formula
+        case Not(operand=operand) | Quantified(operand=operand):
+            yield from leaves(operand)
+        case And(operands=operands) | Or(operands=operands):
+            for operand in operands:
+                yield from leaves(operand)
+
+
+def free_variables(formula: Formula) -> dict[str, Variable]:
+    """Each free variable at its first mention, in order."""
+    match formula:
+        case Atom(terms=terms) | Comparison(terms=terms):
+            mentions = [term for term in terms if isinstance(term, Variable)]
+        case Not(operand=operand):
+            return free_variables(operand)
+        case Quantified(variables=bound, operand=operand):
+            mentions = [variable for name, variable in free_variables(operand).items() if name not in bound]
+        case And(operands=operands) | Or(operands=operands):
+            mentions = [variable for operand in operands for variable in free_variables(operand).values()]
+    first: dict[str, Variable] = {}
+    for variable in mentions:
+        first.setdefault(variable.name, variable)
+    return first
+
+
+def cardinalities(coefficient: Coefficient) -> Iterator[Cardinality]:
+    if isinstance(coefficient, Cardinality):
+        yield coefficient
+    elif isinstance(coefficient, Operation):
+        for operand in (coefficient.first, *(operand for _, operand in coefficient.rest)):
+            yield from cardinalities(operand)

@@ -1,0 +1,13 @@
+"""Limits on input, all far above real use. `docs/limits.md` states them."""
+
+NESTING = 64
+RULE_TOKENS = 2_000
+ARITY = 64
+MODEL_BYTES = 10 * 2**20
+DOCUMENT_BYTES = 2**20
+DOCUMENT_NODES = 200_000
+TABLE_BYTES = 2**31
+TABLE_COLUMNS = 4_096
+GROUND_RULES = 60_000_000
+GROUPS = 2_000
+COMPARISONS = 50_000

@@ -1,0 +1,1 @@
+"""Output: tables, result folders and summaries."""

@@ -1,0 +1,1 @@
+"""Solvers: from sparse rows to certified values."""
