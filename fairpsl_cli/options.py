@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,14 +33,6 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Enforcement:
-    """`--fairness` and `--delta`. With no measures given, the spec's own windows stand."""
-
-    measures: tuple[str, ...] | None = None
-    delta: float | None = None
-
-
-@dataclass(frozen=True)
 class Solving:
     solver: str = "auto"
     tolerance: float = DEFAULT_TOLERANCE
@@ -66,3 +59,15 @@ class Deciding:
             )
         if self.seed < 0:
             raise InputError("--seed must not be negative")
+
+
+def deciding_from(decide: bool, budget: str | None, seed: int) -> Deciding | None:
+    if budget is not None and not decide:
+        raise InputError("--budget applies to decisions", remedy="add --decide")
+    return Deciding(budget, seed) if decide else None
+
+
+def names_from(given: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    """The names in `rd,rc` or in several such lists, or None if there is none."""
+    lists = [given] if isinstance(given, str) else given or ()
+    return tuple(name.strip().lower() for each in lists for name in each.split(",")) or None

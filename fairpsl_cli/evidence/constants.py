@@ -60,6 +60,10 @@ class Constants:
         return np.asarray(self._database.arrays(query)["rank"])
 
     @cached_property
+    def numeric_rank_table(self) -> str:
+        return self._database.share({"id": np.arange(self.count, dtype=np.int32), "rank": self.numeric_rank})
+
+    @cached_property
     def twins(self) -> tuple[Ints, Ints]:
         """The constants that differ from another only in case or form, and a number for each such family."""
         found = self._database.arrays(

@@ -44,8 +44,12 @@ def load_evidence(
     mentioned: Iterable[str],
     inputs: Inputs,
     journal: Journal,
+    derive: bool = True,
 ) -> Evidence:
-    """Loads the wanted predicates' observations and targets, and their rows in the further `roles`."""
+    """Loads the wanted predicates' observations and targets, and their rows in the further `roles`.
+
+    Without `derive` it only looks for mistakes, since the formulas of derived targets may be unsound.
+    """
     database, mistakes = Database(), Mistakes()
     predicates = {key: catalog.predicates[key] for key in sorted(wanted)}
     stager = _Stager(database, catalog.default_kind, inputs, journal, mistakes)
@@ -58,6 +62,7 @@ def load_evidence(
     rows = {key: [_encode(database, constants, *each) for each in sources] for key, sources in staged.items()}
     database.drop_all_but(constants.table)
     _drop_headers(rows, constants, journal, mistakes)
+    _refuse_line_breaks(rows, constants, database, mistakes)
 
     evidence = Evidence(database, constants, {}, {})
     for key, predicate in predicates.items():
@@ -72,7 +77,7 @@ def load_evidence(
     derivations = [(key, each) for key in predicates for each in predicates[key].sources.get(Role.TARGET, [])]
     order = list(catalog.predicates)
     for key, source in sorted(derivations, key=lambda pair: order.index(pair[0])):
-        if isinstance(source, Derived):
+        if derive and isinstance(source, Derived):
             rows[key].append(_derive(source, evidence, inputs))
             listed = [each for each in rows[key] if each.role in _LISTED]
             evidence.relations[key] = _merge(predicates[key], listed, constants, journal)
@@ -156,6 +161,15 @@ def _drop_headers(rows: dict[str, list[_Rows]], constants: Constants, journal: J
                 if not first_row_is_header(each.staged, bool(seen[each.ids[:, ~rest]].any()), headings, journal):
                     continue
             sources[index] = replace(each, ids=each.ids[:, rest], value=each.value[rest], line=each.line[rest])
+
+
+def _refuse_line_breaks(rows: dict[str, list[_Rows]], constants: Constants, database: Database, mistakes: Mistakes) -> None:
+    query = f"SELECT id FROM {constants.table} WHERE contains(name, chr(9)) OR contains(name, chr(10)) OR contains(name, chr(13))"
+    if len(unwritable := database.arrays(query)["id"]):
+        for each in (each for sources in rows.values() for each in sources):
+            if (lines := each.line[np.isin(each.ids, unwritable).any(axis=0)]).size:
+                message = "a constant here holds a tab or a line break, which TSV results cannot"
+                mistakes.add(message, Location(each.staged.path, int(lines.min())), "check the quotes on this row")
 
 
 def _merge(predicate: Predicate, sources: list[_Rows], constants: Constants, journal: Journal) -> Relation:

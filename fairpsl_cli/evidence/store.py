@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fairpsl_cli.arrays import Floats, Ints
-from fairpsl_cli.errors import Location
+from fairpsl_cli.errors import InputError, Location, did_you_mean
 from fairpsl_cli.evidence.catalog import Kind, Role
 from fairpsl_cli.evidence.constants import Constants
 from fairpsl_cli.evidence.database import Database
@@ -66,6 +66,14 @@ class Evidence:
     def inferred(self) -> list[Relation]:
         """The predicates that have targets, in the order of their columns."""
         return [relation for _, relation in sorted(self.relations.items()) if len(relation.targets)]
+
+    def inferred_named(self, names: Sequence[str]) -> list[Relation]:
+        """The predicates with targets that have these names, or all of them if there are no names."""
+        known = {relation.name.lower(): relation.name for relation in self.inferred}
+        for name in (name for name in names if name.lower() not in known):
+            remedy = did_you_mean(name, known.values(), f"those with targets are: {', '.join(known.values())}")
+            raise InputError(f"--predicate {name} has no targets", remedy=remedy)
+        return [relation for relation in self.inferred if not names or relation.name.lower() in map(str.lower, names)]
 
     @property
     def target_count(self) -> int:

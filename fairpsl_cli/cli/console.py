@@ -1,0 +1,106 @@
+"""Everything that a command prints."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fairpsl_cli.errors import Diagnostic, OutputError
+from fairpsl_cli.journal import Journal
+
+if TYPE_CHECKING:
+    from fairpsl_cli.output.tsv import Content
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_MOST_MESSAGES = 40
+
+
+def printable(text: str) -> str:
+    """Users' text cannot move the cursor or restyle the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(text: str, severity: str | None = None) -> None:
+    text = printable(text)
+    if severity and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+        label = click.style(f"{severity}:", fg=_COLOURS[severity], bold=True)
+        text = re.sub(rf"(?m)^((?:\S.*?: )?){severity}:", lambda match: match[1] + label, text)
+    print(text, file=sys.stderr, flush=True)
+
+
+class Console:
+    """`--quiet` hides progress, notes and the summary. Warnings are always shown."""
+
+    def __init__(self, quiet: bool, time_limit: float | None = None) -> None:
+        self._quiet, self._messages = quiet, 0
+        self._status: Any = None
+        self.journal = Journal(time_limit, self._message, self._progress)
+
+    def _message(self, severity: str, diagnostic: Diagnostic) -> None:
+        if severity == "note" and self._quiet:
+            return
+        self._messages += 1
+        if self._messages <= _MOST_MESSAGES:
+            self.stop_progress()
+            say(diagnostic.render(severity), severity)
+
+    def _progress(self, text: str) -> None:
+        if self._quiet or not sys.stderr.isatty():
+            return
+        from rich.console import Console as Terminal
+        from rich.text import Text
+
+        if self._status is None:
+            self._status = Terminal(stderr=True).status("", refresh_per_second=6)
+            self._status.start()
+        self._status.update(Text(printable(text)))
+
+    def stop_progress(self) -> None:
+        if self._status is not None:
+            self._status.stop()
+            self._status = None
+
+    def finish(self) -> None:
+        self.stop_progress()
+        if self._messages > _MOST_MESSAGES:
+            say(f"warning: {self._messages - _MOST_MESSAGES:,} more messages are not shown; with --out, run.json has all", "warning")
+
+    def summarise(self, lines: Iterable[str]) -> None:
+        self.stop_progress()
+        if not self._quiet:
+            say("\n".join(lines))
+
+    def emit(self, content: "Content") -> None:
+        """Writes to standard output."""
+        from fairpsl_cli.output.tsv import write_content
+
+        self.stop_progress()
+        try:
+            write_content(content, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise OutputError(f"cannot write to standard output: {error.strerror}") from None
+
+    def emit_text(self, lines: Iterable[str]) -> None:
+        self.emit([printable("".join(f"{line}\n" for line in lines)).encode("utf-8", "backslashreplace")])
+
+
+@contextmanager
+def open_console(options: dict[str, Any]) -> Iterator[Console]:
+    """Also checks `--out` before any work is done."""
+    console = Console(options.get("quiet", False), options.get("time_limit"))
+    if options.get("out"):
+        from fairpsl_cli.output.folder import check_writable
+
+        check_writable(options["out"])
+    try:
+        yield console
+    finally:
+        console.finish()

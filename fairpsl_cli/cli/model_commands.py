@@ -1,0 +1,175 @@
+"""The commands that take a model. Each imports the library only when it runs."""
+
+from typing import Any
+
+import click
+
+from fairpsl_cli.cli import shared
+from fairpsl_cli.cli.console import open_console
+from fairpsl_cli.cli.shared import example, inputs_of, solving_of, windows_of
+from fairpsl_cli.errors import InputError
+from fairpsl_cli.options import deciding_from, names_from
+
+
+@click.command(
+    epilog=example(
+        "infer model.psl --data data/ --fairness rd --delta 0.01",
+        "infer model.psl --data data/ --fairness rc --delta 0.1 --decide --budget 25% --out results/",
+    )
+)
+@shared.model
+@shared.data
+@shared.spec
+@shared.windows
+@shared.out
+@click.option("--baseline", is_flag=True, help="Also solve without fairness, to show before and after.")
+@click.option("--predicate", multiple=True, metavar="NAME", help="Write only this predicate's atoms. Repeatable.")
+@click.option("--decide", is_flag=True, help="Also make yes/no decisions that meet every window exactly.")
+@click.option("--budget", metavar="K", help="How many to select: 30, 20% or a range. Default: the sum of the scores.")
+@shared.seed
+@click.option("--psl-layout", is_flag=True, help="Also write inferred-predicates/NAME.txt under --out, as Java PSL does.")
+@shared.solving
+@shared.canonical
+@shared.grounding
+@shared.quiet
+def infer(**options: Any) -> int:
+    """Infer truth values under fairness constraints.
+
+    MODEL is a .psl file, or a PSL 2.4 config in JSON or YAML.
+    """
+    from fairpsl_cli import pipeline
+    from fairpsl_cli.fairness.measuring import failures
+    from fairpsl_cli.output.inference_files import as_stream, write_inference
+    from fairpsl_cli.output.summary import inference_summary, warn_of_measures
+
+    if options["psl_layout"] and not options["out"]:
+        raise InputError("--psl-layout writes files", remedy="add --out; `--out .` gives ./inferred-predicates")
+    deciding = deciding_from(options["decide"], options["budget"], options["seed"])
+    with open_console(options) as console:
+        inputs, windows, solving = inputs_of(options), windows_of(options), solving_of(options)
+        inference = pipeline.infer(inputs, windows, solving, console.journal, options["baseline"], deciding, options["predicate"])
+        warn_of_measures(inference, console.journal)
+        if options["out"]:
+            write_inference(inference, options["out"], options, console.journal, options["psl_layout"])
+        else:
+            console.emit(as_stream(inference))
+        console.summarise(inference_summary(inference))
+    return int(bool(failures(inference.measurements)))
+
+
+@click.command(epilog=example("check model.psl --data data/"))
+@shared.model
+@shared.data
+@shared.spec
+@shared.grounding
+@shared.quiet
+def check(**options: Any) -> None:
+    """Report every mistake, without solving.
+
+    Then list each predicate, each rule's groundings and each group's size. With no data, only the syntax and the
+    variables are checked.
+    """
+    from fairpsl_cli.analysis.checking import check_project
+
+    with open_console(options) as console:
+        console.emit(check_project(inputs_of(options), console.journal))
+        console.summarise(["No mistakes found."])
+
+
+@click.command(epilog=example("ground model.psl --data data/ | head"))
+@shared.model
+@shared.data
+@shared.grounding
+@shared.quiet
+def ground(**options: Any) -> None:
+    """Print the ground rules.
+
+    Those that always hold, or that have no target in them, are left out.
+    """
+    from fairpsl_cli.analysis.listing import list_ground_rules
+
+    with open_console(options) as console:
+        for content in list_ground_rules(inputs_of(options), console.journal):
+            console.emit(content)
+
+
+@click.command(epilog=example("sweep model.psl --data data/ --measures rd,rc --deltas 0.001,0.01,0.1 --plot cost.png"))
+@shared.model
+@shared.data
+@shared.spec
+@click.option("--measures", default="rd,rr,rc", show_default=True, metavar="MEASURES", help="The measures to enforce in turn.")
+@click.option("--deltas", default="0.001,0.005,0.01,0.05,0.1,0.5", show_default=True, metavar="DELTAS", help="The deltas to try.")
+@shared.out
+@click.option("--plot", type=shared.PATH, metavar="FILE", help="Draw the trade-off as .png, .svg or .pdf.")
+@shared.solving
+@shared.canonical
+@shared.grounding
+@shared.quiet
+def sweep(**options: Any) -> None:
+    """Show what fairness costs, over measures and deltas.
+
+    The model is grounded once. A run that is infeasible is a row, not an error.
+    """
+    from fairpsl_cli.analysis import sweeping
+
+    measures = names_from(options["measures"]) or ()
+    with open_console(options) as console:
+        if options["plot"]:
+            sweeping.check_plot_path(options["plot"])
+        result = sweeping.sweep(inputs_of(options), measures, options["deltas"], solving_of(options), console.journal)
+        if options["out"]:
+            result.write(options["out"], options, console.journal)
+        if options["plot"]:
+            result.plot(options["plot"])
+        if not options["out"]:
+            console.emit(result.table)
+        console.summarise(result.summary)
+
+
+@click.command(epilog=example("explain model.psl --data data/ --fairness rd --delta 0.01 'Presents(a12)'"))
+@shared.model
+@click.argument("atom")
+@shared.data
+@shared.spec
+@shared.windows
+@click.option("--top", type=click.IntRange(1), default=5, metavar="N", help="How many rules to show each way.  [default: 5]")
+@shared.solving
+@shared.canonical
+@shared.grounding
+@shared.quiet
+def explain(**options: Any) -> None:
+    """Say why ATOM has its value.
+
+    It shows the value with and without fairness, the person's group, and the rules that push it up and down.
+    """
+    from fairpsl_cli.analysis.explaining import explain_atom
+
+    with open_console(options) as console:
+        inputs, windows, solving = inputs_of(options), windows_of(options), solving_of(options)
+        console.emit_text(explain_atom(options["atom"], inputs, windows, solving, options["top"], console.journal))
+
+
+@click.command(epilog=example("learn model.psl --data data/ > learned.psl"))
+@shared.model
+@shared.data
+@shared.spec
+@shared.windows
+@click.option("--holdout", type=float, default=0.2, show_default=True, metavar="SHARE", help="The share of the truth kept for checking.")
+@click.option("--metric", type=click.Choice(["auto", "auc", "categorical", "rmse"]), default="auto", show_default=True, help="What the held-out truth is judged by.")
+@click.option("--steps", type=click.IntRange(1), default=30, metavar="N", help="The most steps to take.  [default: 30]")
+@shared.seed
+@shared.solving
+@shared.grounding
+@shared.quiet
+def learn(**options: Any) -> None:
+    """Fit the rule weights to the truth files.
+
+    The model goes to standard output with only its weights changed.
+    """
+    from fairpsl_cli.analysis.learning import Learning, learn_weights
+
+    learning = Learning(options["holdout"], options["metric"], options["steps"], options["seed"])
+    with open_console(options) as console:
+        learned = learn_weights(inputs_of(options), windows_of(options), solving_of(options), learning, console.journal)
+        console.emit([learned.text.encode()])
+        console.summarise(learned.summary)

@@ -1,0 +1,113 @@
+"""Choosing units for the greatest gain under linear rows, by counts.
+
+Units with the same coefficients in every row are interchangeable, so only the number taken from each such class
+is an unknown. Taking the best first makes a class's gain a concave function of that number, which is bounded by
+its own segments. Only the segments near the answer are ever given to the solver.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array, hstack, vstack
+
+from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.program import Constraints
+from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
+from fairpsl_cli.solvers.problem import widened
+
+_FIRST_SEGMENTS = 32
+_NEAR = np.unique(np.concatenate([np.arange(9), np.round(1.5 ** np.arange(45))]).astype(np.int64))
+# With this many classes, as when everyone has a weight of their own, proving the last digit can take hours.
+_MANY_CLASSES, _GAP_WITH_MANY = 500, 1e-5
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The first `count` variables are units, 0 or 1. The rest are continuous."""
+
+    count: int
+    lower: Floats
+    upper: Floats
+    rows: Constraints
+
+    def fixing(self, fixed: Mask, chosen: Mask) -> "Choice":
+        lower, upper = self.lower.copy(), self.upper.copy()
+        lower[: self.count][fixed] = upper[: self.count][fixed] = chosen[fixed]
+        return replace(self, lower=lower, upper=upper)
+
+
+class Classes:
+    def __init__(self, choice: Choice, journal: Journal) -> None:
+        self._choice, self._journal = choice, journal
+        count, matrix = choice.count, choice.rows.matrix
+        self._free = np.flatnonzero(choice.lower[:count] < choice.upper[:count])
+        probes = np.random.default_rng(0).random((2, matrix.shape[0])) + 1
+        first, second = ((probe @ matrix)[self._free] for probe in probes)
+        order = np.lexsort((second, first))
+        starts = run_starts(first[order]) | run_starts(second[order])
+        self.of_free = np.empty(len(order), dtype=np.int64)
+        self.of_free[order] = np.cumsum(starts) - 1
+        self._sizes = np.bincount(self.of_free)
+        self._matrix = matrix[:, np.concatenate([self._free[order[starts]], np.arange(count, matrix.shape[1])])]
+        taken = np.concatenate([choice.lower[:count], np.zeros(matrix.shape[1] - count)])
+        self._constant = choice.rows.constant + matrix @ taken
+
+    @property
+    def of_unit(self) -> Ints:
+        """Each unit's class, or -1 if it is fixed."""
+        classes = np.full(self._choice.count, -1)
+        classes[self._free] = self.of_free
+        return classes
+
+    def _minimise(self, cost: Floats, cuts: Constraints | None = None) -> Floats:
+        """Over the counts, the continuous variables, and one free variable for each further entry of `cost`."""
+        choice, classes = self._choice, len(self._sizes)
+        unbounded = np.full(len(cost) - self._matrix.shape[1], np.inf)
+        lower = np.concatenate([np.zeros(classes), choice.lower[choice.count :], -unbounded])
+        upper = np.concatenate([self._sizes, choice.upper[choice.count :], unbounded])
+        matrix, constant = widened(self._matrix, len(cost)), self._constant
+        if cuts:
+            matrix, constant = vstack([matrix, cuts.matrix], format="csr"), np.concatenate([constant, cuts.constant])
+        gap = _GAP_WITH_MANY if classes > _MANY_CLASSES else 0.0
+        return minimise_linear(cost, matrix, constant, (lower, upper), self._journal, np.arange(len(cost)) < classes, gap).x
+
+    def least(self, cost: Floats) -> Floats:
+        """The continuous variables, where a cost on them alone is least. Raises `Infeasible` if there is no choice."""
+        return self._minimise(np.concatenate([np.zeros(len(self._sizes)), cost]))[len(self._sizes) :]
+
+    def best(self, gains: Floats) -> Mask:
+        """The choice with the greatest total gain. Raises `Infeasible` if there is none."""
+        order = np.lexsort((-gains[self._free], self.of_free))
+        owner, gain = self.of_free[order], gains[self._free][order]
+        class_starts = np.cumsum(self._sizes) - self._sizes
+        counts = self._best_counts(owner, gain, class_starts)
+        chosen = self._choice.lower[: self._choice.count] > 0
+        chosen[self._free[order[np.arange(len(order)) - class_starts[owner] < counts[owner]]]] = True
+        return chosen
+
+    def _best_counts(self, owner: Ints, gain: Floats, class_starts: Ints) -> Ints:
+        classes, width = len(self._sizes), self._matrix.shape[1]
+        opens = run_starts(owner) | run_starts(gain)
+        segment_of, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
+        owners, slopes = owner[starts], gain[starts]
+        before = np.cumsum(gain) - gain
+        intercepts = before[starts] - before[class_starts[owners]] - slopes * (starts - class_starts[owners])
+        segment_counts = np.bincount(owners, minlength=classes)
+        curved = np.flatnonzero(segment_counts > 1)
+        first, last = segment_of[class_starts[curved]], segment_of[class_starts[curved] + self._sizes[curved] - 1]
+
+        cost = np.concatenate([np.zeros(width), -np.ones(len(curved))])
+        cost[:classes] = np.where(segment_counts == 1, -gain[class_starts], 0)
+        used = np.zeros(len(starts), dtype=bool)
+        used[np.round(np.linspace(first, last, _FIRST_SEGMENTS)).astype(np.int64)] = True
+        while True:
+            cuts, rows = np.flatnonzero(used), np.arange(np.count_nonzero(used))
+            on_counts = csr_array((-slopes[cuts], (rows, owners[cuts])), shape=(len(cuts), width))
+            on_gains = csr_array((np.ones(len(cuts)), (rows, np.searchsorted(curved, owners[cuts]))), shape=(len(cuts), len(curved)))
+            bounds = Constraints(hstack([on_counts, on_gains], format="csr"), -intercepts[cuts])
+            counts = self._minimise(cost, bounds)[:classes].astype(np.int64)
+            reached = segment_of[class_starts[curved] + np.maximum(counts[curved] - 1, 0)]
+            if used[reached].all():
+                return counts
+            used[np.clip(reached + np.concatenate([_NEAR, -_NEAR])[:, None], first, last)] = True

@@ -1,0 +1,66 @@
+"""What is to be decided: units, each the decision atoms that hard rules make equal, and the hard rows among them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from fairpsl_cli.arrays import Floats, Ints, Mask
+from fairpsl_cli.program import Constraints, absolute
+from fairpsl_cli.solvers.conflicts import hard_inequalities
+from fairpsl_cli.solvers.presolve import Presolved
+
+_SLACK = 1e-7
+_ROUNDS = 10
+
+
+@dataclass(frozen=True)
+class Units:
+    """`of_column` is the unit of each decided column. `rows` run over the units, and then over other variables,
+    which stay continuous. `lower` and `upper` bound both.
+    """
+
+    count: int
+    of_column: Ints
+    lower: Floats
+    upper: Floats
+    rows: Constraints
+
+
+def find_units(presolved: Presolved, columns: Ints) -> Units:
+    """Keeps only the hard rows that can still restrict the decisions."""
+    problem = presolved.problem
+    variables, of_column = np.unique(presolved.variable_of[columns], return_inverse=True)
+    whole = np.zeros(problem.size, dtype=bool)
+    whole[variables] = True
+    lower, upper = problem.pieces.lower.copy(), problem.pieces.upper.copy()
+    lower[whole], upper[whole] = np.ceil(lower[whole] - _SLACK), np.floor(upper[whole] + _SLACK)
+
+    rows = hard_inequalities(problem)
+    matrix, constant = rows.matrix, rows.constant
+    for _ in range(_ROUNDS):
+        # A continuous variable that every row pushes the same way can sit at that bound.
+        pushed_down, pushed_up = (np.bincount(matrix.indices[sign * matrix.data > 0], minlength=problem.size) > 0 for sign in (1, -1))
+        upper = np.where(~whole & ~pushed_up, lower, upper)
+        lower = np.where(~whole & ~pushed_down, upper, lower)
+        highest = constant + matrix @ ((lower + upper) / 2) + absolute(matrix) @ ((upper - lower) / 2)
+        if (can_break := highest > _SLACK).all():
+            break
+        matrix, constant = matrix[can_break], constant[can_break]
+
+    linked = _linked_to(whole, matrix)
+    matrix, constant = matrix[linked], constant[linked]
+    others = np.setdiff1d(matrix.indices, variables)
+    order = np.concatenate([variables, others])
+    return Units(len(variables), of_column, lower[order], upper[order], Constraints(matrix[:, order], constant))
+
+
+def _linked_to(wanted: Mask, matrix: csr_array) -> Mask:
+    """The rows that reach a wanted variable, directly or through other rows."""
+    if not matrix.shape[0]:
+        return np.zeros(0, dtype=bool)
+    first = matrix.indices[matrix.indptr[:-1]]
+    edges = (np.repeat(first, np.diff(matrix.indptr)), matrix.indices)
+    component = connected_components(csr_array((np.ones(matrix.nnz), edges), shape=(len(wanted),) * 2), directed=False)[1]
+    return np.isin(component[first], component[wanted])

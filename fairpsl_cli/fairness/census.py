@@ -1,0 +1,107 @@
+"""The census of a pattern: the place of every decision atom, and each group's rate."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from fairpsl_cli.arrays import Floats, Ints, Mask, totals
+from fairpsl_cli.evidence.joins import Bindings
+from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.fairness.patterns import Pattern
+
+PROTECTED, UNPROTECTED = "protected", "unprotected"
+UNKNOWN, OUTSIDE, UNPREDICTED = -1, -2, -3
+LEFT_OUT = {UNKNOWN: "unknown", OUTSIDE: "outside", UNPREDICTED: "no prediction"}
+# Counted in these units, every weight with six decimals or a small denominator is a whole number.
+WEIGHT_UNITS = 9009 * 10**6
+
+
+@dataclass(frozen=True)
+class Group:
+    """`counts` is false for a group that is empty or below the minimum size: it is listed and not enforced."""
+
+    stratum: str
+    name: str
+    size: int
+    weight: float
+    counts: bool
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.stratum})" if self.stratum else self.name
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Within one stratum, each of `groups` is compared with each of `references` but itself."""
+
+    groups: tuple[int, ...]
+    references: tuple[int, ...]
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return [(group, other) for group in self.groups for other in self.references if group != other]
+
+
+@dataclass(frozen=True)
+class Census:
+    """`place` is each person's index in `groups`, or a key of `LEFT_OUT`. A person is a decision atom.
+
+    `row` is the atom's row in the decision's relation, or -1. `unmentioned` counts the people in groups about whom
+    the `protected` formula's atoms have no row.
+    """
+
+    pattern: Pattern
+    people: Bindings
+    row: Ints
+    place: Ints
+    weight: Floats
+    groups: tuple[Group, ...]
+    contrasts: tuple[Contrast, ...]
+    unmentioned: int
+
+    @cached_property
+    def members(self) -> Ints:
+        return np.flatnonzero(self.place >= 0)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        return {name: int(np.count_nonzero(self.place == code)) for code, name in LEFT_OUT.items()}
+
+    @cached_property
+    def enforced_contrasts(self) -> list[Contrast]:
+        def counting(indices: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(index for index in indices if self.groups[index].counts)
+
+        contrasts = (Contrast(counting(each.groups), counting(each.references)) for each in self.contrasts)
+        return [contrast for contrast in contrasts if contrast.pairs]
+
+    @cached_property
+    def compared(self) -> list[int]:
+        """The groups that a window applies to."""
+        return sorted({index for each in self.enforced_contrasts for index in each.groups + each.references})
+
+    def with_windows(self, windows: tuple[Window, ...]) -> "Census":
+        return replace(self, pattern=replace(self.pattern, windows=windows))
+
+    def sums(self, values: Floats | Mask) -> Floats:
+        """Each group's weighted sum of its members' values."""
+        members = self.members
+        return totals(self.place[members], self.weight[members] * values[members], len(self.groups))
+
+    def rates(self, values: Floats | Mask) -> Floats:
+        """Each group's weighted mean, or NaN for an empty one."""
+        with np.errstate(invalid="ignore"):
+            return self.sums(values) / np.array([group.weight for group in self.groups])
+
+    def exact_rates(self, granted: Mask) -> list[Fraction]:
+        def whole_sums(chosen: Ints) -> list[int]:
+            # In two halves, each small enough for floating point to add exactly.
+            halves = np.divmod(np.rint(self.weight[chosen] * WEIGHT_UNITS), 10**6)
+            high, low = (totals(self.place[chosen], half, len(self.groups)) for half in halves)
+            return [int(millions) * 10**6 + int(rest) for millions, rest in zip(high, low, strict=True)]
+
+        pairs = zip(whole_sums(self.members[granted[self.members]]), whole_sums(self.members), strict=True)
+        return [Fraction(part, whole or 1) for part, whole in pairs]

@@ -1,0 +1,142 @@
+"""Fairness windows as labelled linear rows, first over group rates and then over the program's columns."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+from scipy.sparse import csr_array, hstack, vstack
+
+from fairpsl_cli.arrays import Floats
+from fairpsl_cli.evidence.store import OBSERVED, Evidence
+from fairpsl_cli.fairness.census import Census, Contrast
+from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.program import Constraints
+
+# For each pattern that forbids levelling down, the rate of each group without fairness.
+Floors = Mapping[str, Floats]
+# Keyed by pattern, measure, group and reference.
+Multipliers = dict[tuple[str, str, int, int], float]
+_ROUNDING = 5e-7
+
+
+@dataclass(frozen=True)
+class _Side:
+    """A column that is one group's rate, or the highest or lowest of several, with the rows that make it so."""
+
+    column: int
+    groups: tuple[int, ...]
+    rows: tuple[int, ...] = ()
+
+    def shares(self, multipliers: Floats) -> dict[int, float]:
+        pressure = multipliers[list(self.rows)] if self.rows else np.ones(1)
+        return {group: part / pressure.sum() for group, part in zip(self.groups, pressure, strict=True) if part > 0}
+
+
+@dataclass
+class RateRows:
+    """Inequalities over the rates of all the censuses' groups, in order, and then over helper variables.
+
+    Every ordered pair of many groups is bounded through two helpers, the highest and the lowest rate.
+    """
+
+    censuses: Sequence[Census]
+    floors: Floors
+    labels: list[str] = field(default_factory=list)
+    helpers: int = 0
+    _rows: list[dict[int, float]] = field(default_factory=list)
+    _constants: list[float] = field(default_factory=list)
+    _windows: list[tuple[int, str, Window, _Side, _Side]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.starts = np.cumsum([0, *(len(census.groups) for census in self.censuses)]).tolist()
+        self.group_count: int = self.starts[-1]
+        for census, start in zip(self.censuses, self.starts, strict=False):
+            for contrast in census.enforced_contrasts if census.pattern.windows else ():
+                self._add_contrast(census, start, contrast)
+
+    def add(self, label: str, coefficients: dict[int, float], constant: float) -> int:
+        self.labels.append(label)
+        self._rows.append(coefficients)
+        self._constants.append(constant)
+        return len(self.labels) - 1
+
+    def _add_contrast(self, census: Census, start: int, contrast: Contrast) -> None:
+        name, stratum = census.pattern.name, census.groups[contrast.groups[0]].stratum
+        title = f"pattern {name}{f' in {stratum}' if stratum else ''}"
+        sides: dict[tuple[tuple[int, ...], int], _Side] = {}
+
+        def side(groups: tuple[int, ...], coefficient: float) -> _Side:
+            sign = 1 if coefficient > 0 else -1
+            if len(groups) == 1:
+                return _Side(start + groups[0], groups)
+            if (groups, sign) not in sides:
+                helper, self.helpers = self.group_count + self.helpers, self.helpers + 1
+                rows = tuple(self.add("", {start + group: sign, helper: -sign}, 0) for group in groups)
+                sides[groups, sign] = _Side(helper, groups, rows)
+            return sides[groups, sign]
+
+        for window in census.pattern.windows:
+            for form in window.forms:
+                left, right = side(contrast.groups, float(form.group)), side(contrast.references, float(form.reference))
+                coefficients = {left.column: float(form.group)}
+                coefficients[right.column] = coefficients.get(right.column, 0) + float(form.reference)
+                row = self.add(f"{title}: {window}", coefficients, float(form.constant))
+                self._windows.append((row, name, window, left, right))
+        if name in self.floors:
+            for group in dict.fromkeys(contrast.groups + contrast.references):
+                floor, label = self.floors[name][group], f"{title}: no levelling down of {census.groups[group].name}"
+                self.add(label, {start + group: -1}, floor - _ROUNDING)
+
+    def with_delta(self, delta: float) -> "RateRows":
+        """The same patterns, with every window at this delta."""
+        censuses = [
+            census.with_windows(tuple(window.with_delta(delta) for window in census.pattern.windows))
+            for census in self.censuses
+        ]
+        return RateRows(censuses, self.floors)
+
+    def over_rates(self) -> Constraints:
+        rows = np.repeat(np.arange(len(self._rows), dtype=np.int32), [len(row) for row in self._rows])
+        columns = np.array([column for row in self._rows for column in row], dtype=np.int32)
+        values = np.array([value for row in self._rows for value in row.values()], dtype=np.float64)
+        shape = (len(self._rows), self.group_count + self.helpers)
+        return Constraints(csr_array((values, (rows, columns)), shape=shape), np.array(self._constants, dtype=float))
+
+    def over(self, rates: csr_array, known: Floats) -> Constraints:
+        """The same rows over other variables and then the helpers, where the rates are `rates · x + known`."""
+        rows = self.over_rates()
+        on_rates, on_helpers = rows.matrix[:, : self.group_count], rows.matrix[:, self.group_count :]
+        return Constraints(hstack([on_rates @ rates, on_helpers], format="csr"), rows.constant + on_rates @ known)
+
+    def by_pair(self, multipliers: Floats) -> Multipliers:
+        """Shares each window's multiplier among the pairs of groups that press on it."""
+        found: Multipliers = {}
+        for row, name, window, left, right in self._windows:
+            for (group, first), (other, second) in product(left.shares(multipliers).items(), right.shares(multipliers).items()):
+                key = (name, window.measure.name, group, other)
+                found[key] = found.get(key, 0.0) + multipliers[row] * first * second
+        return found
+
+
+def rates_over_columns(censuses: Sequence[Census], evidence: Evidence) -> tuple[csr_array, Floats]:
+    """Every group's rate as a matrix over the program's columns, and the part that observed decisions fix."""
+    size = evidence.target_count
+    matrices, known = [csr_array((0, size))], [np.empty(0)]
+    for census in censuses:
+        relation, members = evidence.relations[census.pattern.decision.predicate], census.members
+        group, column = census.place[members].astype(np.int32), relation.column[census.row[members]]
+        share = census.weight[members] / np.array([each.weight or 1 for each in census.groups])[group]
+        moving = (column != OBSERVED) & (share > 0)
+        matrices.append(csr_array((share[moving], (group[moving], column[moving])), shape=(len(census.groups), size)))
+        known.append(np.nan_to_num(census.rates(relation.value[census.row])))
+    return vstack(matrices, format="csr"), np.concatenate(known)
+
+
+def smallest_delta(feasible: Callable[[float], bool]) -> float | None:
+    """The smallest delta, to 4 decimals, that passes a test which any larger one passes too."""
+    steps = 10_000
+    if not feasible(1.0):
+        return None
+    return bisect_left(range(steps), True, key=lambda step: feasible(step / steps)) / steps

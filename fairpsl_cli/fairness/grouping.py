@@ -1,0 +1,283 @@
+"""Taking a census: evaluating a pattern's formulas on the decision atoms (the paper's Definitions 2 to 7)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from fairpsl_cli import limits
+from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts, totals
+from fairpsl_cli.errors import InputError, LimitError, counted, did_you_mean
+from fairpsl_cli.evidence.catalog import Role
+from fairpsl_cli.evidence.formulas import Evaluator, Reading
+from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.evidence.near_misses import near_miss
+from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
+from fairpsl_cli.fairness.census import (
+    OUTSIDE,
+    PROTECTED,
+    UNKNOWN,
+    UNPREDICTED,
+    UNPROTECTED,
+    WEIGHT_UNITS,
+    Census,
+    Contrast,
+    Group,
+)
+from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.language.printing import formula_text, ground_atom
+from fairpsl_cli.language.syntax import Atom, Formula, Not, free_variables, leaves
+
+_JOINER = " & "
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Each person's index in `names`, or -1 for no value."""
+
+    codes: Ints
+    names: list[str]
+
+
+def two_valued(evidence: Evidence, threshold: float | None) -> Reading:
+    """Theorem 1: a group stays a constant, and the problem convex, if its atoms are observed and 0 or 1."""
+
+    def read(atom: Atom, relation: Relation, rows: Ints) -> Mask:
+        _require_observed(evidence, atom, relation, rows)
+        values = relation.value[rows]
+        if threshold is not None:
+            return values >= threshold
+        if (fractional := rows[(values != 0) & (values != 1)]).size:
+            row = fractional.min()
+            raise InputError(
+                f"{evidence.atom_text(relation, row)} is {relation.value[row]:g} ({relation.location(row)}), but an "
+                "atom in a group formula must be 0 or 1, since a person is in a group or not (Theorem 1)",
+                atom.location,
+                "add `threshold: 0.5` to count values from 0.5 up as true",
+            )
+        return values == 1
+
+    return read
+
+
+def _require_observed(evidence: Evidence, atom: Atom, relation: Relation, rows: Ints) -> None:
+    if (inferred := rows[relation.column[rows] != OBSERVED]).size:
+        raise InputError(
+            f"{evidence.atom_text(relation, inferred.min())} is inferred, but a group formula may use only observed "
+            "atoms: otherwise the groups move with the answer and the problem is not convex (Theorem 1)",
+            atom.location,
+            "define the group by observed predicates",
+        )
+
+
+def partition(formula: Formula, people: Bindings, evaluator: Evaluator, evidence: Evidence, decision: Atom) -> list[Factor]:
+    """A factor for each further free variable of the formula, or else one for its truth."""
+    further = [name for name in free_variables(formula) if name not in people.names]
+    if not further:
+        return [Factor(1 - evaluator.holds(formula, people), [formula_text(formula), formula_text(Not(formula))])]
+    solutions = evaluator.solve(formula, people, [*people.names, *further])
+    person = lookup(solutions.of(people.names), people.ids)
+    if not (first := run_starts(person)).all():
+        row = int(first.argmin())
+        who = ground_atom(decision.name, evidence.constants.names(evidence.instantiate(decision, solutions)[:, row]))
+        both = (_JOINER.join(evidence.constants.names(solutions.of(further)[:, each])) for each in (row - 1, row))
+        raise InputError(
+            f"{who} falls under both {' and '.join(map(repr, both))}, but a person belongs to one class",
+            formula.location,
+            "for groups that overlap, write one pattern with `protected` for each",
+        )
+    factors = []
+    for name in further:
+        values, which = np.unique(solutions[name], return_inverse=True)
+        if len(values) > limits.GROUPS:
+            raise LimitError(f"{name} has {len(values):,} values; the limit is {limits.GROUPS:,} groups", formula.location)
+        codes = np.full(len(people), -1)
+        codes[person] = which
+        factors.append(Factor(codes, evidence.constants.names(values)))
+    return factors
+
+
+def census_of_listed(pattern: Pattern, evidence: Evidence, limit: int, journal: Journal) -> Census:
+    """The census of the decision's observations and targets."""
+    people, rows = evidence.select(pattern.decision)
+    observed = evidence.relations[pattern.decision.predicate].column[rows] == OBSERVED
+    return take_census(pattern, evidence, people, observed, np.ones(len(people), dtype=bool), limit, journal)
+
+
+def take_census(
+    pattern: Pattern, evidence: Evidence, people: Bindings, observed: Mask, predicted: Mask, limit: int, journal: Journal
+) -> Census:
+    return _CensusTaker(pattern, evidence, people, limit, journal).take(observed, predicted)
+
+
+class _CensusTaker:
+    def __init__(self, pattern: Pattern, evidence: Evidence, people: Bindings, limit: int, journal: Journal) -> None:
+        self._pattern, self._evidence, self._people, self._journal = pattern, evidence, people, journal
+        kinds = evidence.kinds_of_variables([pattern.decision])
+        self._evaluator = Evaluator(evidence, two_valued(evidence, pattern.threshold), limit, kinds=kinds)
+        self._place = np.zeros(len(people), dtype=np.int64)
+        self._mismatch = near_miss(evidence, pattern.leaves)
+
+    @property
+    def _remaining(self) -> Ints:
+        return np.flatnonzero(self._place == 0)
+
+    def _leave_out(self, who: Mask, reason: int) -> None:
+        self._place[who & (self._place == 0)] = reason
+
+    def _holds(self, formula: Formula) -> Mask:
+        true = np.zeros(len(self._people), dtype=bool)
+        true[self._remaining] = self._evaluator.holds(formula, self._people.take(self._remaining))
+        return true
+
+    def _factors(self, formulas: Sequence[Formula]) -> list[Factor]:
+        remaining, factors = self._remaining, []
+        for formula in formulas:
+            for factor in partition(formula, self._people.take(remaining), self._evaluator, self._evidence, self._pattern.decision):
+                codes = np.full(len(self._people), -1)
+                codes[remaining] = factor.codes
+                factors.append(Factor(codes, factor.names))
+        return factors
+
+    def take(self, observed: Mask, predicted: Mask) -> Census:
+        pattern = self._pattern
+        self._find_population(observed)
+        strata = self._labels()
+        if pattern.known:
+            self._leave_out(~self._holds(pattern.known), UNKNOWN)
+        strata = self._factors(pattern.strata) + strata
+        classes = self._factors(pattern.groups)
+        if pattern.protected:
+            classes = [Factor(1 - self._holds(pattern.protected), [PROTECTED, UNPROTECTED])]
+        weight = self._weights()
+        for factor in strata + classes:
+            self._leave_out(factor.codes < 0, UNKNOWN)
+        self._leave_out(~predicted, UNPREDICTED)
+
+        members, shape = self._remaining, [len(factor.names) for factor in strata + classes]
+        if math.prod(shape) > limits.GROUPS:
+            message = f"this pattern has {math.prod(shape):,} groups, and the limit is {limits.GROUPS:,}"
+            raise LimitError(message, pattern.location, "use fewer or coarser groups and strata")
+        if not len(members):
+            raise self._empty("no decision atom is in any of its groups")
+        self._place[members] = np.ravel_multi_index([factor.codes[members] for factor in strata + classes], shape)
+        sizes = np.bincount(self._place[members], minlength=math.prod(shape))
+        weights = totals(self._place[members], weight[members], len(sizes))
+        stratum_names, class_names = ([*map(_JOINER.join, product(*(each.names for each in part)))] for part in (strata, classes))
+        groups = tuple(
+            Group(stratum, name, int(size), float(total), bool(total > 0 and size >= pattern.min_group_size))
+            for (stratum, name), size, total in zip(product(stratum_names, class_names), sizes, weights, strict=True)
+        )
+        relation = self._evidence.relations[pattern.decision.predicate]
+        rows = lookup(self._evidence.instantiate(pattern.decision, self._people), relation.ids)
+        contrasts = self._contrasts(groups, class_names)
+        census = Census(pattern, self._people, rows, self._place, weight, groups, contrasts, self._unmentioned(members))
+        self._check(census)
+        return census
+
+    def _find_population(self, observed: Mask) -> None:
+        pattern = self._pattern
+        if pattern.observed == "exclude":
+            self._leave_out(observed, OUTSIDE)
+        if pattern.population:
+            self._leave_out(~self._holds(pattern.population), OUTSIDE)
+        among = observed[self._remaining]
+        if pattern.observed is None and among.any() and not among.all():
+            raise InputError(
+                f"the population of {pattern.name} has {counted(int(among.sum()), 'observed decision')} beside "
+                f"{int((~among).sum()):,} to be made, and observed ones can swamp the rates",
+                pattern.decision.location,
+                "add `observed: exclude` to leave them out, or `observed: include` to count them as constants",
+            )
+
+    def _labels(self) -> list[Factor]:
+        pattern = self._pattern
+        if pattern.parity is None:
+            return []
+        positive = self._holds(pattern.label) if pattern.label else self._truth()
+        if pattern.parity == EQUAL_OPPORTUNITY:
+            self._leave_out(~positive, OUTSIDE)
+            return [Factor(np.zeros(len(positive), dtype=np.int64), ["label=1"])]
+        return [Factor(1 - positive, ["label=1", "label=0"])]
+
+    def _truth(self) -> Mask:
+        decision, evidence = self._pattern.decision, self._evidence
+        if (truth := evidence.others.get((decision.predicate, Role.TRUTH))) is None:
+            raise InputError(f"the label is the truth, but {decision.name} has no truth file", decision.location)
+        rows = lookup(evidence.instantiate(decision, self._people), truth.ids)
+        self._leave_out(rows < 0, UNKNOWN)
+        positive = np.zeros(len(rows), dtype=bool)
+        positive[self._remaining] = two_valued(evidence, self._pattern.threshold)(decision, truth, rows[self._remaining])
+        return positive
+
+    def _weights(self) -> Floats:
+        atom = self._pattern.weight
+        if atom is None:
+            return np.ones(len(self._people))
+        relation = self._evidence.relations[atom.predicate]
+        rows = lookup(self._evidence.instantiate(atom, self._people), relation.ids)
+        if unweighted := int(np.count_nonzero(rows[self._remaining] < 0)):
+            self._journal.warn(f"no weight is listed for {unweighted:,}, who are counted as unknown", atom.location)
+        self._leave_out(rows < 0, UNKNOWN)
+        _require_observed(self._evidence, atom, relation, rows[self._remaining])
+        return np.rint(np.append(relation.value, 0.0)[rows] * WEIGHT_UNITS) / WEIGHT_UNITS
+
+    def _contrasts(self, groups: Sequence[Group], names: list[str]) -> tuple[Contrast, ...]:
+        pattern = self._pattern
+        reference = UNPROTECTED if pattern.protected else None
+        if pattern.reference:
+            reference = _JOINER.join(item.text() for item in pattern.reference.items())
+            if reference not in names:
+                remedy = did_you_mean(reference, names, f"the groups are: {', '.join(names[:20])}")
+                raise InputError(f"there is no group {reference!r}", pattern.reference.location, remedy)
+        contrasts = []
+        for start in range(0, len(groups), len(names)):
+            filled = tuple(index for index in range(start, start + len(names)) if groups[index].weight > 0)
+            others = tuple(index for index in filled if groups[index].name != reference)
+            references = filled if reference is None else tuple(index for index in filled if index not in others)
+            contrasts.append(Contrast(others, references))
+        if (pairs := sum(len(each.groups) * len(each.references) for each in contrasts)) > limits.COMPARISONS:
+            message = f"this pattern compares {pairs:,} pairs of groups, and the limit is {limits.COMPARISONS:,}"
+            raise LimitError(message, pattern.location, "name a `reference` group")
+        return tuple(contrasts)
+
+    def _unmentioned(self, members: Ints) -> int:
+        pattern = self._pattern
+        if pattern.protected is None or pattern.known:
+            return 0
+        mentioned = np.zeros(len(members), dtype=bool)
+        for atom in (leaf for leaf in leaves(pattern.protected) if isinstance(leaf, Atom)):
+            listed = self._evidence.select(atom)[0]
+            if shared := [name for name in listed.names if name in pattern.variables]:
+                mentioned |= lookup(self._people.of(shared)[:, members], listed.of(shared)) >= 0
+        return int(np.count_nonzero(~mentioned))
+
+    def _empty(self, what: str) -> InputError:
+        pattern = self._pattern
+        place = (pattern.protected or pattern.groups[0]).location
+        remedy = self._mismatch or "check the formulas against the data; a quoted constant must match exactly"
+        return InputError(f"pattern {pattern.name}: {what}", place, remedy)
+
+    def _check(self, census: Census) -> None:
+        pattern = self._pattern
+        for name in (PROTECTED, UNPROTECTED) if pattern.protected else ():
+            if not any(group.weight > 0 for group in census.groups if group.name == name):
+                raise self._empty(f"the {name} group is empty")
+        if not any(contrast.pairs for contrast in census.contrasts):
+            raise self._empty("it has no two groups to compare")
+        if pattern.windows and not census.enforced_contrasts:
+            message = f"pattern {pattern.name} has no two groups of at least {pattern.min_group_size:,} to compare"
+            raise InputError(message, pattern.location, "lower `min_group_size`")
+        if self._mismatch:
+            self._journal.warn(self._mismatch, pattern.location)
+        compared = set(census.compared)
+        spared = [group for index, group in enumerate(census.groups) if group.size and index not in compared]
+        if pattern.windows and spared:
+            self._journal.warn(
+                f"pattern {pattern.name} is not enforced for {counted(len(spared), 'group')} too small or with no "
+                f"group to compare with: {', '.join(group.title for group in spared[:5])}{', ...' * (len(spared) > 5)}",
+                pattern.location,
+            )

@@ -1,0 +1,115 @@
+"""Measuring a census on scores or on yes/no outcomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.fairness.census import Census
+from fairpsl_cli.fairness.constraints import Floors, Multipliers
+from fairpsl_cli.fairness.measures import MEASURES, Rate
+
+SCORE, CUTOFF, DECISION, BASELINE = "score", "cutoff", "decision", "baseline"
+WINDOW_TOLERANCE = 2e-6
+# Solvers agree to 1e-3, so a score that near to 0.5 is on neither side.
+GRANTED_ABOVE, DENIED_BELOW = 0.501, 0.499
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One measure of one group against its reference: a row of `fairness.tsv`. None stands for `NA`."""
+
+    pattern: str
+    stratum: str
+    group: str
+    reference: str
+    basis: str
+    measure: str
+    value: float | None
+    lower: float | None
+    upper: float | None
+    enforced: bool
+    satisfied: bool | None
+    n_group: int
+    n_reference: int
+    rate_group: float
+    rate_reference: float
+    price: float | None
+
+
+def above_cutoff(scores: Floats) -> Mask:
+    return scores > GRANTED_ABOVE
+
+
+def undecided(scores: Floats) -> Mask:
+    return (scores >= DENIED_BELOW) & (scores <= GRANTED_ABOVE)
+
+
+def _rates(census: Census, values: Floats | Mask) -> tuple[Sequence[Rate], Rate]:
+    """The rates, and how far off a window's linear form may be: not at all for yes/no outcomes."""
+    if values.dtype == bool:
+        return census.exact_rates(np.asarray(values, dtype=bool)), 0
+    return census.rates(values).tolist(), WINDOW_TOLERANCE
+
+
+def measure(
+    census: Census, values: Floats | Mask, basis: str, enforcing: bool = False, multipliers: Multipliers | None = None
+) -> list[Measurement]:
+    """All three measures for every pair of groups. An undefined measure never satisfies its window."""
+    name, groups = census.pattern.name, census.groups
+    windows = {window.measure: window for window in census.pattern.windows}
+    rates, tolerance = _rates(census, values)
+    found = []
+    for first, second in (pair for contrast in census.contrasts for pair in contrast.pairs):
+        group, reference, pair = groups[first], groups[second], (rates[first], rates[second])
+        for each in MEASURES.values():
+            value, window = each.value(*pair), windows.get(each)
+            enforced = enforcing and window is not None and group.counts and reference.counts
+            price = None
+            if enforced and multipliers is not None:
+                price = multipliers.get((name, each.name, first, second), 0.0) * float(each.denominator.at(*pair))
+            found.append(
+                Measurement(
+                    pattern=name,
+                    stratum=group.stratum,
+                    group=group.name,
+                    reference=reference.name,
+                    basis=basis,
+                    measure=each.name,
+                    value=value,
+                    lower=None if window is None or window.lower is None else float(window.lower),
+                    upper=None if window is None or window.upper is None else float(window.upper),
+                    enforced=enforced,
+                    satisfied=None if window is None else value is not None and window.excess(*pair) <= tolerance,
+                    n_group=group.size,
+                    n_reference=reference.size,
+                    rate_group=float(pair[0]),
+                    rate_reference=float(pair[1]),
+                    price=price,
+                )
+            )
+    return found
+
+
+def failures(measurements: Sequence[Measurement]) -> list[Measurement]:
+    return [each for each in measurements if each.enforced and not each.satisfied]
+
+
+def meets(census: Census, values: Floats | Mask, floors: Floors) -> bool:
+    """Whether the linear form of every enforced window holds, and no group is below its floor."""
+    if census.pattern.name in floors and levelled_down(census, values, floors[census.pattern.name]):
+        return False
+    rates, tolerance = _rates(census, values)
+    return all(
+        window.excess(rates[first], rates[second]) <= tolerance
+        for window in census.pattern.windows
+        for contrast in census.enforced_contrasts
+        for first, second in contrast.pairs
+    )
+
+
+def levelled_down(census: Census, values: Floats | Mask, floors: Floats) -> list[int]:
+    """The enforced groups whose rate is below their floor."""
+    rates = census.rates(values)
+    return [index for index in census.compared if rates[index] < floors[index] - WINDOW_TOLERANCE]

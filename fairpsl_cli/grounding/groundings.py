@@ -1,0 +1,27 @@
+"""What grounding a rule yields."""
+
+from dataclasses import dataclass
+
+from fairpsl_cli.errors import counted
+from fairpsl_cli.evidence.joins import Bindings
+from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.language.printing import quoted, rule_text
+from fairpsl_cli.language.syntax import Rule
+from fairpsl_cli.program import Block
+
+
+@dataclass(frozen=True)
+class Groundings:
+    """A block of rows and, on request, the substitution behind each."""
+
+    block: Block
+    bindings: Bindings | None
+
+
+def substitution(evidence: Evidence, bindings: Bindings, row: int) -> dict[str, str]:
+    return dict(zip(bindings.names, map(quoted, evidence.constants.names(bindings.ids[:, row])), strict=True))
+
+
+def broken_by_observations(evidence: Evidence, rule: Rule, broken: Bindings) -> str:
+    example = rule_text(rule, substitution(evidence, broken, 0))
+    return f"the observations alone break {counted(len(broken), 'grounding')} of this hard rule, such as {example}"

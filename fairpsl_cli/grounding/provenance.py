@@ -1,0 +1,35 @@
+"""The way back from a row to its substitution. Bindings are not kept: the rule is grounded again on demand."""
+
+from collections.abc import Sequence
+
+from fairpsl_cli.evidence.joins import Bindings
+from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.grounding.grounder import stream_groundings
+from fairpsl_cli.grounding.groundings import substitution
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.language.printing import rule_text
+from fairpsl_cli.language.syntax import Rule
+from fairpsl_cli.options import Inputs
+from fairpsl_cli.program import Program
+
+
+class Provenance:
+    def __init__(self, rules: Sequence[Rule], evidence: Evidence, inputs: Inputs, program: Program) -> None:
+        self._rules, self._evidence, self._inputs, self._program = rules, evidence, inputs, program
+        self._bindings: dict[int, Bindings] = {}
+
+    def bindings(self, block: int) -> Bindings:
+        if block not in self._bindings:
+            rule = self._program.blocks[block].rule
+            blocks = [index for index, each in enumerate(self._program.blocks) if each.rule == rule]
+            again = stream_groundings(self._rules, self._evidence, self._inputs, Journal(), True, only=[rule])
+            for index, groundings in zip(blocks, again, strict=True):
+                assert groundings.bindings is not None
+                self._bindings[index] = groundings.bindings
+        return self._bindings[block]
+
+    def rule(self, block: int) -> Rule:
+        return self._rules[self._program.blocks[block].rule]
+
+    def text(self, block: int, row: int) -> str:
+        return rule_text(self.rule(block), substitution(self._evidence, self.bindings(block), row))

@@ -1,0 +1,121 @@
+"""The CVXPY backend: the whole problem is a few matrix expressions."""
+
+import math
+import warnings
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.errors import InputError, did_you_mean
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.solvers.certificate import certify, force_scales
+from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, LINEAR, SQUARED, Goal, Infeasible, Point, Problem, Unsolved
+
+# Far tighter than the gap needs: the tie-break has to tell a flat direction from a gentle slope.
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "CLARABEL": {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-11, "max_threads": 1},
+    "HIGHS": {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9},
+    "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 400_000},
+    "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 400_000},
+}
+_TIME_LIMITS = {"CLARABEL": "time_limit", "HIGHS": "time_limit", "OSQP": "time_limit", "SCS": "time_limit_secs"}
+
+
+def check_installed(solver: str) -> None:
+    installed = ["auto", "native", *(name.lower() for name in cp.installed_solvers())]
+    if solver not in installed:
+        remedy = did_you_mean(solver, installed, f"choose from: {', '.join(installed)}")
+        raise InputError(f"there is no solver {solver!r}", remedy=remedy)
+
+
+def solver_for(problem: Problem) -> str:
+    return "clarabel" if (problem.kind == SQUARED).any() or problem.pieces.curvature.any() else "highs"
+
+
+def _run(model: cp.Problem, solver: str, journal: Journal, **settings: Any) -> None:
+    """Returns only with a point that the solver calls optimal, or nearly so. The caller checks that claim."""
+    settings = _SETTINGS.get(solver, {}) | settings
+    if solver in _TIME_LIMITS and (seconds := journal.time_left()) < math.inf:
+        settings[_TIME_LIMITS[solver]] = seconds
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model.solve(solver=solver, **settings)
+    except (cp.SolverError, ValueError) as error:
+        journal.time_left()
+        raise Unsolved(str(error).splitlines()[0]) from None
+    # Every variable is bounded, so "infeasible or unbounded" can only be the first.
+    if model.status in (cp.INFEASIBLE, cp.settings.INFEASIBLE_OR_UNBOUNDED):
+        raise Infeasible
+    if model.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+        journal.time_left()
+        raise Unsolved(f"it ended with the status {model.status}")
+
+
+def solve_with_cvxpy(problem: Problem, solver: str, goal: Goal, journal: Journal) -> Point:
+    pieces = problem.pieces
+    # Solvers' tolerances suit weights near 1.
+    heaviest = max(problem.weight.max(initial=0), pieces.steepest.max(initial=0), problem.force_unit)
+    unit = math.sqrt(problem.force_unit * heaviest)
+
+    # A variable is its lower bound plus a share of each of its pieces. Convexity fills the pieces in order.
+    count = len(pieces.left)
+    share = cp.Variable(count, bounds=[np.zeros(count), pieces.right - pieces.left])
+    cost = ((pieces.slope + pieces.curvature * pieces.left) / unit) @ share
+    if (curved := np.flatnonzero(pieces.curvature)).size:
+        cost += cp.sum_squares(cp.multiply(np.sqrt(pieces.curvature[curved] / (2 * unit)), share[curved]))
+    summing = csr_array((np.ones(count), np.arange(count), pieces.first), shape=(problem.size, count))
+    x, constraints = cp.Variable(problem.size), []
+    constraints.append(x == summing @ share + pieces.lower)
+
+    scale = np.where(problem.hard, 1 / np.maximum(force_scales(problem) * problem.force_unit, 1e-6), 1.0)
+    matrix, constant = diags_array(scale) @ problem.matrix, scale * problem.constant
+    by_kind = {}
+    for kind in np.unique(problem.kind):
+        rows = np.flatnonzero(problem.kind == kind)
+        residual, weight = matrix[rows] @ x + constant[rows], problem.weight[rows] / unit
+        if kind in (INEQUALITY, EQUALITY):
+            by_kind[kind] = residual == 0 if kind == EQUALITY else residual <= 0
+            continue
+        distance = cp.Variable(len(rows), nonneg=bool(kind == LINEAR))
+        cost += weight @ distance if kind == LINEAR else weight @ cp.square(distance)
+        by_kind[kind] = residual <= distance
+    _run(cp.Problem(cp.Minimize(cost), [*constraints, *by_kind.values()]), solver.upper(), journal)
+
+    y = np.zeros(len(constant))
+    for kind, constraint in by_kind.items():
+        y[problem.kind == kind] = constraint.dual_value
+    point = Point(np.clip(x.value, pieces.lower, pieces.upper), np.clip(y * scale * unit, *problem.dual_range))
+    certificate = certify(problem, point)
+    if not certificate.meets(goal.tolerance):
+        raise Unsolved(f"its answer has a gap of {certificate.gap:.1e} and a violation of {certificate.violation:.1e}")
+    return point
+
+
+def minimise_linear(
+    cost: Floats,
+    matrix: csr_array,
+    constant: Floats,
+    bounds: tuple[Floats, Floats],
+    journal: Journal,
+    whole: Mask | None = None,
+    relative_gap: float = 0.0,
+) -> Point:
+    """Minimises `cost · x` where `matrix · x + constant <= 0`, with HiGHS. The `whole` variables are integers."""
+    whole = np.zeros(len(cost), dtype=bool) if whole is None else whole
+    parts = [(mask, integer) for mask, integer in ((whole, True), (~whole, False)) if mask.any()]
+    variables = [
+        cp.Variable(int(mask.sum()), integer=integer, bounds=[bounds[0][mask], bounds[1][mask]]) for mask, integer in parts
+    ]
+    pairs = [(mask, variable) for (mask, _), variable in zip(parts, variables, strict=True)]
+    rows = [sum(matrix[:, mask] @ variable for mask, variable in pairs) + constant <= 0] if len(constant) else []
+    model = cp.Problem(cp.Minimize(sum(cost[mask] @ variable for mask, variable in pairs)), rows)
+    _run(model, "HIGHS", journal, mip_rel_gap=relative_gap, mip_abs_gap=1e-7, mip_feasibility_tolerance=1e-8)
+    x = np.empty(len(cost))
+    for mask, variable in pairs:
+        x[mask] = variable.value
+    duals = rows[0].dual_value if rows and not whole.any() else np.zeros(len(constant))
+    return Point(np.where(whole, np.round(x), x), np.asarray(duals).reshape(-1))

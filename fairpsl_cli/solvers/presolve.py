@@ -1,0 +1,197 @@
+"""Presolve, shared by all backends. It keeps the way back from each variable to its atoms and each row to its rule.
+
+- Variables that hard rules make equal become one.
+- A hard row with one unknown becomes a bound.
+- A weighted row with one unknown is folded into that variable's own cost.
+- Equal rows become one, with their weights added.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts, totals
+from fairpsl_cli.program import Block, Constraints, Program
+from fairpsl_cli.solvers.certificate import FEASIBLE
+from fairpsl_cli.solvers.pieces import Hinges, fold
+from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, Problem, stacked, widened
+
+_BLOCK_ROWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The problem's row for each `kept` row of a program's block. A weighted equality has one for each `sign`."""
+
+    block: int
+    sign: int
+    kept: Mask
+    rows: Ints
+
+
+@dataclass(frozen=True)
+class Presolved:
+    program: Program
+    problem: Problem
+    variable_of: Ints
+    origins: tuple[Origin, ...]
+
+    def with_constraints(self, constraints: Constraints) -> Problem:
+        """The constraints' rows come last."""
+        if not len(constraints):
+            return self.problem
+        helpers = constraints.matrix.shape[1] - self.program.size
+        variable_of = np.concatenate([self.variable_of, self.problem.size + np.arange(helpers)])
+        matrix = constraints.matrix @ _merging_matrix(variable_of, self.problem.size + helpers)
+        return self.problem.constrained(matrix, constraints.constant)
+
+
+@dataclass(frozen=True)
+class _Side:
+    """A block over the merged variables, with one kind of row."""
+
+    block: int
+    sign: int
+    kind: int
+    weight: float
+    matrix: csr_array
+    constant: Floats
+
+
+def presolve(program: Program) -> Presolved:
+    variable_of = _equal_variables(program)
+    multiplicity = np.bincount(variable_of).astype(np.float64)
+    size = len(multiplicity)
+    lower, upper, offset = np.zeros(size), np.ones(size), 0.0
+    hinges, sides, several = [], list(_sides(program, variable_of, size)), []
+    for side in sides:
+        lengths = np.diff(side.matrix.indptr)
+        several.append(lengths > 1)
+        fixed = side.constant[lengths == 0]
+        single = np.flatnonzero(lengths == 1)
+        entry = side.matrix.indptr[single]
+        variable, coefficient, constant = side.matrix.indices[entry], side.matrix.data[entry], side.constant[single]
+        if side.kind in (LINEAR, SQUARED):
+            offset += side.weight * float((np.maximum(fixed, 0) ** (2 if side.kind == SQUARED else 1)).sum())
+            if len(single):
+                hinges.append(Hinges(variable, coefficient, constant, side.weight, side.kind == SQUARED))
+            continue
+        equality = side.kind == EQUALITY
+        if ((np.abs(fixed) if equality else fixed) > 1e-9).any():
+            raise Infeasible
+        for bound, tighten, rows in ((upper, np.minimum, coefficient > 0), (lower, np.maximum, coefficient < 0)):
+            tighten.at(bound, variable[rows | equality], -(constant / coefficient)[rows | equality])
+    if (lower > upper + FEASIBLE).any():
+        raise Infeasible
+    lower = np.minimum(lower, 1)
+    pieces = fold(hinges, lower, np.maximum(upper, lower))
+    del hinges
+
+    blocks, constant, kind, weight, origins = _merge_equal_rows(sides, several, size)
+    force_unit = min((side.weight for side in sides if side.weight), default=1.0)
+    problem = Problem(pieces, blocks, constant, kind, weight, multiplicity, force_unit, offset)
+    return Presolved(program, problem, variable_of, origins)
+
+
+def _equal_variables(program: Program) -> Ints:
+    """Numbers the variables so that those on a cycle of hard `x <= y` rows share a number."""
+    edges = [edge for block in program.blocks if block.weight is None for edge in _orderings(block) if edge.size]
+    if not edges:
+        return np.arange(program.size, dtype=np.int32)
+    from scipy.sparse.csgraph import connected_components
+
+    below, above = np.concatenate(edges, axis=1)
+    graph = csr_array((np.ones(len(below)), (below, above)), shape=(program.size, program.size))
+    count, component = connected_components(graph, connection="strong")
+    first = np.full(count, program.size)
+    np.minimum.at(first, component, np.arange(program.size))
+    leads = first[component] == np.arange(program.size)
+    return (np.cumsum(leads, dtype=np.int32) - 1)[first[component]]
+
+
+def _orderings(block: Block) -> Iterator[Ints]:
+    matrix = block.matrix
+    entry = matrix.indptr[:-1][(np.diff(matrix.indptr) == 2) & (block.constant == 0)]
+    entry = entry[matrix.data[entry] == -matrix.data[entry + 1]]
+    positive_second = matrix.data[entry] < 0
+    edge = matrix.indices[np.array([entry + positive_second, entry + ~positive_second])]
+    yield edge
+    if block.equality:
+        yield edge[::-1]
+
+
+def _merging_matrix(variable_of: Ints, size: int) -> csr_array:
+    count = len(variable_of)
+    starts = np.arange(count + 1, dtype=np.int32)
+    return csr_array((np.ones(count), variable_of.astype(np.int32), starts), shape=(count, size))
+
+
+def _sides(program: Program, variable_of: Ints, size: int) -> Iterator[_Side]:
+    merging = _merging_matrix(variable_of, size)
+    moved = np.flatnonzero(variable_of != np.arange(program.size))
+    first_moved = moved[0] if len(moved) else program.size
+    for index, block in enumerate(program.blocks):
+        if block.weight == 0:
+            continue
+        unchanged = not len(moved) or block.matrix.indices.max(initial=-1) < first_moved
+        matrix = widened(block.matrix, size) if unchanged else block.matrix @ merging
+        if block.weight is None:
+            yield _Side(index, 1, EQUALITY if block.equality else INEQUALITY, 0.0, matrix, block.constant)
+            continue
+        kind = SQUARED if block.squared else LINEAR
+        yield _Side(index, 1, kind, block.weight, matrix, block.constant)
+        if block.equality:
+            yield _Side(index, -1, kind, block.weight, -matrix, -block.constant)
+
+
+def _merge_equal_rows(
+    sides: list[_Side], several: list[Mask], size: int
+) -> tuple[tuple[csr_array, ...], Floats, np.ndarray, Floats, tuple[Origin, ...]]:
+    counts = [int(np.count_nonzero(mask)) for mask in several]
+    kind = np.repeat(np.array([side.kind for side in sides], dtype=np.int8), counts)
+    constant = np.concatenate([np.empty(0), *(side.constant[mask] for side, mask in zip(sides, several, strict=True))])
+    leader = _first_equal_row(sides, several, size, constant, kind)
+    leads = leader == np.arange(len(leader), dtype=np.int32)
+    row_of = (np.cumsum(leads, dtype=np.int32) - 1)[leader]
+    weight = totals(row_of, np.repeat([side.weight for side in sides], counts), int(np.count_nonzero(leads)))
+
+    blocks, pending, origins, start = [], [], [], 0
+    for side, mask, count in zip(sides, several, counts, strict=True):
+        origins.append(Origin(side.block, side.sign, mask, row_of[start : start + count]))
+        chosen = mask.copy()
+        chosen[mask] = leads[start : start + count]
+        start += count
+        if chosen.any():
+            part = side.matrix if chosen.all() else side.matrix[chosen]
+            # Large blocks stay as they are, with no copy. Small ones are stacked.
+            if part.shape[0] >= _BLOCK_ROWS // 20 or sum(each.shape[0] for each in pending) > _BLOCK_ROWS:
+                blocks += [stacked(pending, size), part] if pending else [part]
+                pending = []
+            else:
+                pending.append(part)
+    blocks += [stacked(pending, size)] if pending else []
+    return tuple(blocks), constant[leads], kind[leads], weight, tuple(origins)
+
+
+def _first_equal_row(sides: list[_Side], several: list[Mask], size: int, constant: Floats, kind: np.ndarray) -> Ints:
+    """Rows are equal when two random projections agree. Whole numbers keep the sums exact in any order of terms."""
+    probes = np.random.default_rng(0).integers(2**48, size=(2, size)).astype(np.float64)
+    key, check = (
+        np.concatenate(
+            [np.empty(0), *((s.matrix @ probe)[mask] for s, mask in zip(sides, several, strict=True) if mask.any())]
+        )
+        for probe in probes
+    )
+    key += constant * 2**40 + kind
+    order = np.argsort(key).astype(np.int32)
+    starts = run_starts(key[order])
+    del key
+    followers = np.flatnonzero(~starts)
+    this, previous = order[followers], order[followers - 1]
+    starts[followers] = (check[this] != check[previous]) | (constant[this] != constant[previous]) | (kind[this] != kind[previous])
+    leader = np.empty(len(order), dtype=np.int32)
+    if len(order):
+        leader[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[np.cumsum(starts, dtype=np.int32) - 1]
+    return leader

@@ -1,0 +1,139 @@
+"""Solving a presolved program: choose a backend, break ties, and map the answer back to the atoms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.errors import LimitError
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.options import Solving
+from fairpsl_cli.program import DECIMALS, Constraints
+from fairpsl_cli.solvers.certificate import FEASIBLE, certify, optimality_error
+from fairpsl_cli.solvers.presolve import Presolved
+from fairpsl_cli.solvers.problem import Goal, Infeasible, Point, Problem, Unsolved
+from fairpsl_cli.solvers.ties import find_ties
+
+CANONICAL_GROUND_RULES = 100_000
+# Where the native solver overtakes CVXPY; `benchmarks/crossover.py` measures it.
+NATIVE_GROUND_RULES = 10_000
+# Interior-point solvers near a degenerate optimum reach only the square root of their tolerance.
+_EXACT_ENOUGH = {"native": 1e-7, "cvxpy": 1e-4}
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`values` are as written, one for each target. `point` is over the presolved problem and its constraints.
+
+    `multipliers` belong to the constraints. `tied` marks the targets that the tie-break was free to move.
+    """
+
+    values: Floats
+    bound: float
+    canonical: bool
+    solver: str
+    point: Point
+    multipliers: Floats
+    tied: Mask
+
+
+def check_solver(options: Solving) -> None:
+    if options.solver not in ("auto", "native"):
+        from fairpsl_cli.solvers.cvxpy_backend import check_installed
+
+        check_installed(options.solver)
+
+
+def solve(
+    presolved: Presolved, constraints: Constraints, options: Solving, journal: Journal, warm: Solution | None = None
+) -> Solution:
+    """Raises `Infeasible` if the hard rules and the constraints cannot all hold."""
+    problem = presolved.with_constraints(constraints)
+    failures = []
+    fallback: Solution | None = None
+    for solver in _candidates(problem, presolved.program.ground_rules, options):
+        # CVXPY may return a corner of the optima, which treats equals unequally, so its ties are always broken.
+        small = presolved.program.ground_rules <= CANONICAL_GROUND_RULES
+        goal = Goal(options.tolerance / 2, exact=small or options.canonical or solver != "native")
+        try:
+            point, bound = _optimise(problem, solver, goal, journal, _warm_start(presolved, problem, warm))
+        except Unsolved as failure:
+            failures.append(f"{solver} could not prove an optimum: {failure}")
+            continue
+        x, tied, canonical = point.x, np.zeros(problem.size, dtype=bool), False
+        if goal.exact:
+            x, tied, canonical = _break_ties(problem, point, bound, solver, options, journal)
+        of = presolved.variable_of
+        multipliers = point.y[len(presolved.problem.constant) :]
+        solution = Solution(np.round(x[of], DECIMALS) + 0.0, bound, canonical, solver, Point(x, point.y), multipliers, tied[of])
+        if canonical or not goal.exact:
+            return solution
+        fallback = fallback or solution
+    if fallback is None:
+        raise LimitError("; ".join(failures), remedy="try another --solver, or a larger --tolerance")
+    journal.warn("the answer is optimal, but the tie-break did not converge, so another solver may give other values")
+    return fallback
+
+
+def _candidates(problem: Problem, ground_rules: int, options: Solving) -> list[str]:
+    """The backends to try. Under `auto`, a second one stands by unless the program is too large for it."""
+    if options.solver != "auto":
+        return [options.solver]
+    if ground_rules >= NATIVE_GROUND_RULES:
+        return ["native", "clarabel"] if ground_rules <= CANONICAL_GROUND_RULES else ["native"]
+    from fairpsl_cli.solvers.cvxpy_backend import solver_for
+
+    return [solver_for(problem), "native"]
+
+
+def _warm_start(presolved: Presolved, problem: Problem, warm: Solution | None) -> Point | None:
+    if warm is None or (len(warm.point.x), len(warm.point.y)) == (problem.size, len(problem.constant)):
+        return warm.point if warm else None
+    x, y = np.full(problem.size, 0.5), np.zeros(len(problem.constant))
+    size, rows = presolved.problem.size, len(presolved.problem.constant)
+    x[:size], y[:rows] = warm.point.x[:size], warm.point.y[:rows]
+    return Point(x, y)
+
+
+def optimise(problem: Problem, solver: str, goal: Goal, journal: Journal, start: Point | None = None) -> Point:
+    """A point that is proven to meet the goal's tolerance."""
+    if not problem.size:
+        if (problem.constant > FEASIBLE).any():
+            raise Infeasible
+        return Point(np.empty(0), np.zeros(len(problem.constant)))
+    if solver == "native":
+        from fairpsl_cli.solvers.native import solve_natively
+
+        return solve_natively(problem, goal, journal, start)
+    from fairpsl_cli.solvers.cvxpy_backend import solve_with_cvxpy
+
+    return solve_with_cvxpy(problem, solver, goal, journal)
+
+
+def _optimise(problem: Problem, solver: str, goal: Goal, journal: Journal, start: Point | None) -> tuple[Point, float]:
+    point = optimise(problem, solver, goal, journal, start)
+    # Rows with no multiplier add nothing to the bound.
+    pressed = point.y != 0
+    return point, certify(problem.restricted(pressed), Point(point.x, point.y[pressed])).bound
+
+
+def _break_ties(
+    problem: Problem, point: Point, bound: float, solver: str, options: Solving, journal: Journal
+) -> tuple[Floats, Mask, bool]:
+    """The canonical values, which variables were tied, and whether the tie-break met its own stopping test."""
+    exact_enough = _EXACT_ENOUGH["native" if solver == "native" else "cvxpy"]
+    canonical = optimality_error(problem, point) <= exact_enough
+    ties, x = find_ties(problem, point), point.x.copy()
+    projection = ties.projection
+    x[ties.free] = np.clip(0.5, projection.pieces.lower, projection.pieces.upper)
+    if len(projection.constant):
+        try:
+            nearest = optimise(projection, "native" if solver == "native" else "clarabel", Goal(1e-6, True), journal)
+        except (Unsolved, Infeasible):
+            return point.x, np.zeros(problem.size, dtype=bool), False
+        x[ties.free] = nearest.x
+        canonical &= optimality_error(projection, nearest) <= exact_enough
+    moved = certify(problem, Point(x, point.y))
+    if moved.objective - bound > options.tolerance * max(1, abs(moved.objective)) or moved.violation > 2 * FEASIBLE:
+        return point.x, np.zeros(problem.size, dtype=bool), False
+    return x, ties.free, canonical

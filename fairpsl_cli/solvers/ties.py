@@ -1,0 +1,75 @@
+"""The tie-break: among all optima, the one nearest to 0.5.
+
+Any optimal multipliers describe the whole set of optima. A variable may move only where its net force is zero,
+and a row with force on it keeps its value. Projecting 0.5 onto that set is a second, smaller problem.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import diags_array
+
+from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.program import absolute
+from fairpsl_cli.solvers.certificate import force_scales
+from fairpsl_cli.solvers.pieces import Pieces
+from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, LINEAR, Point, Problem
+
+# A net force below this share of the smallest weight counts as a tie.
+_TIE = 1e-6
+_NO_ROOM = 1e-7
+_PINNING_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Ties:
+    """The projection, over the variables that are `free` to move."""
+
+    free: Mask
+    projection: Problem
+
+
+def find_ties(problem: Problem, point: Point) -> Ties:
+    x, y = point.x, point.y
+    lower, upper = _flat_ranges(problem, point)
+    residuals, scale = problem.residuals(x), force_scales(problem)
+    # An interior-point solver leaves a little force on a slack row, but less than the row's distance from its kink.
+    distance = residuals / np.maximum(problem.norms, 1e-12)
+    idle = (problem.kind != EQUALITY) & (y * scale <= np.maximum(_TIE, -distance))
+    saturated = (problem.kind == LINEAR) & ~idle & ((problem.weight - y) * scale <= np.maximum(_TIE, distance))
+    tight = ~idle & ~saturated
+
+    free = upper - lower > _NO_ROOM
+    held = problem.matrix[tight]
+    held.data = np.ones(held.nnz)
+    for _ in range(_PINNING_ROUNDS):
+        pinned = free & ((held @ free == 1) @ held > 0)
+        if not pinned.any():
+            break
+        free &= ~pinned
+
+    # Each row becomes sign · a·(x' - x) <= room, so the given optimum is always feasible.
+    sign = np.where(saturated, -1.0, 1.0)
+    room = np.where(tight, 0.0, np.maximum(-sign * residuals, 0))
+    matrix = (diags_array(sign) @ problem.matrix[:, free]).tocsr()
+    lower, upper, weight = lower[free], upper[free], problem.multiplicity[free]
+    constant = -(matrix @ x[free]) - room
+    highest = constant + matrix @ ((lower + upper) / 2) + absolute(matrix) @ ((upper - lower) / 2)
+    matters = (np.diff(matrix.indptr) > 0) & (tight | (highest > 0))
+    kind = np.where(tight[matters], EQUALITY, INEQUALITY).astype(np.int8)
+    pieces = Pieces.single(lower, upper, weight / 4, -weight, 2 * weight)
+    return Ties(free, Problem(pieces, (matrix[matters],), constant[matters], kind, np.zeros(len(kind)), weight))
+
+
+def _flat_ranges(problem: Problem, point: Point) -> tuple[Floats, Floats]:
+    """For each variable, the span of its value and of the pieces on which its net force is zero."""
+    pieces, owner = problem.pieces, problem.pieces.owner
+    slope = pieces.slope + (point.y @ problem.matrix)[owner]
+    force = np.maximum(*(np.abs(slope + pieces.curvature * end) for end in (pieces.left, pieces.right)))
+    depth = np.minimum(point.x[owner] - pieces.left, pieces.right - point.x[owner])
+    straight = pieces.curvature <= _TIE * problem.force_unit
+    flat = np.flatnonzero(straight & (force / problem.force_unit <= np.maximum(_TIE, depth)))
+    lower, upper = point.x.copy(), point.x.copy()
+    np.minimum.at(lower, owner[flat], pieces.left[flat])
+    np.maximum.at(upper, owner[flat], pieces.right[flat])
+    return lower, upper

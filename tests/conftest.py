@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fairpsl_cli.cli.main import run
+from helpers import Outcome, write_files
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def fairpsl(capsys, tmp_path, monkeypatch):
+    """Runs the command line in this process, inside an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        code = run([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def files(tmp_path):
+    return lambda contents: write_files(tmp_path, contents)
