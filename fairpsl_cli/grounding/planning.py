@@ -51,7 +51,8 @@ def _binding_atoms(rule: Rule) -> list[Atom]:
 def plan_joins(rules: Mapping[int, Rule], scans: Scans, limit: int) -> list[Plan]:
     """Rules over the same atoms, whatever their signs, share a join where that is cheaper."""
     families: dict[object, list[Plan]] = {}
-    for index, rule in rules.items():
+    # The rule that joins the fewest atoms comes first, since the others can then use its join as it is.
+    for index, rule in sorted(rules.items(), key=lambda pair: len(_binding_atoms(pair[1]))):
         alone = _plan({index: rule}, _binding_atoms(rule), scans)
         atoms = frozenset(step.atom for step in alone.steps)
         family = families.setdefault((atoms, frozenset(alone.selectors)), [])

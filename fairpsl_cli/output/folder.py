@@ -72,8 +72,9 @@ def write_folder(folder: Path, files: Mapping[str, Content], record: Mapping[str
             if record is not None:
                 (staging / _LEDGER).replace(ledger)
                 (folder / RECORD_NAME).unlink(missing_ok=True)
-            _remove(folder, stale)
             for file in files:
+                if file == RECORD_NAME:
+                    _remove(folder, stale)
                 (staging / file).replace(folder / file)
             if record is not None:
                 kept = {file for file in ours - stale if (folder / file).is_file()} | files.keys()

@@ -53,7 +53,7 @@ def force_scales(problem: Problem) -> Floats:
 def optimality_error(problem: Problem, point: Point) -> float:
     """How far one proximal step moves the point. Unlike the gap, it sees a single weak rule in a large model."""
     x, y = point.x, point.y
-    moved = problem.pieces.nearest(y @ problem.matrix, x, problem.force_unit) - x
+    moved = problem.pieces.proximal(problem.force_unit)(y @ problem.matrix, x) - x
     residuals, norms, scale = problem.residuals(x), np.maximum(problem.norms, 1e-12), force_scales(problem)
     stepped = (np.clip(y + residuals / norms / scale, *problem.dual_range) - y) * scale
     squared = np.flatnonzero(problem.kind == SQUARED)
@@ -62,8 +62,8 @@ def optimality_error(problem: Problem, point: Point) -> float:
 
 
 def proves_infeasible(problem: Problem, direction: Floats) -> bool:
-    """Farkas' test: whether this combination of hard rows is broken everywhere in the box."""
-    ray = np.where(problem.hard, np.maximum(direction, problem.dual_range[0]), 0)
+    """Farkas' test: whether this combination of a problem's rows, all hard, is broken everywhere in the box."""
+    ray = np.maximum(direction, problem.dual_range[0])
     force = ray @ problem.matrix
     least = dot(ray, problem.constant) + np.minimum(force * problem.pieces.lower, force * problem.pieces.upper).sum()
     return bool(least > 1e-9 * dot(np.abs(ray), problem.norms + 1e-3))

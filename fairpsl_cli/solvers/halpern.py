@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,26 +46,48 @@ def _in_blocks(matrix: Any) -> tuple[Any, ...]:
 class Halpern:
     """`balance` trades the size of the primal steps against the dual ones, and adapts at each restart."""
 
-    def __init__(self, problem: Problem, start: Point, balance: float, kernel: Callable[..., None]) -> None:
-        self.problem, self.balance, self._kernel = problem, balance, kernel
-        matrix, pieces = problem.matrix, problem.pieces
-        magnitudes = absolute(matrix)
+    def __init__(self, problem: Problem, start: Point, balance: float) -> None:
+        self.problem, self.balance = problem, balance
+        magnitudes = absolute(problem.matrix)
         weights = _row_weights(problem, magnitudes)
         self._dual_step = 0.998 * weights / np.maximum(problem.norms, 1e-9)
         self._stiffness = weights @ magnitudes + 1e-3 * problem.force_unit
-        softness = np.divide(0.5, problem.weight, out=np.zeros(len(weights)), where=problem.kind == SQUARED)
-        limit = np.where(problem.kind == EQUALITY, -1.0, problem.dual_range[1])
-        first = pieces.first.astype(np.uint32)
-        self._fixed = (
-            _in_blocks(matrix),
-            _in_blocks(matrix.tocsc()),
-            (problem.constant, self._dual_step, softness, limit),
-            (first, first[:-1].copy()),
-            (self._stiffness, pieces.left, pieces.right, pieces.slope, pieces.curvature),
-        )
+        self._softness = np.divide(0.5, problem.weight, out=np.zeros(len(weights)), where=problem.kind == SQUARED)
+        # The iterate, its anchor, the latest PDHG point, and that point reflected (primal) or its move (dual).
         self._primal = tuple(start.x.copy() for _ in range(4))
         self._dual = tuple(start.y.copy() for _ in range(4))
         self._since_restart, self._first_error, self._last_error = 0, 0.0, 0.0
+
+    @cached_property
+    def _kernel_arguments(self) -> tuple[Any, ...]:
+        problem, pieces = self.problem, self.problem.pieces
+        limit = np.where(problem.kind == EQUALITY, -1.0, problem.dual_range[1])
+        first = pieces.first.astype(np.uint32)
+        return (
+            _in_blocks(problem.matrix),
+            _in_blocks(problem.matrix.tocsc()),
+            (problem.constant, self._dual_step, self._softness, limit),
+            (first, first[:-1].copy()),
+            (self._stiffness, pieces.left, pieces.right, pieces.slope, pieces.curvature),
+            self._primal,
+            self._dual,
+        )
+
+    def _step_in_numpy(self, steps: int) -> None:
+        """The same steps as the compiled kernel takes, for a job that ends before the kernel would have loaded."""
+        problem, transposed = self.problem, self.problem.matrix.T
+        (x, x_anchor, x_next, x_reflected), (y, y_anchor, y_next, y_move) = self._primal, self._dual
+        rate = self._dual_step * self.balance
+        damping = 1 + rate * self._softness
+        nearest = problem.pieces.proximal(self._stiffness * self.balance)
+        for step in range(self._since_restart, self._since_restart + steps):
+            x_next[:] = nearest(transposed @ y, x)
+            x_reflected[:] = 2 * x_next - x
+            x[:] = x_reflected + (x_anchor - x_reflected) / (step + 2)
+            np.clip((y + rate * (problem.matrix @ x_reflected + problem.constant)) / damping, *problem.dual_range, out=y_next)
+            np.subtract(y_next, y, out=y_move)
+            y += 2 * y_move
+            y += (y_anchor - y) / (step + 2)
 
     @property
     def point(self) -> Point:
@@ -75,11 +98,11 @@ class Halpern:
         """Where the multipliers are heading. If the problem is infeasible, these tend to a proof of it."""
         return [self._dual[3], self._dual[2] - self._dual[1]]
 
-    def advance(self, steps: int, total_steps: int) -> bool:
+    def advance(self, steps: int, total_steps: int, kernel: Callable[..., None] | None) -> bool:
         """Takes some steps, and says whether it then restarted."""
         if not self._since_restart:
-            self._first_error = self._last_error = self._run(1)
-        error = self._run(steps)
+            self._first_error = self._last_error = self._run(1, kernel)
+        error = self._run(steps, kernel)
         restart = (
             error <= _SUFFICIENT * self._first_error
             or self._last_error < error <= _NECESSARY * self._first_error
@@ -90,9 +113,12 @@ class Halpern:
             self._restart()
         return restart
 
-    def _run(self, steps: int) -> float:
+    def _run(self, steps: int, kernel: Callable[..., None] | None) -> float:
         """Returns the length of the last step, in the norm in which PDHG contracts."""
-        self._kernel(self._since_restart, steps, self.balance, *self._fixed, self._primal, self._dual)
+        if kernel:
+            kernel(self._since_restart, steps, self.balance, *self._kernel_arguments)
+        else:
+            self._step_in_numpy(steps)
         self._since_restart += steps
         dx, dy = self._primal[3] - self._primal[2], self._dual[3]
         primal, dual = self._lengths(dx, dy)

@@ -99,7 +99,7 @@ class _Announcer(event.Listener):
 _dispatcher = numba.njit(parallel=True, nogil=True, error_model="numpy")(_iterate)
 
 
-def load_kernel(announce_compiling: Callable[[], None]) -> Callable[..., None]:
+def load_kernel(parallel: bool, announce_compiling: Callable[[], None]) -> Callable[..., None]:
     if not _dispatcher.signatures:
         # numba caches beside this file, or else in the user's cache folder. With neither, it compiles each time.
         with suppress(RuntimeError):
@@ -107,9 +107,6 @@ def load_kernel(announce_compiling: Callable[[], None]) -> Callable[..., None]:
         with event.install_listener("numba:compile", _Announcer(announce_compiling)), suppress(OSError):
             _dispatcher.compile(_SIGNATURE)
         _dispatcher.disable_compile()
+    numba.set_num_threads(numba.config.NUMBA_NUM_THREADS if parallel else 1)
     kernel: Callable[..., None] = _dispatcher
     return kernel
-
-
-def use_threads(parallel: bool) -> None:
-    numba.set_num_threads(numba.config.NUMBA_NUM_THREADS if parallel else 1)

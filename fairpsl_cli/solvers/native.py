@@ -7,22 +7,20 @@ import numpy as np
 
 from fairpsl_cli.arrays import Floats, Mask
 from fairpsl_cli.journal import Journal
-from fairpsl_cli.solvers.certificate import FEASIBLE, certify, optimality_error, proves_infeasible
+from fairpsl_cli.solvers.certificate import FEASIBLE, Certificate, certify, optimality_error, proves_infeasible
 from fairpsl_cli.solvers.halpern import Halpern
-from fairpsl_cli.solvers.kernel import load_kernel, use_threads
 from fairpsl_cli.solvers.problem import Goal, Infeasible, Point, Problem, Unsolved
+from fairpsl_cli.solvers.repair import repaired
 
-EXACT = 1e-8
+_EXACT = 1e-8
 _PARALLEL_ENTRIES = 30_000
 # A row joins the working set when it is this near to being broken. No round number, so no row sits on the edge.
 _MARGIN = 0.0137
 _REBUILDS_THAT_DROP_ROWS = 6
-# The solver gives up after about this many operations on matrix entries, or this many steps if that is more.
-_WORK, _STEPS = 5e9, 200_000
-
-
-def kernel_for(journal: Journal) -> Callable[..., None]:
-    return load_kernel(lambda: journal.note("compiling the native solver; this takes some seconds, and happens once"))
+# Work is counted in visits to matrix entries. NumPy does this much in the time that the kernel takes to load.
+_WORK_WITHOUT_KERNEL = 3e7
+# The solver gives up after this much work, or this many steps if that is more.
+_MOST_WORK, _MOST_STEPS = 5e9, 200_000
 
 
 def solve_natively(problem: Problem, goal: Goal, journal: Journal, start: Point | None = None) -> Point:
@@ -32,62 +30,82 @@ def solve_natively(problem: Problem, goal: Goal, journal: Journal, start: Point 
 class _Search:
     def __init__(self, problem: Problem, goal: Goal, journal: Journal, start: Point | None) -> None:
         self._problem, self._goal, self._journal = problem, goal, journal
-        self._kernel = kernel_for(journal)
         # Starting all variables alike gives identically placed people equal values.
         start = start or Point(np.full(problem.size, 0.5), np.zeros(len(problem.constant)))
         x = np.clip(start.x, problem.pieces.lower, problem.pieces.upper)
-        self._rebuilds, self._steps = 0, 0
+        self._rebuilds, self._steps, self._work = 0, 0, 0.0
+        self._hard = problem.restricted(problem.hard)
         self._rebuild(Point(x, np.clip(start.y, *problem.dual_range)), problem.residuals(x), problem.hard, 1.0)
 
     def _rebuild(self, point: Point, residuals: Floats, kept: Mask, balance: float) -> None:
         self._working = kept | (residuals > -_MARGIN) | (point.y != 0)
+        vars(self).pop("_method", None)  # Frees the old working set before the new one is built.
         part = self._problem.restricted(self._working)
-        self._method = Halpern(part, Point(point.x, point.y[self._working]), balance, self._kernel)
-        self._entries = part.matrix.nnz + part.size
+        self._method = Halpern(part, Point(point.x, point.y[self._working]), balance)
+        self._entries = part.matrix.nnz + part.size + 1000
         self._rebuilds += 1
-        use_threads(self._entries >= _PARALLEL_ENTRIES)
 
-    def _whole_point(self) -> Point:
+    def _kernel(self) -> Callable[..., None] | None:
+        if self._goal.may_skip_kernel and self._work + 150 * self._entries < _WORK_WITHOUT_KERNEL:
+            return None
+        from fairpsl_cli.solvers.kernel import load_kernel
+
+        notice = "compiling the native solver; this takes some seconds, and happens once"
+        return load_kernel(self._entries >= _PARALLEL_ENTRIES, lambda: self._journal.note(notice))
+
+    def _widened(self, point: Point) -> Point:
         y = np.zeros(len(self._working))
-        y[self._working] = self._method.point.y
-        return Point(self._method.point.x.copy(), y)
+        y[self._working] = point.y
+        return Point(point.x.copy(), y)
+
+    def _candidate(self) -> tuple[Point, Certificate]:
+        """The latest point, with its hard rows repaired if that alone keeps it from the goal."""
+        part, point, tolerance = self._method.problem, self._method.point, self._goal.tolerance
+        certificate = certify(part, point)
+        if certificate.violation <= FEASIBLE:
+            return point, certificate
+        if certificate.gap <= 2 * tolerance and not self._goal.exact:
+            mended = Point(repaired(self._hard, point.x), point.y)
+            if (proof := certify(part, mended)).meets(tolerance):
+                return mended, proof
+        if any(proves_infeasible(self._hard, direction[part.hard]) for direction in self._method.dual_directions):
+            raise Infeasible
+        return point, certificate
 
     def run(self) -> Point:
+        """With an `exact` goal that proves out of reach, it returns a point that only meets the tolerance."""
+        goal = self._goal
         proven: Point | None = None
-        steps_to_prove = 0
-        while self._steps < max(_STEPS, _WORK / (self._entries + 1000)):
+        last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
+        while self._steps < last_step:
             self._journal.time_left()
             # Short rounds at first, while the working set and the balance are still far off.
             steps = int(np.clip(self._steps // 8, 16, max(64, 2e6 // self._entries)))
+            restarted = self._method.advance(steps, self._steps + steps, self._kernel())
             self._steps += steps
-            restarted = self._method.advance(steps, self._steps)
-            part, point = self._method.problem, self._method.point
-            certificate = certify(part, point)
+            self._work += steps * (self._entries + 10_000)
+            point, certificate = self._candidate()
             self._journal.on_progress(
                 f"solving: step {self._steps:,}, gap {certificate.gap:.1e}, violation {certificate.violation:.1e}"
             )
-            if certificate.violation > FEASIBLE and any(proves_infeasible(part, d) for d in self._method.dual_directions):
-                raise Infeasible
-            close = certificate.meets(self._goal.tolerance)
-            exact = close and (not self._goal.exact or optimality_error(part, point) <= EXACT)
+            close = certificate.meets(goal.tolerance)
+            exact = close and (not goal.exact or optimality_error(self._method.problem, point) <= _EXACT)
             if not (restarted or exact or (close and proven is None)):
                 continue
 
             residuals = self._problem.residuals(point.x)
             left_out = np.where(self._working, -1.0, residuals)
             missed = self._problem.soft_cost(left_out)
-            complete = not self._goal.exact or left_out.max(initial=0) <= EXACT
-            if close and replace(certificate, objective=certificate.objective + missed).meets(self._goal.tolerance):
-                proven, steps_to_prove = self._whole_point(), steps_to_prove or self._steps
+            complete = not goal.exact or left_out.max(initial=0) <= _EXACT
+            if close and replace(certificate, objective=certificate.objective + missed).meets(goal.tolerance):
+                if proven is None:
+                    last_step = min(last_step, 50 * self._steps + _MOST_WORK / 5 / self._entries)
+                proven = self._widened(point)
                 if exact and complete:
-                    return proven
-            if proven and self._steps > 50 * steps_to_prove + _WORK / 5 / (self._entries + 1000):
-                break
-            scale = max(1.0, abs(certificate.objective))
-            if missed > 0.25 * certificate.gap * scale or (close and not complete):
-                may_drop = self._rebuilds <= _REBUILDS_THAT_DROP_ROWS
-                kept = self._problem.hard if may_drop else self._working
-                self._rebuild(self._whole_point(), residuals, kept, self._method.balance)
+                    break
+            if missed > 0.25 * certificate.gap * max(1.0, abs(certificate.objective)) or (close and not complete):
+                kept = self._problem.hard if self._rebuilds <= _REBUILDS_THAT_DROP_ROWS else self._working
+                self._rebuild(self._widened(point), residuals, kept, self._method.balance)
         if proven is None:
             raise Unsolved(f"after {self._steps:,} steps its gap is {certificate.gap:.1e}")
         return proven

@@ -1,11 +1,12 @@
 """The cost of each variable alone: a convex, piecewise quadratic function folded from its one-unknown rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Ints, run_starts, totals
+from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts, totals
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,15 @@ class Pieces:
         x = self._settle(piece, force, 0.0)
         return self._cost(piece, x) + float((force * x).sum())
 
-    def nearest(self, force: Floats, centre: Floats, stiffness: float) -> Floats:
-        """Where the cost plus `force · x` plus `stiffness · (x - centre)² / 2` is least."""
-        pull = force - stiffness * centre
-        return self._settle(self._search(self._slope_at_right + stiffness * self.right, -pull), pull, stiffness)
+    def proximal(self, stiffness: float | Floats) -> Callable[[Floats, Floats], Floats]:
+        """A function of `force` and `centre`: where the cost + `force · x + stiffness · (x - centre)² / 2` is least."""
+        rising = self._slope_at_right + (stiffness[self.owner] if isinstance(stiffness, np.ndarray) else stiffness) * self.right
+
+        def nearest(force: Floats, centre: Floats) -> Floats:
+            pull = force - stiffness * centre
+            return self._settle(self._search(rising, -pull), pull, stiffness)
+
+        return nearest
 
     @cached_property
     def _slope_at_right(self) -> Floats:
@@ -102,7 +108,7 @@ class Pieces:
         piece[among] = low
         return piece
 
-    def _settle(self, piece: Ints, force: Floats, stiffness: float) -> Floats:
+    def _settle(self, piece: Ints, force: Floats, stiffness: float | Floats) -> Floats:
         slope, curvature = self.slope[piece] + force, self.curvature[piece] + stiffness
         with np.errstate(over="ignore"):
             return np.clip(-slope / np.maximum(curvature, 1e-300), self.left[piece], self.right[piece])
@@ -115,42 +121,51 @@ def fold(hinges: list[Hinges], lower: Floats, upper: Floats) -> Pieces:
     """A hinge's polynomial starts or stops at its kink, so the pieces are running sums of those changes."""
     size = len(lower)
     initial = np.zeros((3, size))
-    keys, kinks, changes = [np.arange(size, dtype=np.float64)], [lower], [initial]
+    # Each variable opens at its lower bound. A change is `bend · (x - kink)^p`, negative where a hinge stops.
+    keys, kinks, bends, squared = [np.arange(size, dtype=np.float64)], [lower], [np.zeros(size)], [False]
     for each in hinges:
-        a, c, variable = each.coefficient, each.constant, each.variable
-        kink = -c / a
-        if each.squared:
-            polynomial = np.array([c * c, 2 * a * c, 2 * a * a]) * each.weight
-        else:
-            polynomial = np.array([c, a, np.zeros(len(a))]) * each.weight
-        after_start = kink > lower[variable]
-        starts_active = np.flatnonzero(after_start == (a < 0))
-        for total, part in zip(initial, polynomial, strict=True):
-            total += totals(variable[starts_active], part[starts_active], size)
+        variable, power = each.variable, 1 + each.squared
+        kink, bend = -each.constant / each.coefficient, each.weight * each.coefficient**power
+        falling, after_start = each.coefficient < 0, kink > lower[variable]
+        active = np.flatnonzero(after_start == falling)
+        for total, part in zip(initial, _polynomial(kink[active], bend[active], each.squared), strict=True):
+            total += totals(variable[active], part, size)
+        np.negative(bend, out=bend, where=falling)
         inside = np.flatnonzero(after_start & (kink < upper[variable]))
-        # One number orders by variable and then by kink. It merges kinks closer than about 1e-9.
-        keys.append(variable[inside] + 0.25 + 0.5 * kink[inside])
         kinks.append(kink[inside])
-        changes.append(polynomial[:, inside] * np.sign(a[inside]))
+        bends.append(bend[inside])
+        squared.append(each.squared)
+        # One number orders by variable and then by kink. It merges kinks closer than about 1e-9.
+        keys.append(0.5 * kinks[-1] + 0.25 + variable[inside])
+    if not any(map(len, keys[1:])):
+        return Pieces.single(lower, upper, *initial)
+
+    is_squared = np.repeat(squared, [len(each) for each in keys])
     key = np.concatenate(keys)
-    order = np.argsort(key)
-    key = key[order]
-    starts = np.flatnonzero(run_starts(key))
-    owner = key[starts].astype(np.int64)
-    first = np.append(np.flatnonzero(run_starts(owner)), len(starts))
-    left = np.concatenate(kinks)[order[starts]]
-    right = np.append(left[1:], 0.0)[: len(left)]
+    order = np.argsort(key, kind="stable")
+    key, kink = key[order], np.concatenate(kinks)[order]
+    changes = _polynomial(kink, np.concatenate(bends)[order], is_squared[order])
+    del keys, kinks, bends, order
+    openings = np.searchsorted(key, np.arange(size))
+    starts = run_starts(key)
+    ends = np.flatnonzero(np.append(starts[1:], True))
+    first = np.append(np.searchsorted(ends, openings), len(ends))
+    left = kink[starts]
+    right = np.roll(left, -1)
     right[first[1:] - 1] = upper
-    if not size:
-        return Pieces.free(lower, upper)
-    merged = (np.add.reduceat(np.concatenate([each[power] for each in changes])[order], starts) for power in range(3))
-    offset, slope, curvature = (_running_sums(change, first, owner) for change in merged)
-    return Pieces(first, left, right, offset, slope, np.maximum(curvature, 0))
+    sums = []
+    for change, opening in zip(changes, initial, strict=True):
+        # Cancelling each variable's total as the next one opens keeps rounding errors local.
+        change[openings] = opening
+        change[openings[1:]] -= np.add.reduceat(change, openings)[:-1]
+        running = np.cumsum(change, out=change)[ends]
+        running += np.repeat(opening - change[openings], np.diff(first))
+        sums.append(running)
+    return Pieces(first, left, right, sums[0], sums[1], np.maximum(sums[2], 0, out=sums[2]))
 
 
-def _running_sums(change: Floats, first: Ints, owner: Ints) -> Floats:
-    """Cumulative sums that restart at each variable. Cancelling each total keeps rounding errors local."""
-    opening = change[first[:-1]]
-    change[first[1:-1]] -= np.add.reduceat(change, first[:-1])[:-1]
-    running = np.cumsum(change)
-    return running + (opening - running[first[:-1]])[owner]
+def _polynomial(kink: Floats, bend: Floats, squared: bool | Mask) -> tuple[Floats, Floats, Floats]:
+    """The offset, slope and curvature of `bend · (x - kink)^p`."""
+    curvature = 2 * bend * squared
+    slope = np.where(squared, -curvature * kink, bend)
+    return slope * kink * np.where(squared, -0.5, -1.0), slope, curvature

@@ -82,6 +82,8 @@ class Problem:
 
     def restricted(self, keep: Mask) -> "Problem":
         """With only some rows, in one block."""
+        if keep.all() and len(self.blocks) == 1:
+            return self
         ends = np.cumsum([block.shape[0] for block in self.blocks], dtype=np.int64)
         parts = [block[keep[end - block.shape[0] : end]] for block, end in zip(self.blocks, ends, strict=True)]
         rows = np.flatnonzero(keep)
@@ -113,7 +115,11 @@ class Point:
 
 @dataclass(frozen=True)
 class Goal:
-    """When to stop: at a relative gap, and if `exact`, close enough to the optimum to tell ties from slopes."""
+    """When to stop: at a relative gap, and if `exact`, close enough to the optimum to tell ties from slopes.
+
+    With `may_skip_kernel`, the native solver loads its compiled kernel only once the job proves long enough.
+    """
 
     tolerance: float
     exact: bool
+    may_skip_kernel: bool = False

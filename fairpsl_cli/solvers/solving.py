@@ -54,7 +54,7 @@ def solve(
     for solver in _candidates(problem, presolved.program.ground_rules, options):
         # CVXPY may return a corner of the optima, which treats equals unequally, so its ties are always broken.
         small = presolved.program.ground_rules <= CANONICAL_GROUND_RULES
-        goal = Goal(options.tolerance / 2, exact=small or options.canonical or solver != "native")
+        goal = Goal(options.tolerance / 2, small or options.canonical or solver != "native", options.solver == "auto")
         try:
             point, bound = _optimise(problem, solver, goal, journal, _warm_start(presolved, problem, warm))
         except Unsolved as failure:
@@ -128,7 +128,7 @@ def _break_ties(
     x[ties.free] = np.clip(0.5, projection.pieces.lower, projection.pieces.upper)
     if len(projection.constant):
         try:
-            nearest = optimise(projection, "native" if solver == "native" else "clarabel", Goal(1e-6, True), journal)
+            nearest = optimise(projection, "native" if solver == "native" else "clarabel", Goal(1e-6, True, options.solver == "auto"), journal)
         except (Unsolved, Infeasible):
             return point.x, np.zeros(problem.size, dtype=bool), False
         x[ties.free] = nearest.x

@@ -1,0 +1,64 @@
+"""Running Java PSL 2.4 on a project folder, and reading either tool's atoms back."""
+
+import json
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import WORK
+from fairpsl_cli.arrays import Floats
+from fairpsl_cli.evidence.catalog import ListFile, Role
+from fairpsl_cli.project import Project
+
+RESULTS = WORK / "java-results"
+LOG = WORK / "java.log"
+
+
+def _jar() -> Path:
+    """The jar is inside the pslpython wheel, which is downloaded but never installed."""
+    jar = WORK / "pslpython" / "psl-runtime.jar"
+    if not jar.exists():
+        subprocess.check_call([sys.executable, "-m", "pip", "download", "-q", "--no-deps", "pslpython==2.4.1", "-d", WORK])
+        zipfile.ZipFile(next(WORK.glob("pslpython-*.whl"))).extract("pslpython/psl-runtime.jar", WORK)
+    return jar
+
+
+def command(project: Project, roles: tuple[Role, ...] = (Role.OBSERVED, Role.TARGET), **settings: Any) -> tuple[Any, ...]:
+    """Java PSL at its defaults, on the project's own files."""
+    predicates = {}
+    for key in project.evidence.relations:
+        predicate = project.catalog.predicates[key]
+        predicates[f"{predicate.name}/{predicate.arity}"] = {
+            role.value: [str(source.path) for source in sources if isinstance(source, ListFile)]
+            for role, sources in predicate.sources.items()
+            if role in roles
+        }
+    options = {"runtime.inference.output.results.dir": str(RESULTS), **settings}
+    config = WORK / "config.json"
+    config.write_text(json.dumps({"rules": str(project.inputs.model), "predicates": predicates, "options": options}))
+    return "java", "-cp", _jar(), "org.linqs.psl.runtime.Runtime", config
+
+
+def seconds_until(event: str) -> float:
+    """When the last run logged an event, from the start of its process."""
+    match = re.search(rf"^(\d+) .*{event}", LOG.read_text(), re.MULTILINE)
+    assert match, f"Java PSL did not log {event!r}"
+    return int(match[1]) / 1000
+
+
+def read_values(project: Project, folder: Path) -> Floats:
+    """The targets' values, from files in Java PSL's layout."""
+    evidence, parts = project.evidence, []
+    for relation in evidence.inferred:
+        arguments = [f"a{index}" for index in range(len(relation.ids))]
+        columns = {**dict.fromkeys(arguments, "VARCHAR"), "value": "DOUBLE"}
+        reader = f"read_csv(?, auto_detect=false, header=false, delim='\t', quote='', columns={columns})"
+        query = f"SELECT value FROM {reader} ORDER BY {', '.join(arguments)}"
+        parts.append(evidence.database.run(query, [str(folder / f"{relation.name.upper()}.txt")]).fetchnumpy()["value"])
+        assert len(parts[-1]) == len(relation.targets)
+    return np.concatenate(parts)
