@@ -34,10 +34,13 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Solving:
+    """`rough` solves, which only steer a search, skip the tie-break."""
+
     solver: str = "auto"
     tolerance: float = DEFAULT_TOLERANCE
     time_limit: float | None = None
     canonical: bool = False
+    rough: bool = False
 
     def __post_init__(self) -> None:
         if not 1e-10 <= self.tolerance < 1:

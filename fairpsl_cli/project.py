@@ -45,6 +45,12 @@ class Description:
         derived = [leaf for each in sources if isinstance(each, Derived) for leaf in (each.head, *leaves(each.formula))]
         return [*(leaf for part in (*self.rules, *self.patterns) for leaf in part.leaves), *derived]  # type: ignore[attr-defined]
 
+    def required_catalog(self) -> Catalog:
+        if self.catalog is None:
+            self.mistakes.raise_if_any()
+            raise InputError("there is no evidence", remedy="give --data: a folder, a manifest or a PSL .data file")
+        return self.catalog
+
 
 @dataclass(frozen=True)
 class Project:
@@ -139,13 +145,11 @@ def load(
 
     Raises every mistake found, here or in `describe`, together.
     """
-    catalog, mistakes, inputs = description.catalog, description.mistakes, description.inputs
+    mistakes, inputs = description.mistakes, description.inputs
     mentions = [*description.leaves, *extra_leaves]
     atoms = [leaf for leaf in mentions if isinstance(leaf, Atom)]
     first = check_arities(atoms, mistakes)
-    if catalog is None:
-        mistakes.raise_if_any()
-        raise InputError("there is no evidence", remedy="give --data: a folder, a manifest or a PSL .data file")
+    catalog = description.required_catalog()
 
     spellings = {atom.name for atom in atoms}
     unused = {key: predicate for key, predicate in catalog.predicates.items() if key not in first}

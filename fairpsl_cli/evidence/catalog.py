@@ -27,11 +27,17 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class ListFile:
-    """A file in the evidence format: arguments, then perhaps a value. `content` stands in for a pipe."""
+    """A file in the evidence format: arguments, then perhaps a value. `content` is its text, if already read.
+
+    With a `selection` of a kind and a name, it is the standard output of `infer`, and only those rows count.
+    """
 
     path: Path
     cited_at: Location | None = None
     content: str | None = None
+    header: str | None = None
+    encoding: str | None = None
+    selection: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,6 @@ class WideTable:
     delimiter: str | None = None
     skip: int = 0
     encoding: str | None = None
-    content: str | None = None
 
 
 @dataclass(frozen=True)

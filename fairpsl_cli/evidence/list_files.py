@@ -9,7 +9,7 @@ from fairpsl_cli.errors import InputError, Location, Mistakes, counted
 from fairpsl_cli.evidence import cells as reading
 from fairpsl_cli.evidence.catalog import InlineRows, ListFile, Predicate, Role
 from fairpsl_cli.evidence.cells import Cells, number_sql
-from fairpsl_cli.evidence.database import Database
+from fairpsl_cli.evidence.database import Database, literal
 from fairpsl_cli.evidence.headers import names_a_column, stands_out
 from fairpsl_cli.evidence.staging import Staged
 from fairpsl_cli.journal import Journal
@@ -25,14 +25,17 @@ def stage_list_file(
 ) -> Staged:
     text = source.content
     if text is None:
-        text = reading.read_table_text(source.path, inputs.encoding, source.cited_at, journal)
+        text = reading.read_table_text(source.path, source.encoding or inputs.encoding, source.cited_at, journal)
     lines = reading.sample_lines(text)
     delimiter = _delimiter(source, lines, predicate.arity)
     if delimiter == "\t" and (text.startswith(("\t", " ")) or "\n\t" in text or "\n " in text):
         text = re.sub(r"(?m)^[\t ]+", "", text)
     cells = reading.read_cells(database, source.path, text, delimiter, quoting=delimiter != "\t")
+    if source.selection:
+        cells = _selected(database, cells, *source.selection)
+    header = source.header or inputs.header
     head = database.rows(f"SELECT line, {cells.row_width}, * EXCLUDE (line) FROM {cells.table} LIMIT 200")
-    if inputs.header == "yes" and head:
+    if header == "yes" and head:
         database.run(f"DELETE FROM {cells.table} WHERE line = {head.pop(0)[0]}")
     if not head:
         arity = predicate.arity or 1
@@ -45,7 +48,7 @@ def stage_list_file(
     first_line = head[0][0]
     arity = predicate.arity or _assume_arity(database, cells, width, first_line, predicate, role, journal)
     has_value = width > arity or (width < arity and max(widths) > arity)
-    may_be_header = inputs.header == "auto"
+    may_be_header = header == "auto"
     first_value_is_word = may_be_header and has_value and len(sample[0]) == arity + 1 and names_a_column(sample[0][-1])
     _check_rows(database, cells, predicate.name, arity, has_value, first_line, first_value_is_word)
     if not has_value and role in (Role.PREDICTION, Role.BEFORE):
@@ -66,6 +69,14 @@ def stage_list_file(
         first_value_is_word=first_value_is_word,
         first_row_stands_out=stands_out(sample),
     )
+
+
+def _selected(database: Database, cells: Cells, kind: str, name: str) -> Cells:
+    rows = f"FROM {cells.table} WHERE c0 = {literal(kind)} AND c1 = {literal(name)}"
+    [(width,)] = database.rows(f"SELECT max({cells.row_width}) {rows}")
+    columns = [*cells.columns[3:width], "c2"]
+    moved = ", ".join(f"{column} AS c{index}" for index, column in enumerate(columns))
+    return replace(cells, table=database.create(f"SELECT line, {moved} {rows}"), width=len(columns))
 
 
 def _delimiter(source: ListFile, lines: list[str], arity: int | None) -> str:

@@ -82,12 +82,26 @@ class Evidence:
     def atom_text(self, relation: Relation, row: int) -> str:
         return ground_atom(relation.name, self.constants.names(relation.ids[:, row]))
 
+    def fact(self, relation: Relation, row: int, values: Floats | None = None) -> str:
+        """An atom with its value and where that comes from. `values` are those of the program's columns."""
+        if row < 0:
+            return "is not listed, so it is 0"
+        if relation.column[row] == OBSERVED or values is None:
+            return f"= {relation.value[row]:g}, observed at {relation.location(row)}"
+        return f"= {values[relation.column[row]]:g}, inferred"
+
     def target_at(self, column: int) -> tuple[Relation, int]:
         for relation in self.inferred:
             offset = column - relation.column[relation.targets[0]]
             if offset < len(relation.targets):
                 return relation, int(relation.targets[offset])
         raise IndexError(column)
+
+    def truth_of(self, relation: Relation) -> Floats:
+        """The truth of each of a predicate's targets, or NaN."""
+        truth = self.others.get((relation.name.lower(), Role.TRUTH))
+        ids = relation.ids[:, relation.targets]
+        return np.full(ids.shape[1], np.nan) if truth is None else truth.values_at(ids)
 
     def kinds_of_variables(self, leaves: Iterable[Atom | Comparison]) -> dict[str, Kind]:
         """The variables that stand where a number is declared."""

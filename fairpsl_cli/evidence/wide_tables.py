@@ -53,9 +53,7 @@ class OpenTable:
 def open_table(database: Database, table: WideTable, inputs: Inputs, journal: Journal) -> OpenTable:
     if table.path.suffix.lower() == ".parquet":
         return _open_parquet(database, table, journal)
-    text = table.content
-    if text is None:
-        text = reading.read_table_text(table.path, table.encoding or inputs.encoding, table.cited_at, journal)
+    text = reading.read_table_text(table.path, table.encoding or inputs.encoding, table.cited_at, journal)
     if table.skip:
         *skipped, rest = text.split("\n", table.skip)
         text = "\n" * len(skipped) + rest
@@ -137,9 +135,7 @@ class _Mapper:
     def _among(self, column: str, values: tuple[Node, ...]) -> str:
         rows = self._table.cells.table
         for node in values:
-            if self._source.table.content is None and not self._database.rows(
-                f"SELECT 1 FROM {rows} WHERE {column} = ? LIMIT 1", [node.text()]
-            ):
+            if not self._database.rows(f"SELECT 1 FROM {rows} WHERE {column} = ? LIMIT 1", [node.text()]):
                 seen = self._database.rows(f"SELECT DISTINCT {column} FROM {rows} WHERE {column} <> '' LIMIT 200")
                 remedy = did_you_mean(node.text(), sorted(value for (value,) in seen))
                 self._journal.warn(f"no row has {node.text()!r} in this column", node.location, remedy)

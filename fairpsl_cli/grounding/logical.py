@@ -1,6 +1,7 @@
 """Grounding logical rules: each plan is one join that prunes what is satisfied and yields sparse rows."""
 
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -26,6 +27,7 @@ from fairpsl_cli.program import Block
 
 _BLOCK_ROWS = 4_000_000
 _MOST_BLOCKS = 64
+_PARALLEL_ROWS, _MOST_ARMS = 200_000, 8
 _EXAMPLES = 3
 
 
@@ -77,14 +79,15 @@ def ground_plan(
 
 def _drivers(plan: Plan, scans: Scans) -> Iterator[str]:
     """The table that the join starts from, in slices that each yield about a block of rows."""
-    first = scans[plan.steps[0].atom]
-    parts = min(math.ceil(max(step.expected for step in plan.steps) / _BLOCK_ROWS), _MOST_BLOCKS)
-    if parts <= 1 or not plan.steps[0].joined:
+    first, expected = scans[plan.steps[0].atom], max(step.expected for step in plan.steps)
+    if expected < _PARALLEL_ROWS or not plan.steps[0].joined:
         yield first.table
         return
-    length = math.ceil(len(first) / parts)
-    for start in range(0, len(first), length):
-        yield first.share(slice(start, start + length))
+    # DuckDB gives a short table one thread, however much it fans out. It runs the arms of a union in parallel.
+    arms = min(os.cpu_count() or 1, _MOST_ARMS)
+    for block in np.array_split(np.arange(len(first)), min(math.ceil(expected / _BLOCK_ROWS), _MOST_BLOCKS, len(first))):
+        tables = [first.share(slice(arm[0], arm[-1] + 1)) for arm in np.array_split(block, arms) if len(arm)]
+        yield f"({' UNION ALL '.join(f'FROM {table}' for table in tables)})"
 
 
 def _run(query: JoinQuery, driver: str, rules: int, scans: Scans, with_bindings: bool) -> _Joined:

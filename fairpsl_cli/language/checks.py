@@ -20,21 +20,25 @@ from fairpsl_cli.language.syntax import (
 )
 
 
+def identity(rule: Rule) -> Hashable:
+    """What makes a rule the same as another, whatever their weights."""
+    statement = frozenset(rule.statement.literals) if isinstance(rule.statement, Clause) else rule.statement
+    return statement, rule.squared, rule.weight is None
+
+
 def check_rules(rules: Iterable[Rule], journal: Journal, mistakes: Mistakes) -> list[Rule]:
     """Adds what is wrong to `mistakes`, and returns the rules without those that repeat an earlier one."""
     distinct: dict[Hashable, Rule] = {}
     for rule in rules:
         if rule.weight is not None and rule.weight < 0:
             mistakes.add("a weight cannot be negative", rule.location, "negate the head and use a positive weight")
-        statement: Hashable = rule.statement
         if isinstance(rule.statement, Clause):
             _check_clause(rule.statement, mistakes)
-            statement = frozenset(rule.statement.literals)
         else:
             _check_linear(rule.statement, mistakes)
             _warn_of_filters(rule.statement, journal)
         _warn_of_misspelt_variables(rule, journal)
-        first = distinct.setdefault((statement, rule.squared, rule.weight is None), rule)
+        first = distinct.setdefault(identity(rule), rule)
         if first is not rule:
             journal.warn(
                 f"this rule repeats the one on line {first.location.line}, and is skipped as in Java PSL",

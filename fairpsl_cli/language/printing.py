@@ -60,7 +60,12 @@ def formula_text(formula: Formula, substitution: Substitution = {}) -> str:
             return " | ".join(_operand(operand, substitution, bare=And) for operand in operands)
         case Quantified(universal=universal, variables=variables, operand=operand):
             outer = {name: text for name, text in substitution.items() if name not in variables}
-            return f"{'forall' if universal else 'exists'} {', '.join(variables)}: {formula_text(operand, outer)}"
+            match operand:
+                case Or(operands=(Not(operand=condition), conclusion)) if universal:
+                    body = f"{_operand(condition, outer, bare=And)} -> {_operand(conclusion, outer, bare=And)}"
+                case _:
+                    body = formula_text(operand, outer)
+            return f"{'forall' if universal else 'exists'} {', '.join(variables)}: {body}"
     raise TypeError(formula)
 
 

@@ -53,6 +53,10 @@ class Outcomes:
         ]
 
 
+def groups_table(outcomes: Sequence[Outcomes]) -> Content:
+    return tsv.table([record for each in outcomes for record in each.group_records()], _GROUP_COLUMNS)
+
+
 def group_files(evidence: Evidence, outcomes: Sequence[Outcomes], measurements: Sequence[Measurement]) -> dict[str, Content]:
     rounded = ("value", "rate_group", "rate_reference", "price")
     records = [vars(each) | {key: fixed(getattr(each, key), 4) for key in rounded} for each in measurements]
@@ -62,7 +66,7 @@ def group_files(evidence: Evidence, outcomes: Sequence[Outcomes], measurements: 
     header = ["pattern", "stratum", "group", SCORE, DECISION, BASELINE, *(f"arg{index + 1}" for index in range(width))]
     return {
         "fairness.tsv": tsv.table(records, [field.name for field in fields(Measurement)]),
-        "groups.tsv": tsv.table([record for each in outcomes for record in each.group_records()], _GROUP_COLUMNS),
+        "groups.tsv": groups_table(outcomes),
         "members.tsv": [tsv.lines([header]), *(_members(evidence, each, width) for each in outcomes)],
     }
 

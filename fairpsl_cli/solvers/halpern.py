@@ -15,7 +15,7 @@ from fairpsl_cli.solvers.problem import EQUALITY, SQUARED, Point, Problem
 _BLOCK_ENTRIES = 4096
 # Restart when the error has fallen to the first share, or to the second and is rising again, or when this
 # stretch is the third share of all steps so far.
-_SUFFICIENT, _NECESSARY, _ARTIFICIAL = 0.2, 0.8, 0.36
+_SUFFICIENT, _NECESSARY, _ARTIFICIAL = 0.4, 0.8, 0.2
 _BALANCE_RANGE = 1e7
 
 

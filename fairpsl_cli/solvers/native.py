@@ -17,6 +17,7 @@ _PARALLEL_ENTRIES = 30_000
 # A row joins the working set when it is this near to being broken. No round number, so no row sits on the edge.
 _MARGIN = 0.0137
 _REBUILDS_THAT_DROP_ROWS = 6
+_FIRST_BALANCE = 0.35
 # Work is counted in visits to matrix entries. NumPy does this much in the time that the kernel takes to load.
 _WORK_WITHOUT_KERNEL = 3e7
 # The solver gives up after this much work, or this many steps if that is more.
@@ -35,7 +36,7 @@ class _Search:
         x = np.clip(start.x, problem.pieces.lower, problem.pieces.upper)
         self._rebuilds, self._steps, self._work = 0, 0, 0.0
         self._hard = problem.restricted(problem.hard)
-        self._rebuild(Point(x, np.clip(start.y, *problem.dual_range)), problem.residuals(x), problem.hard, 1.0)
+        self._rebuild(Point(x, np.clip(start.y, *problem.dual_range)), problem.residuals(x), problem.hard, _FIRST_BALANCE)
 
     def _rebuild(self, point: Point, residuals: Floats, kept: Mask, balance: float) -> None:
         self._working = kept | (residuals > -_MARGIN) | (point.y != 0)

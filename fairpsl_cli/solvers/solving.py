@@ -1,14 +1,14 @@
 """Solving a presolved program: choose a backend, break ties, and map the answer back to the atoms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.arrays import Floats
 from fairpsl_cli.errors import LimitError
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Solving
-from fairpsl_cli.program import DECIMALS, Constraints
+from fairpsl_cli.program import DECIMALS, Constraints, Program
 from fairpsl_cli.solvers.certificate import FEASIBLE, certify, optimality_error
 from fairpsl_cli.solvers.presolve import Presolved
 from fairpsl_cli.solvers.problem import Goal, Infeasible, Point, Problem, Unsolved
@@ -17,6 +17,8 @@ from fairpsl_cli.solvers.ties import find_ties
 CANONICAL_GROUND_RULES = 100_000
 # Where the native solver overtakes CVXPY; `benchmarks/crossover.py` measures it.
 NATIVE_GROUND_RULES = 10_000
+# The rest of the gap is left for rounding the values.
+_SHARE_OF_GAP = 0.7
 # Interior-point solvers near a degenerate optimum reach only the square root of their tolerance.
 _EXACT_ENOUGH = {"native": 1e-7, "cvxpy": 1e-4}
 
@@ -25,7 +27,7 @@ _EXACT_ENOUGH = {"native": 1e-7, "cvxpy": 1e-4}
 class Solution:
     """`values` are as written, one for each target. `point` is over the presolved problem and its constraints.
 
-    `multipliers` belong to the constraints. `tied` marks the targets that the tie-break was free to move.
+    `multipliers` belong to the constraints.
     """
 
     values: Floats
@@ -34,7 +36,6 @@ class Solution:
     solver: str
     point: Point
     multipliers: Floats
-    tied: Mask
 
 
 def check_solver(options: Solving) -> None:
@@ -42,6 +43,12 @@ def check_solver(options: Solving) -> None:
         from fairpsl_cli.solvers.cvxpy_backend import check_installed
 
         check_installed(options.solver)
+
+
+def for_many_solves(options: Solving, program: Program) -> Solving:
+    """Over many solves, loading the compiled kernel always pays."""
+    large = options.solver == "auto" and program.ground_rules > CANONICAL_GROUND_RULES
+    return replace(options, solver="native") if large else options
 
 
 def solve(
@@ -54,18 +61,19 @@ def solve(
     for solver in _candidates(problem, presolved.program.ground_rules, options):
         # CVXPY may return a corner of the optima, which treats equals unequally, so its ties are always broken.
         small = presolved.program.ground_rules <= CANONICAL_GROUND_RULES
-        goal = Goal(options.tolerance / 2, small or options.canonical or solver != "native", options.solver == "auto")
+        exact = (small or options.canonical or solver != "native") and not options.rough
+        goal = Goal(options.tolerance * _SHARE_OF_GAP, exact, may_skip_kernel=options.solver == "auto")
         try:
             point, bound = _optimise(problem, solver, goal, journal, _warm_start(presolved, problem, warm))
         except Unsolved as failure:
             failures.append(f"{solver} could not prove an optimum: {failure}")
             continue
-        x, tied, canonical = point.x, np.zeros(problem.size, dtype=bool), False
+        x, canonical = point.x, False
         if goal.exact:
-            x, tied, canonical = _break_ties(problem, point, bound, solver, options, journal)
+            x, canonical = _break_ties(problem, point, bound, solver, options, journal)
         of = presolved.variable_of
         multipliers = point.y[len(presolved.problem.constant) :]
-        solution = Solution(np.round(x[of], DECIMALS) + 0.0, bound, canonical, solver, Point(x, point.y), multipliers, tied[of])
+        solution = Solution(np.round(x[of], DECIMALS) + 0.0, bound, canonical, solver, Point(x, point.y), multipliers)
         if canonical or not goal.exact:
             return solution
         fallback = fallback or solution
@@ -119,8 +127,8 @@ def _optimise(problem: Problem, solver: str, goal: Goal, journal: Journal, start
 
 def _break_ties(
     problem: Problem, point: Point, bound: float, solver: str, options: Solving, journal: Journal
-) -> tuple[Floats, Mask, bool]:
-    """The canonical values, which variables were tied, and whether the tie-break met its own stopping test."""
+) -> tuple[Floats, bool]:
+    """The canonical values, and whether the tie-break met its own stopping test."""
     exact_enough = _EXACT_ENOUGH["native" if solver == "native" else "cvxpy"]
     canonical = optimality_error(problem, point) <= exact_enough
     ties, x = find_ties(problem, point), point.x.copy()
@@ -130,10 +138,10 @@ def _break_ties(
         try:
             nearest = optimise(projection, "native" if solver == "native" else "clarabel", Goal(1e-6, True, options.solver == "auto"), journal)
         except (Unsolved, Infeasible):
-            return point.x, np.zeros(problem.size, dtype=bool), False
+            return point.x, False
         x[ties.free] = nearest.x
         canonical &= optimality_error(projection, nearest) <= exact_enough
     moved = certify(problem, Point(x, point.y))
     if moved.objective - bound > options.tolerance * max(1, abs(moved.objective)) or moved.violation > 2 * FEASIBLE:
-        return point.x, np.zeros(problem.size, dtype=bool), False
-    return x, ties.free, canonical
+        return point.x, False
+    return x, canonical

@@ -1,0 +1,172 @@
+"""`audit`: the fairness of anyone's scores or decisions, with no model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairpsl_cli.analysis import statistics
+from fairpsl_cli.analysis.predictions import (
+    BASELINE,
+    DECISIONS,
+    SCORES,
+    attach,
+    check_threshold,
+    open_predictions,
+    predicted_census,
+    values_of,
+)
+from fairpsl_cli.arrays import Floats
+from fairpsl_cli.errors import InputError, Mistakes, counted
+from fairpsl_cli.evidence.catalog import Role
+from fairpsl_cli.fairness.census import LEFT_OUT, UNPREDICTED, Census
+from fairpsl_cli.fairness.measures import MEASURES, Window
+from fairpsl_cli.fairness.measuring import CUTOFF, DECISION, SCORE, Measurement, above_cutoff, failures, levelled_down, measure
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.options import Inputs
+from fairpsl_cli.output import tsv
+from fairpsl_cli.output.folder import write_folder
+from fairpsl_cli.output.group_tables import Outcomes, group_files
+from fairpsl_cli.output.record import run_record
+from fairpsl_cli.output.summary import describe_miss, pattern_summary, worst
+from fairpsl_cli.output.tsv import fixed, significant
+from fairpsl_cli.project import Project, describe, load, no_spec
+
+_COLUMNS = [
+    *("pattern", "stratum", "group", "reference", "basis", "n", "granted", "rate", "rate_low", "rate_high"),
+    *(*MEASURES, "impact_ratio", "fisher_p", "tpr", "fpr", "tpr_gap", "fpr_gap", "enforced", "satisfied"),
+]
+
+
+@dataclass
+class Audit:
+    """`misses` describes, for each pattern, what is outside its window."""
+
+    project: Project
+    outcomes: list[Outcomes] = field(default_factory=list)
+    measurements: list[Measurement] = field(default_factory=list)
+    records: list[dict[str, Any]] = field(default_factory=list)
+    misses: list[str] = field(default_factory=list)
+
+    @property
+    def table(self) -> tsv.Content:
+        return tsv.table(self.records, _COLUMNS)
+
+    @property
+    def tested(self) -> bool:
+        return any(each.enforced for each in self.measurements)
+
+    @property
+    def summary(self) -> list[str]:
+        lines = [f"Spec: {self.project.spec}"]
+        lines += [line for each in self.outcomes for line in pattern_summary(each, self.measurements, "testing")]
+        lines.append("Intervals (95%) and p-values assume independent people; linked people make them too confident.")
+        if not self.tested:
+            return [*lines, "Nothing was tested: give --fairness and --delta, or `measures` in the spec."]
+        return lines + ([f"Failed: {miss}" for miss in self.misses] or ["Passed: every window is met."])
+
+    def write(self, folder: Path, options: Mapping[str, Any], journal: Journal) -> None:
+        files = {"audit.tsv": self.table, **group_files(self.project.evidence, self.outcomes, self.measurements)}
+        status = "untested" if not self.tested else "failed" if self.misses else "passed"
+        findings = {"status": status, "satisfied": not self.misses, "misses": self.misses}
+        write_folder(folder, files, run_record("audit", findings, self.project, options, journal), journal.hashes)
+
+
+def audit_predictions(
+    path: Path, before: Path | None, inputs: Inputs, windows: tuple[Window, ...] | None, threshold: float | None, journal: Journal
+) -> Audit:
+    check_threshold(threshold)
+    description = describe(inputs, journal, windows)
+    catalog = description.required_catalog()
+    description.mistakes.raise_if_any()
+    if not description.patterns:
+        raise no_spec(inputs)
+    names = [pattern.decision.name for pattern in description.patterns]
+    predictions = open_predictions(path, inputs.encoding, journal)
+    kinds = [SCORES, DECISIONS] if threshold is not None else [DECISIONS, SCORES]
+    attach(predictions, catalog, names, kinds)
+    if before:
+        attach(open_predictions(before, inputs.encoding, journal), catalog, names, [BASELINE, *kinds], Role.BEFORE)
+    elif predictions.names(BASELINE):
+        attach(predictions, catalog, names, [BASELINE], Role.BEFORE)
+
+    audit, mistakes = Audit(load(description, journal, [Role.PREDICTION, Role.TRUTH, Role.BEFORE])), Mistakes()
+    for pattern in audit.project.patterns:
+        with mistakes.collect():
+            _audit_pattern(audit, pattern, threshold, journal)
+    mistakes.raise_if_any()
+    return audit
+
+
+def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, journal: Journal) -> None:
+    evidence = audit.project.evidence
+    census, scores = predicted_census(pattern, audit.project, journal)
+    if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
+        journal.warn(f"pattern {pattern.name}: {counted(missing, 'person', 'people')} with no prediction, left out of the rates")
+    earlier = None
+    if (pattern.decision.predicate, Role.BEFORE) in evidence.others:
+        earlier = values_of(pattern.decision, census.people, evidence, Role.BEFORE)
+        own = values_of(pattern.decision, census.people, evidence, Role.PREDICTION)
+        earlier = np.where(np.isnan(own), scores, earlier)
+        if np.isnan(earlier[census.members]).any():
+            raise InputError("--before must have a value for everyone who has a prediction")
+
+    values, given = scores, scores[~np.isnan(scores)]
+    yes_no = threshold is not None or bool(((given == 0) | (given == 1)).all())
+    if threshold is not None:
+        values = np.where(np.isnan(scores), np.nan, scores >= threshold)
+    outcomes = Outcomes(census, None if yes_no and threshold is None else scores, values if yes_no else None, earlier)
+    found = measure(census, values == 1, DECISION, enforcing=True) if yes_no else []
+    if outcomes.scores is not None:
+        found = [*measure(census, scores, SCORE, enforcing=not yes_no), *measure(census, above_cutoff(scores), CUTOFF), *found]
+    found += [] if earlier is None else measure(census, earlier, "baseline")
+
+    audit.outcomes.append(outcomes)
+    audit.measurements += found
+    truth = values_of(pattern.decision, census.people, evidence, Role.TRUTH)
+    audit.records += _group_records(census, values, yes_no, truth, found)
+    broken = failures(found)
+    audit.misses += [describe_miss(worst(each for each in broken if each.measure == name)) for name in dict.fromkeys(each.measure for each in broken)]
+    if pattern.no_levelling_down and pattern.windows:
+        if earlier is None:
+            journal.warn("no_levelling_down is not tested", pattern.location, "give the unconstrained predictions with --before")
+            return
+        floors = census.rates(earlier if threshold is None else earlier >= threshold)
+        for index in levelled_down(census, values, floors):
+            fell = f"fell from {floors[index]:.4f} to {census.rates(values)[index]:.4f}"
+            audit.misses.append(f"pattern {pattern.name}: the rate of {census.groups[index].title} {fell}, which is levelling down")
+
+
+def _group_records(census: Census, values: Floats, yes_no: bool, truth: Floats, found: list[Measurement]) -> list[dict[str, Any]]:
+    """A row for each group, against its reference or, where there are several, the best-treated group."""
+    groups, basis = census.groups, DECISION if yes_no else SCORE
+    rates, sums = census.rates(values), census.sums(values)
+    low, high = statistics.rate_intervals(census, values, yes_no)
+    positive = {name: statistics.conditional_rates(census, values, truth, label) for name, label in (("tpr", 1), ("fpr", 0))}
+    verdicts: dict[tuple[str, str], bool] = {}
+    for each in (each for each in found if each.enforced):
+        for key in ((each.stratum, each.group), (each.stratum, each.reference)):
+            verdicts[key] = verdicts.get(key, True) and bool(each.satisfied)
+    records: list[dict[str, Any]] = [
+        {"pattern": census.pattern.name, "stratum": group.stratum, "group": group.name, "reference": "", "basis": basis}
+        | {"n": group.size, "granted": fixed(sums[index], 0 if yes_no and not census.pattern.weight else 4)}
+        | {name: fixed(column[index], 4) for name, column in {"rate": rates, "rate_low": low, "rate_high": high, **positive}.items()}
+        | {"enforced": (group.stratum, group.name) in verdicts, "satisfied": verdicts.get((group.stratum, group.name))}
+        for index, group in enumerate(groups)
+    ]
+    for contrast in (contrast for contrast in census.contrasts if contrast.pairs):
+        present = dict.fromkeys(contrast.groups + contrast.references)
+        best, reference = (max(among, key=lambda index: (groups[index].counts, rates[index])) for among in (present, contrast.references))
+        for index in present:
+            record = records[index]
+            record |= {"reference": groups[reference].name, "impact_ratio": fixed(statistics.ratio(rates[index], rates[best]), 4)}
+            record |= {name: fixed(each.value(rates[index], rates[reference]), 4) for name, each in MEASURES.items()}
+            record |= {f"{name}_gap": fixed(column[index] - column[reference], 4) for name, column in positive.items()}
+            if yes_no and index != reference and not census.pattern.weight:
+                granted, sizes = (round(sums[index]), round(sums[reference])), (groups[index].size, groups[reference].size)
+                record["fisher_p"] = significant(statistics.fisher_p(granted, sizes))
+    start = {"pattern": census.pattern.name, "stratum": "", "reference": "", "basis": basis, "enforced": False}
+    return records + [start | {"group": reason, "n": count} for reason, count in census.left_out.items()]

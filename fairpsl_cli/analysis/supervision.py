@@ -1,0 +1,74 @@
+"""The truth that weights are fitted to, and the share of it that is held out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.analysis.metrics import all_metrics, categorical_accuracy
+from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.errors import InputError
+from fairpsl_cli.evidence.joins import distinct
+from fairpsl_cli.evidence.store import Evidence, Relation
+from fairpsl_cli.language.syntax import Atom, Linear, Rule
+
+METRIC_COLUMNS = {"auc": "roc_auc", "categorical": "categorical_accuracy", "rmse": "rmse"}
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """`truth` has a value or NaN for each target. `relations` are the predicates that have any."""
+
+    relations: list[Relation]
+    truth: Floats
+    held_out: Mask
+    metric: str
+
+    @property
+    def training(self) -> Mask:
+        return ~np.isnan(self.truth) & ~self.held_out
+
+    def held_out_metric(self, values: Floats) -> float:
+        """The mean over the predicates for which it is defined."""
+        found = []
+        for relation in self.relations:
+            rows = relation.targets[self.held_out[relation.column[relation.targets]]]
+            columns = relation.column[rows]
+            found.append(all_metrics(values[columns], self.truth[columns], relation.ids[:, rows])[METRIC_COLUMNS[self.metric]])
+        defined = [each for each in found if not np.isnan(each)]
+        return float(np.mean(defined)) if defined else np.nan
+
+    def no_worse(self, metric: float, than: float) -> bool:
+        return metric <= than if self.metric == "rmse" else metric >= than
+
+
+def supervise(evidence: Evidence, rules: list[Rule], share: float, metric: str, seed: int) -> Supervision:
+    truths = {relation: evidence.truth_of(relation) for relation in evidence.inferred}
+    relations = [relation for relation, truth in truths.items() if not np.isnan(truth).all()]
+    if not relations:
+        raise InputError("no target has truth to learn from", remedy="add a file such as Hired_truth.tsv to the data")
+    truth, random = np.concatenate(list(truths.values())), np.random.default_rng(seed)
+    known = truth[~np.isnan(truth)]
+    categorical = [each for each in relations if _is_categorical(each, truths[each], rules)]
+    held_out = np.zeros(len(truth), dtype=bool)
+    for relation in relations:
+        ids = relation.ids[:, relation.targets]
+        # The categories of one entity give each other away, so they are held out together.
+        unit = distinct(ids[:-1] if relation in categorical or metric == "categorical" else ids)[1]
+        labelled = random.permutation(np.unique(unit[~np.isnan(truths[relation])]))
+        held_out[relation.column[relation.targets]] = np.isin(unit, labelled[: round(share * len(labelled))])
+
+    preferred = ["categorical"] * (categorical == relations) + ["auc"] * bool(np.isin(known, (0, 1)).all()) + ["rmse"]
+    for name in preferred if metric == "auto" else [metric]:
+        supervision = Supervision(relations, truth, held_out, name)
+        if supervision.training.any() and not np.isnan(supervision.held_out_metric(np.zeros(len(truth)))):
+            return supervision
+    remedy = "there must be truth on both sides of the split; try another --holdout or --metric"
+    raise InputError(f"{name} is undefined on the held-out share of the {len(known):,} atoms with truth", remedy=remedy)
+
+
+def _is_categorical(relation: Relation, truth: Floats, rules: list[Rule]) -> bool:
+    """Whether a hard rule sums over its last argument, and one category at most is true."""
+    hard = (rule for rule in rules if rule.weight is None and isinstance(rule.statement, Linear))
+    atoms = (each for rule in hard for each in rule.operands if isinstance(each, Atom))
+    summed = any(atom.predicate == relation.name.lower() and getattr(atom.terms[-1], "summed", False) for atom in atoms)
+    return summed and not np.isnan(categorical_accuracy(np.zeros(len(truth)), truth, relation.ids[:, relation.targets]))

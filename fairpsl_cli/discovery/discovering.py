@@ -1,0 +1,185 @@
+"""`discover`: search on half of the people, and confirm on the other half."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairpsl_cli.analysis.predictions import DECISIONS, SCORES, attach, check_threshold, open_predictions
+from fairpsl_cli.arrays import Floats, Ints
+from fairpsl_cli.discovery.conditions import Conditions, as_formula
+from fairpsl_cli.discovery.disparity import Sample, estimate, holm
+from fairpsl_cli.discovery.request import Request
+from fairpsl_cli.discovery.search import Search
+from fairpsl_cli.discovery.vocabulary import TRUE_FROM, build_vocabulary
+from fairpsl_cli.documents import Node, to_yaml
+from fairpsl_cli.errors import InputError, LimitError, Location, counted, did_you_mean
+from fairpsl_cli.evidence.catalog import Role
+from fairpsl_cli.evidence.formulas import Evaluator
+from fairpsl_cli.evidence.joins import Bindings, distinct
+from fairpsl_cli.evidence.store import Evidence, Relation
+from fairpsl_cli.fairness.grouping import partition, two_valued
+from fairpsl_cli.fairness.measures import MEASURES
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.fairness.spec import parse_condition, parse_decision, parse_partition
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.language.printing import formula_text
+from fairpsl_cli.language.syntax import Atom
+from fairpsl_cli.options import Inputs
+from fairpsl_cli.output import tsv
+from fairpsl_cli.output.folder import write_folder
+from fairpsl_cli.output.record import run_record
+from fairpsl_cli.output.tsv import fixed, significant
+from fairpsl_cli.project import Project, describe, load
+
+_COLUMNS = [
+    *("rank", "pattern", "protected", "n_group", "n_reference", "rate_group", "rate_reference"),
+    *("measure", "value", "low", "high", "held_out_value", "p_adjusted"),
+]
+_MOST_STRATA = 500
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """The project's patterns are the findings, in the order of `records`."""
+
+    project: Project
+    records: list[dict[str, Any]]
+    counts: dict[str, int]
+
+    @property
+    def table(self) -> tsv.Content:
+        return tsv.table(self.records, _COLUMNS)
+
+    @property
+    def summary(self) -> list[str]:
+        counts = self.counts
+        lines = [
+            f"Of {counts['predicted']:,} with a prediction, {counts['outside']:,} are outside the population, "
+            f"{counts['unknown']:,} have no value for a --within factor, and {counts['people']:,} were compared.",
+            f"Scored {counted(counts['scored'], 'formula')} on one half of them, and tested {counts['tested']} on the other.",
+        ]
+        for each in self.records:
+            found = f"{each['n_group']:,} people, rate {each['rate_group']} against {each['rate_reference']}, adjusted p {each['p_adjusted']}"
+            lines += [f"  {each['rank']}. {each['protected']}", f"     {found}"]
+        if not self.records:
+            return [*lines, "No pattern survived. That does not show fairness: a small gap or group can go unseen."]
+        return [*lines, "A disparity is not proof of discrimination, and linked people make the p-values too confident."]
+
+    def write(self, folder: Path, options: Mapping[str, Any], journal: Journal) -> None:
+        files = {"patterns.tsv": self.table}
+        if self.records:
+            files["fairness.yaml"] = [to_yaml({"patterns": [each.as_document() for each in self.project.patterns]}).encode()]
+        findings = {"status": "done", "findings": len(self.records), "counts": self.counts}
+        write_folder(folder, files, run_record("discover", findings, self.project, options, journal), journal.hashes)
+
+
+def discover_patterns(path: Path, inputs: Inputs, request: Request, journal: Journal) -> Discovery:
+    check_threshold(request.threshold)
+    frame = _frame(request)
+    with journal.stage("load"):
+        project = _load(path, frame, inputs, request, journal)
+    evidence = project.evidence
+    evaluator = Evaluator(evidence, two_valued(evidence, TRUE_FROM), inputs.max_ground_rules)
+    people, outcome, stratum, counts = _people(frame, evidence, evaluator, request)
+    sample, smallest = Sample(outcome, stratum), request.min_group_size
+    searching = np.random.default_rng(request.seed).permutation(len(people)) < len(people) // 2
+
+    with journal.stage("search"):
+        vocabulary = build_vocabulary(people.ids, _searchable(frame, evidence, request), evidence.constants)
+        search = Search(Conditions(vocabulary, people.take(searching), request.hops), sample.take(searching), smallest // 2)
+        formulas = [as_formula(each.conditions, people.names) for each in search.choose(search.run(), request.top)]
+
+    # The groups are evaluated afresh from the formulas, so what is printed is what was tested.
+    groups = [evaluator.holds(formula, people) for formula in formulas]
+    confirming, measure = sample.take(~searching), MEASURES[request.measure]
+    findings = []
+    for formula, group, p in zip(formulas, groups, holm([confirming.z_score(each[~searching]) for each in groups]), strict=True):
+        size, found = int(group.sum()), estimate(sample, group, measure)
+        if p <= request.alpha and min(size, len(group) - size) >= smallest:
+            record = {"protected": formula_text(formula), "n_group": size, "n_reference": len(group) - size}
+            record |= {name: fixed(value, 4) for name, value in vars(found).items()}
+            held_out = estimate(confirming, group[~searching], measure).value
+            record |= {"measure": measure.name, "held_out_value": fixed(held_out, 4), "p_adjusted": significant(p)}
+            # The end of the interval that is nearer to parity: a gap that is both large and certain comes first.
+            ends = [end for end in (found.low, found.high) if end is not None]
+            findings.append((min((abs(end - measure.parity) for end in ends), default=np.inf), record, formula))
+    findings.sort(key=lambda finding: -finding[0])
+    patterns = [_as_pattern(replace(frame, name=f"found-{rank}", protected=each[2]), evidence) for rank, each in enumerate(findings, 1)]
+    records = [{"rank": rank, "pattern": f"found-{rank}"} | each[1] for rank, each in enumerate(findings, 1)]
+    return Discovery(replace(project, patterns=patterns), records, counts | {"scored": search.scored, "tested": len(formulas)})
+
+
+def _frame(request: Request) -> Pattern:
+    """What all findings share."""
+
+    def node(text: str, option: str) -> Node:
+        return Node(text, Location(option, 1, 1, text))
+
+    decision = parse_decision(node(request.decision, "--decision"))
+    population = parse_condition(node(request.population, "--population"), decision) if request.population else None
+    strata = tuple(parse_partition(node(text, "--within"), decision) for text in request.within)
+    return Pattern("", decision, decision.location, population=population, strata=strata)
+
+
+def _load(path: Path, frame: Pattern, inputs: Inputs, request: Request, journal: Journal) -> Project:
+    description = describe(inputs, journal, with_spec=False)
+    catalog = description.required_catalog()
+    kinds = [SCORES, DECISIONS] if request.threshold is not None else [DECISIONS, SCORES]
+    attach(open_predictions(path, inputs.encoding, journal), catalog, [frame.decision.name], kinds)
+    for name in (name for name in (*request.include, *request.exclude) if name not in catalog.predicates):
+        raise InputError(f"unknown predicate {name}", remedy=did_you_mean(name, [each.name for each in catalog.predicates.values()]))
+    description.patterns = [frame]
+
+    def searched(key: str) -> bool:
+        return _is_asked_for(key, request) and not catalog.predicates[key].is_open
+
+    return load(description, journal, [Role.PREDICTION], also=searched)
+
+
+def _is_asked_for(key: str, request: Request) -> bool:
+    return key not in request.exclude and (not request.include or key in request.include)
+
+
+def _searchable(frame: Pattern, evidence: Evidence, request: Request) -> list[Relation]:
+    """The decision and whatever is inferred cannot define a group."""
+    relations = [
+        relation
+        for key, relation in evidence.relations.items()
+        if _is_asked_for(key, request) and key != frame.decision.predicate and len(relation) and not relation.is_open
+    ]
+    if not relations:
+        raise InputError("there is no observed predicate to search")
+    return relations
+
+
+def _people(frame: Pattern, evidence: Evidence, evaluator: Evaluator, request: Request) -> tuple[Bindings, Floats, Ints, dict[str, int]]:
+    predictions = evidence.others[frame.decision.predicate, Role.PREDICTION]
+    people, rows = evidence.select(frame.decision, predictions)
+    counts = {"predicted": len(people)}
+    if frame.population:
+        inside = evaluator.holds(frame.population, people)
+        people, rows = people.take(inside), rows[inside]
+    factors = [each.codes for formula in frame.strata for each in partition(formula, people, evaluator, evidence, frame.decision)]
+    codes = np.array(factors, dtype=np.int64).reshape(len(factors), len(people))
+    known = (codes >= 0).all(axis=0)
+    counts |= {"outside": counts["predicted"] - len(people), "unknown": int((~known).sum()), "people": int(known.sum())}
+    if counts["people"] < 2 * request.min_group_size:
+        message = f"{counted(counts['people'], 'person', 'people')} cannot make two groups of {request.min_group_size:,}"
+        raise InputError(message, remedy="check --population and --within, or lower --min-group-size")
+    strata, stratum = distinct(codes[:, known])
+    if len(strata) > _MOST_STRATA:
+        raise LimitError(f"--within makes {len(strata):,} strata, and the limit is {_MOST_STRATA}", remedy="use coarser factors")
+    outcome = predictions.value[rows[known]]
+    return people.take(known), outcome if request.threshold is None else 1.0 * (outcome >= request.threshold), stratum, counts
+
+
+def _as_pattern(pattern: Pattern, evidence: Evidence) -> Pattern:
+    """With what `audit` and `infer` need in order to take it unchanged."""
+    used = (evidence.relations[leaf.predicate] for leaf in pattern.leaves[1:] if isinstance(leaf, Atom))
+    soft = any(not np.isin(relation.value, (0, 1)).all() for relation in used)
+    decisions = evidence.relations[pattern.decision.predicate]
+    observed = "exclude" if len(decisions.targets) < len(decisions) else None
+    return replace(pattern, threshold=TRUE_FROM if soft else None, observed=observed)

@@ -1,0 +1,25 @@
+"""What `discover` is asked to look for."""
+
+from dataclasses import dataclass
+
+from fairpsl_cli.errors import InputError
+
+
+@dataclass(frozen=True)
+class Request:
+    decision: str
+    population: str | None
+    measure: str
+    min_group_size: int
+    include: tuple[str, ...]
+    exclude: tuple[str, ...]
+    within: tuple[str, ...]
+    hops: int
+    alpha: float
+    top: int
+    threshold: float | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not 0 < self.alpha < 1:
+            raise InputError(f"--alpha is {self.alpha:g}", remedy="give a probability between 0 and 1, such as 0.05")

@@ -1,0 +1,61 @@
+"""The trade-off plot. No text from the data goes into it."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Told apart with any colour vision, and by marker in grey print.
+STYLES = {"rd": ("#0072B2", "o"), "rr": ("#D55E00", "s"), "rc": ("#009E73", "^")}
+
+
+def number(cell: Any) -> float:
+    return math.nan if cell in (None, "NA", "") else float(cell)
+
+
+def encoded(figure: Figure, file_format: str) -> bytes:
+    """Equal figures give equal bytes."""
+    buffer = io.BytesIO()
+    dates: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    with matplotlib.rc_context({"svg.hashsalt": "fairpsl"}):
+        figure.savefig(buffer, format=file_format, dpi=130, metadata=dates.get(file_format))
+    return buffer.getvalue()
+
+
+def delta_axis(axes: Any, deltas: Sequence[float]) -> None:
+    smallest = min((delta for delta in deltas if delta > 0), default=1.0)
+    if 0 in deltas:
+        axes.set_xscale("symlog", linthresh=smallest, linscale=0.5)
+    else:
+        axes.set_xscale("log")
+    ticks = sorted(set(deltas))[:: math.ceil(len(set(deltas)) / 7)]
+    axes.set_xticks(ticks, [f"{delta:g}" for delta in ticks], rotation=45)
+    axes.minorticks_off()
+    axes.set_xlabel("δ (smaller is stricter)")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+
+
+def trade_off(records: Sequence[Mapping[str, Any]], file_format: str) -> bytes:
+    """`records` are the rows of `sweep.tsv`, with the baseline first."""
+    baseline, runs = records[0], records[1:]
+    panels = {"objective": "Objective (lower fits the rules better)", "rd": "Gap between the groups (RD)"}
+    if not math.isnan(number(baseline["roc_auc"])):
+        panels["roc_auc"] = "ROC AUC against the truth"
+    figure = Figure(figsize=(3.7 * len(panels), 3.8), layout="constrained")
+    for axes, (column, title) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        axes.axhline(number(baseline[column]), color="#555555", linestyle="--", linewidth=1, label="without fairness")
+        for measure, (colour, marker) in STYLES.items():
+            if own := [run for run in runs if run["measure"] == measure]:
+                points = ([number(run.get(key)) for run in own] for key in ("delta", column))
+                axes.plot(*points, color=colour, marker=marker, fillstyle="none", label=f"{measure.upper()} enforced")
+        delta_axis(axes, [number(run["delta"]) for run in runs])
+        axes.ticklabel_format(axis="y", useOffset=False)
+        axes.set_title(title, fontsize=10)
+    infeasible = sum(run["status"] == "infeasible" for run in runs)
+    note = f"Infeasible runs have no point ({infeasible} here)" if infeasible else None
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, title=note)
+    return encoded(figure, file_format)
