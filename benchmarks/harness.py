@@ -1,6 +1,7 @@
 """Timing whole processes, and printing the results as Markdown."""
 
 import argparse
+import compileall
 import os
 import platform
 import statistics
@@ -10,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import fairpsl_cli
 
 WORK = Path("build/bench").absolute()
 FAIRPSL = (sys.executable, "-m", "fairpsl_cli")
@@ -32,7 +35,9 @@ class Timing:
 def timed(*command: Any, output: Path = WORK / "output") -> Timing:
     """Standard output goes to `output`."""
     output.parent.mkdir(parents=True, exist_ok=True)
-    code, seconds, peak = subprocess.check_output([sys.executable, "-c", _STOPWATCH, output, *map(str, command)]).split()
+    code, seconds, peak = subprocess.check_output(
+        [sys.executable, "-c", _STOPWATCH, output, *map(str, command)]
+    ).split()
     if int(code):
         sys.exit(f"{' '.join(map(str, command))} failed:\n{Path(f'{output}.err').read_text()[-2000:]}")
     return Timing(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
@@ -51,6 +56,8 @@ def options(description: str | None, repeats: int = 3) -> argparse.Namespace:
     parser.add_argument("projects", nargs="*", type=lambda path: Path(path).absolute(), help="folders of inputs")
     parser.add_argument("--repeats", type=int, default=repeats, help="runs or seeds for each figure")
     print(f"{os.cpu_count()} cores, {platform.machine()}, {platform.system()}, Python {platform.python_version()}\n")
+    # An installed package has its bytecode; a checkout may not.
+    compileall.compile_dir(Path(fairpsl_cli.__file__).parent, quiet=1)
     return parser.parse_args()
 
 

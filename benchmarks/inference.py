@@ -26,8 +26,15 @@ def compare(folder: Path, repeats: int) -> tuple[int, float]:
     for _ in range(repeats):
         runs.append((timed(*theirs, output=java_psl.LOG), timed(*ours)))
         record = json.loads((out / "run.json").read_text())
-        grounding.append(java_psl.seconds_until("Grounding complete") / (record["seconds"]["load"] + record["seconds"]["ground"]))
-        scores.append([program.assess(java_psl.read_values(project, each)) for each in (java_psl.RESULTS, out / "inferred-predicates")])
+        grounding.append(
+            java_psl.seconds_until("Grounding complete") / (record["seconds"]["load"] + record["seconds"]["ground"])
+        )
+        scores.append(
+            [
+                program.assess(java_psl.read_values(project, each))
+                for each in (java_psl.RESULTS, out / "inferred-predicates")
+            ]
+        )
     java, fair = (median(timings) for timings in zip(*runs, strict=True))
     by_tool = list(zip(*scores, strict=True))
     print_row(
@@ -49,10 +56,22 @@ def compare(folder: Path, repeats: int) -> tuple[int, float]:
 def main() -> None:
     arguments = options(__doc__)
     print("Pairs are Java PSL / fairpsl.\n")
-    print_header("Workload", "Ground rules", "Seconds", "Times faster", "To load and ground", "Peak MiB", "Objective", "Worst hard violation", "Proven gap")
+    print_header(
+        "Workload",
+        "Ground rules",
+        "Seconds",
+        "Times faster",
+        "To load and ground",
+        "Peak MiB",
+        "Objective",
+        "Worst hard violation",
+        "Proven gap",
+    )
     folders = [workloads.papers(50_000), workloads.voters(50_000), *arguments.projects]
     large = [ratio for size, ratio in (compare(folder, arguments.repeats) for folder in folders) if size > _LARGE]
-    print(f"\nGeometric mean over the {len(large)} workloads above {_LARGE:,} ground rules: {statistics.geometric_mean(large):.1f} times faster")
+    print(
+        f"\nGeometric mean over the {len(large)} workloads above {_LARGE:,} ground rules: {statistics.geometric_mean(large):.1f} times faster"
+    )
 
 
 if __name__ == "__main__":

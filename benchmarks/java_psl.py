@@ -23,12 +23,16 @@ def _jar() -> Path:
     """The jar is inside the pslpython wheel, which is downloaded but never installed."""
     jar = WORK / "pslpython" / "psl-runtime.jar"
     if not jar.exists():
-        subprocess.check_call([sys.executable, "-m", "pip", "download", "-q", "--no-deps", "pslpython==2.4.1", "-d", WORK])
+        subprocess.check_call(
+            [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "pslpython==2.4.1", "-d", WORK]
+        )
         zipfile.ZipFile(next(WORK.glob("pslpython-*.whl"))).extract("pslpython/psl-runtime.jar", WORK)
     return jar
 
 
-def command(project: Project, roles: tuple[Role, ...] = (Role.OBSERVED, Role.TARGET), **settings: Any) -> tuple[Any, ...]:
+def command(
+    project: Project, roles: tuple[Role, ...] = (Role.OBSERVED, Role.TARGET), **settings: Any
+) -> tuple[Any, ...]:
     """Java PSL at its defaults, on the project's own files."""
     predicates = {}
     for key in project.evidence.relations:

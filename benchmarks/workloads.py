@@ -8,11 +8,18 @@ from benchmarks.harness import WORK
 from fairpsl_cli.evidence.database import Database
 from fairpsl_cli.generate.paper_review import generate_paper_review
 from fairpsl_cli.generate.writing import export
-from fairpsl_cli.output.folder import write_folder
+from fairpsl_cli.output.folder import write_example
 from fairpsl_cli.output.tsv import Content
 
 # The weight of each kind of tie, and how many of them a person has on average.
-_TIES = {"Knows": (0.1, 2.5), "KnowsWell": (0.3, 1.5), "Boss": (0.05, 1.0), "Mentor": (0.1, 0.7), "Relative": (0.7, 0.9), "Idol": (0.8, 0.4)}
+_TIES = {
+    "Knows": (0.1, 2.5),
+    "KnowsWell": (0.3, 1.5),
+    "Boss": (0.05, 1.0),
+    "Mentor": (0.1, 0.7),
+    "Relative": (0.7, 0.9),
+    "Idol": (0.8, 0.4),
+}
 
 
 def papers(count: int) -> Path:
@@ -42,5 +49,5 @@ def voters(count: int) -> Path:
     files["data/Leans_obs.tsv"] = [export(database, leaning, "'v' || a, 'party' || p, value")]
     targets = {"a": np.repeat(person, 2), "p": np.tile(np.arange(2), count)}
     files["data/Votes_targets.tsv"] = [export(database, targets, "'v' || a, 'party' || p")]
-    write_folder(folder, {"model.psl": ["".join(f"{rule}\n" for rule in rules).encode()], **files}, None)
+    write_example(folder, {"model.psl": ["".join(f"{rule}\n" for rule in rules).encode()], **files})
     return folder

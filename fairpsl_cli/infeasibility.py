@@ -24,7 +24,9 @@ def explain_infeasibility(
     journal.on_progress("infeasible: looking for the cause")
     with suppress(LimitError, Unsolved):
         return _Diagnosis(project, program, journal).run(presolved, rows)
-    return InfeasibleError("the hard rules and fairness windows cannot all hold; the search for the cause was cut short")
+    return InfeasibleError(
+        "the hard rules and fairness windows cannot all hold; the search for the cause was cut short"
+    )
 
 
 class _Diagnosis:
@@ -55,11 +57,15 @@ class _Diagnosis:
 
         def feasible(delta: float) -> bool:
             problem = presolved.with_constraints(rows.with_delta(delta).over(*rates))
-            return not len(find_conflict(hard_inequalities(problem), problem.pieces.lower, problem.pieces.upper, self._journal))
+            return not len(
+                find_conflict(hard_inequalities(problem), problem.pieces.lower, problem.pieces.upper, self._journal)
+            )
 
         delta = smallest_delta(feasible)
         remedy = "no delta up to 1 would do" if delta is None else f"the smallest delta that would do is {delta:g}"
-        return InfeasibleError("\n    ".join(["fairness cannot be met, because these conflict:", *causes]), remedy=remedy)
+        return InfeasibleError(
+            "\n    ".join(["fairness cannot be met, because these conflict:", *causes]), remedy=remedy
+        )
 
     def _ground_rules(self, conflict: Ints) -> list[str]:
         project, lines = self._project, []

@@ -91,7 +91,9 @@ class Inference:
             found += measure(census, scores, SCORE, enforcing=True, multipliers=multipliers)
             found += measure(census, above_cutoff(scores), CUTOFF)
             if self.decisions:
-                found += measure(census, self.grounded.scores(census, self.decisions.values) == 1, DECISION, enforcing=True)
+                found += measure(
+                    census, self.grounded.scores(census, self.decisions.values) == 1, DECISION, enforcing=True
+                )
             if self.baseline:
                 found += measure(census, self.grounded.scores(census, self.baseline.values), BASELINE)
         return found
@@ -120,7 +122,9 @@ def infer(
         from fairpsl_cli.decisions.deciding import decide
 
         with journal.stage("decide"):
-            decisions = decide(decided, project.evidence, grounded.presolved, solved.rows, solved.values, deciding, journal)
+            decisions = decide(
+                decided, project.evidence, grounded.presolved, solved.rows, solved.values, deciding, journal
+            )
     return Inference(grounded, solved, (unconstrained or solved) if baseline else None, decisions, shown)
 
 
@@ -182,7 +186,11 @@ def fairness_rows(grounded: Grounded, unconstrained: Solved | None) -> tuple[Rat
 
 
 def solve_verified(
-    grounded: Grounded, solving: Solving, journal: Journal, unconstrained: Solved | None = None, warm: Solved | None = None
+    grounded: Grounded,
+    solving: Solving,
+    journal: Journal,
+    unconstrained: Solved | None = None,
+    warm: Solved | None = None,
 ) -> Solved:
     """Raises `Infeasible` if there is no solution. `unconstrained` gives the floors, and a start unless `warm` does."""
     rows, constraints = fairness_rows(grounded, unconstrained)
@@ -191,17 +199,25 @@ def solve_verified(
         solution = solve(grounded.presolved, constraints, solving, journal, start.solution if start else None)
     with journal.stage("verify"):
         assessment = grounded.program.assess(solution.values)
-        windows_hold = all(measuring.meets(census, grounded.scores(census, solution.values), rows.floors) for census in grounded.censuses)
+        windows_hold = all(
+            measuring.meets(census, grounded.scores(census, solution.values), rows.floors)
+            for census in grounded.censuses
+        )
     if not (assessment.hard_rules_hold and windows_hold):
         broken = "a fairness window" if assessment.hard_rules_hold else "a hard rule"
-        raise LimitError(f"the answer of {solution.solver} breaks {broken} once rounded, so nothing is written", remedy="try another --solver")
+        raise LimitError(
+            f"the answer of {solution.solver} breaks {broken} once rounded, so nothing is written",
+            remedy="try another --solver",
+        )
     solved = Solved(solution, assessment, rows, constraints)
     if solved.gap > solving.tolerance:
         journal.warn(f"rounding the values to 6 decimals widens the proven gap to {solved.gap:.1e}")
     return solved
 
 
-def solve_or_explain(grounded: Grounded, solving: Solving, journal: Journal, unconstrained: Solved | None = None) -> Solved:
+def solve_or_explain(
+    grounded: Grounded, solving: Solving, journal: Journal, unconstrained: Solved | None = None
+) -> Solved:
     try:
         return solve_verified(grounded, solving, journal, unconstrained)
     except Infeasible:

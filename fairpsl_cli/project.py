@@ -99,11 +99,17 @@ def describe(
 
 def no_spec(inputs: Inputs) -> InputError:
     places = " or ".join(dict.fromkeys(str(folder / SPEC_NAMES[0]) for folder in _spec_folders(inputs)))
-    return InputError(f"no fairness spec says who is protected: there is no {places}", remedy="write one, or give --spec")
+    return InputError(
+        f"no fairness spec says who is protected: there is no {places}", remedy="write one, or give --spec"
+    )
 
 
 def _spec_folders(inputs: Inputs) -> list[Path]:
-    return [path if path.is_dir() else path.parent for path in (inputs.data, inputs.model) if path]
+    """The data folder, and then the model's. With no model, the folder above the data stands for it."""
+    folders = [path if path.is_dir() else path.parent for path in (inputs.data, inputs.model) if path]
+    if inputs.data and not inputs.model and folders[0].name not in ("", ".."):
+        folders.append(folders[0].parent)
+    return folders
 
 
 def _find_spec(inputs: Inputs) -> Path | None:
@@ -129,7 +135,9 @@ def _combined(config: Catalog | None, data: Catalog) -> Catalog:
         return data
     for key, predicate in data.predicates.items():
         if key in config.predicates and config.predicates[key].sources:
-            raise InputError(f"both the config and --data give {predicate.name}", predicate.location, "keep one of them")
+            raise InputError(
+                f"both the config and --data give {predicate.name}", predicate.location, "keep one of them"
+            )
         config.predicates[key] = predicate
     return config
 
@@ -172,7 +180,9 @@ def load(
     with mistakes.collect():
         evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, derive=sound)
     mistakes.raise_if_any()
-    return Project(inputs, description.texts, description.rules, description.spec, description.patterns, catalog, evidence)
+    return Project(
+        inputs, description.texts, description.rules, description.spec, description.patterns, catalog, evidence
+    )
 
 
 def _unknown_predicate(atom: Atom, catalog: Catalog) -> InputError:

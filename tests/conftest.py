@@ -1,10 +1,12 @@
 import pytest
+from helpers import Outcome, write_files
 from hypothesis import HealthCheck, settings
 
 from fairpsl_cli.cli.main import run
-from helpers import Outcome, write_files
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

@@ -1,7 +1,6 @@
 """Each folder under conformance/ is a model with an exact answer, or with the mistake that it must report."""
 
 import pytest
-
 from helpers import ROOT, read_atoms, read_json
 
 CASES = sorted((ROOT / "tests" / "conformance").glob("*/*/"))
@@ -35,6 +34,8 @@ def test_case(fairpsl, tmp_path, case, solver):
     assert record["objective"] == pytest.approx(expected["objective"], rel=1e-5, abs=1e-5)
     assert record["canonical"]
     for name, rows in expected.get("values", {}).items():
-        assert read_atoms(f"out/atoms/{name}.tsv") == pytest.approx({tuple(row[:-1]): row[-1] for row in rows}, abs=1e-4)
+        assert read_atoms(f"out/atoms/{name}.tsv") == pytest.approx(
+            {tuple(row[:-1]): row[-1] for row in rows}, abs=1e-4
+        )
     if case.name not in ("self-symmetry-crashes", "duplicate-rule-ignored"):
         assert ("Java PSL" in outcome.err) == is_quirk

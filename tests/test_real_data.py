@@ -1,9 +1,9 @@
 """Third-party data sets, against optima that an independent implementation found."""
 
 import pytest
+from helpers import REAL, needs_real_data, read_json
 
 import fairpsl_cli
-from helpers import REAL, needs_real_data, read_json
 
 pytestmark = needs_real_data
 PAPER_SETS = ["paper-review-1", "paper-review-2", "paper-review-3"]
@@ -41,7 +41,9 @@ def test_groups_and_unconstrained_measures(name, solver):
 def test_iclr_with_fairness(solver):
     result = infer("iclr", fairness="rd", delta=0.01, solver=solver)
     assert result.canonical
-    assert result.objective == pytest.approx(read_json(REAL / "iclr/expected.json")["objective"]["rd"]["0.01"], rel=1e-5)
+    assert result.objective == pytest.approx(
+        read_json(REAL / "iclr/expected.json")["objective"]["rd"]["0.01"], rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["cora", "bitcoin", "lastfm", "jester"])

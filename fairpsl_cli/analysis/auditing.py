@@ -23,7 +23,16 @@ from fairpsl_cli.errors import InputError, Mistakes, counted
 from fairpsl_cli.evidence.catalog import Role
 from fairpsl_cli.fairness.census import LEFT_OUT, UNPREDICTED, Census
 from fairpsl_cli.fairness.measures import MEASURES, Window
-from fairpsl_cli.fairness.measuring import CUTOFF, DECISION, SCORE, Measurement, above_cutoff, failures, levelled_down, measure
+from fairpsl_cli.fairness.measuring import (
+    CUTOFF,
+    DECISION,
+    SCORE,
+    Measurement,
+    above_cutoff,
+    failures,
+    levelled_down,
+    measure,
+)
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Inputs
@@ -76,7 +85,12 @@ class Audit:
 
 
 def audit_predictions(
-    path: Path, before: Path | None, inputs: Inputs, windows: tuple[Window, ...] | None, threshold: float | None, journal: Journal
+    path: Path,
+    before: Path | None,
+    inputs: Inputs,
+    windows: tuple[Window, ...] | None,
+    threshold: float | None,
+    journal: Journal,
 ) -> Audit:
     check_threshold(threshold)
     description = describe(inputs, journal, windows)
@@ -105,7 +119,9 @@ def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, jour
     evidence = audit.project.evidence
     census, scores = predicted_census(pattern, audit.project, journal)
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
-        journal.warn(f"pattern {pattern.name}: {counted(missing, 'person', 'people')} with no prediction, left out of the rates")
+        journal.warn(
+            f"pattern {pattern.name}: {counted(missing, 'person', 'people')} with no prediction, left out of the rates"
+        )
     earlier = None
     if (pattern.decision.predicate, Role.BEFORE) in evidence.others:
         earlier = values_of(pattern.decision, census.people, evidence, Role.BEFORE)
@@ -121,7 +137,11 @@ def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, jour
     outcomes = Outcomes(census, None if yes_no and threshold is None else scores, values if yes_no else None, earlier)
     found = measure(census, values == 1, DECISION, enforcing=True) if yes_no else []
     if outcomes.scores is not None:
-        found = [*measure(census, scores, SCORE, enforcing=not yes_no), *measure(census, above_cutoff(scores), CUTOFF), *found]
+        found = [
+            *measure(census, scores, SCORE, enforcing=not yes_no),
+            *measure(census, above_cutoff(scores), CUTOFF),
+            *found,
+        ]
     found += [] if earlier is None else measure(census, earlier, "baseline")
 
     audit.outcomes.append(outcomes)
@@ -129,23 +149,34 @@ def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, jour
     truth = values_of(pattern.decision, census.people, evidence, Role.TRUTH)
     audit.records += _group_records(census, values, yes_no, truth, found)
     broken = failures(found)
-    audit.misses += [describe_miss(worst(each for each in broken if each.measure == name)) for name in dict.fromkeys(each.measure for each in broken)]
+    audit.misses += [
+        describe_miss(worst(each for each in broken if each.measure == name))
+        for name in dict.fromkeys(each.measure for each in broken)
+    ]
     if pattern.no_levelling_down and pattern.windows:
         if earlier is None:
-            journal.warn("no_levelling_down is not tested", pattern.location, "give the unconstrained predictions with --before")
+            journal.warn(
+                "no_levelling_down is not tested", pattern.location, "give the unconstrained predictions with --before"
+            )
             return
         floors = census.rates(earlier if threshold is None else earlier >= threshold)
         for index in levelled_down(census, values, floors):
             fell = f"fell from {floors[index]:.4f} to {census.rates(values)[index]:.4f}"
-            audit.misses.append(f"pattern {pattern.name}: the rate of {census.groups[index].title} {fell}, which is levelling down")
+            audit.misses.append(
+                f"pattern {pattern.name}: the rate of {census.groups[index].title} {fell}, which is levelling down"
+            )
 
 
-def _group_records(census: Census, values: Floats, yes_no: bool, truth: Floats, found: list[Measurement]) -> list[dict[str, Any]]:
+def _group_records(
+    census: Census, values: Floats, yes_no: bool, truth: Floats, found: list[Measurement]
+) -> list[dict[str, Any]]:
     """A row for each group, against its reference or, where there are several, the best-treated group."""
     groups, basis = census.groups, DECISION if yes_no else SCORE
     rates, sums = census.rates(values), census.sums(values)
     low, high = statistics.rate_intervals(census, values, yes_no)
-    positive = {name: statistics.conditional_rates(census, values, truth, label) for name, label in (("tpr", 1), ("fpr", 0))}
+    positive = {
+        name: statistics.conditional_rates(census, values, truth, label) for name, label in (("tpr", 1), ("fpr", 0))
+    }
     verdicts: dict[tuple[str, str], bool] = {}
     for each in (each for each in found if each.enforced):
         for key in ((each.stratum, each.group), (each.stratum, each.reference)):
@@ -153,20 +184,32 @@ def _group_records(census: Census, values: Floats, yes_no: bool, truth: Floats, 
     records: list[dict[str, Any]] = [
         {"pattern": census.pattern.name, "stratum": group.stratum, "group": group.name, "reference": "", "basis": basis}
         | {"n": group.size, "granted": fixed(sums[index], 0 if yes_no and not census.pattern.weight else 4)}
-        | {name: fixed(column[index], 4) for name, column in {"rate": rates, "rate_low": low, "rate_high": high, **positive}.items()}
+        | {
+            name: fixed(column[index], 4)
+            for name, column in {"rate": rates, "rate_low": low, "rate_high": high, **positive}.items()
+        }
         | {"enforced": (group.stratum, group.name) in verdicts, "satisfied": verdicts.get((group.stratum, group.name))}
         for index, group in enumerate(groups)
     ]
     for contrast in (contrast for contrast in census.contrasts if contrast.pairs):
         present = dict.fromkeys(contrast.groups + contrast.references)
-        best, reference = (max(among, key=lambda index: (groups[index].counts, rates[index])) for among in (present, contrast.references))
+        best, reference = (
+            max(among, key=lambda index: (groups[index].counts, rates[index]))
+            for among in (present, contrast.references)
+        )
         for index in present:
             record = records[index]
-            record |= {"reference": groups[reference].name, "impact_ratio": fixed(statistics.ratio(rates[index], rates[best]), 4)}
+            record |= {
+                "reference": groups[reference].name,
+                "impact_ratio": fixed(statistics.ratio(rates[index], rates[best]), 4),
+            }
             record |= {name: fixed(each.value(rates[index], rates[reference]), 4) for name, each in MEASURES.items()}
             record |= {f"{name}_gap": fixed(column[index] - column[reference], 4) for name, column in positive.items()}
             if yes_no and index != reference and not census.pattern.weight:
-                granted, sizes = (round(sums[index]), round(sums[reference])), (groups[index].size, groups[reference].size)
+                granted, sizes = (
+                    (round(sums[index]), round(sums[reference])),
+                    (groups[index].size, groups[reference].size),
+                )
                 record["fisher_p"] = significant(statistics.fisher_p(granted, sizes))
     start = {"pattern": census.pattern.name, "stratum": "", "reference": "", "basis": basis, "enforced": False}
     return records + [start | {"group": reason, "n": count} for reason, count in census.left_out.items()]

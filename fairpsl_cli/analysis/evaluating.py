@@ -54,7 +54,9 @@ def evaluate_predictions(
         if unpredicted := len(truth) - record["n_truth"]:
             summary.append(f"  {unpredicted:,} more have truth and no prediction.")
         for pattern in (pattern for pattern in project.patterns if pattern.decision.predicate == key):
-            records += [each | {"predicate": predicted.name} for each in _by_group(pattern, project, threshold, journal)]
+            records += [
+                each | {"predicate": predicted.name} for each in _by_group(pattern, project, threshold, journal)
+            ]
     return tsv.table(records, _COLUMNS), summary
 
 
@@ -70,22 +72,32 @@ def _predicates(predictions: Predictions, description: Description, asked: Seque
     for names in offered:
         if found := sorted({with_truth[name.lower()] for name in names if name.lower() in with_truth}):
             if predictions.plain and len(found) > 1:
-                raise InputError("which predicate does this file hold?", Location(str(predictions.path)), "say so with --predicate")
+                raise InputError(
+                    "which predicate does this file hold?", Location(str(predictions.path)), "say so with --predicate"
+                )
             return found
-    raise InputError("none of the predicted predicates has truth", remedy="add a file such as Hired_truth.tsv to the data")
+    raise InputError(
+        "none of the predicted predicates has truth", remedy="add a file such as Hired_truth.tsv to the data"
+    )
 
 
 def _record(scores: Floats, truth: Floats, ids: Ints, threshold: float | None) -> dict[str, Any]:
     predicted = ~np.isnan(scores)
     metrics = all_metrics(scores[predicted], truth[predicted], ids[:, predicted], threshold)
-    counts = {"n": len(scores), "n_predicted": int(predicted.sum()), "n_truth": int((predicted & ~np.isnan(truth)).sum())}
+    counts = {
+        "n": len(scores),
+        "n_predicted": int(predicted.sum()),
+        "n_truth": int((predicted & ~np.isnan(truth)).sum()),
+    }
     return counts | {name: tsv.fixed(value, 4) for name, value in metrics.items()}
 
 
 def _by_group(pattern: Pattern, project: Project, threshold: float | None, journal: Journal) -> list[dict[str, Any]]:
     """Observed decisions are nobody's prediction, so they are always outside."""
     census, _ = predicted_census(replace(pattern, observed="exclude", windows=()), project, journal)
-    scores, truth = (values_of(pattern.decision, census.people, project.evidence, role) for role in (Role.PREDICTION, Role.TRUTH))
+    scores, truth = (
+        values_of(pattern.decision, census.people, project.evidence, role) for role in (Role.PREDICTION, Role.TRUTH)
+    )
     ids = project.evidence.instantiate(pattern.decision, census.people)
     places = {index: (group.stratum, group.name) for index, group in enumerate(census.groups)}
     places |= {code: ("", name) for code, name in LEFT_OUT.items()}

@@ -26,7 +26,9 @@ _NEGLIGIBLE = 5e-5
 _MOST_FOLLOWED, _MOST_SUMMED = 4, 8
 
 
-def explain_atom(text: str, inputs: Inputs, windows: tuple[Window, ...] | None, solving: Solving, top: int, journal: Journal) -> list[str]:
+def explain_atom(
+    text: str, inputs: Inputs, windows: tuple[Window, ...] | None, solving: Solving, top: int, journal: Journal
+) -> list[str]:
     check_solver(solving)
     project = pipeline.load_model(inputs, windows, journal)
     evidence = project.evidence
@@ -59,10 +61,14 @@ def _find_atom(text: str, evidence: Evidence) -> tuple[Relation, int]:
         atom = parse_atom(Text(text, "ATOM"))
         name, constants = atom.name, [term.text if isinstance(term, Constant) else term.name for term in atom.terms]
     if (relation := evidence.relations.get(name.lower())) is None:
-        raise InputError(f"unknown predicate {name}", remedy=did_you_mean(name, [each.name for each in evidence.relations.values()]))
+        raise InputError(
+            f"unknown predicate {name}", remedy=did_you_mean(name, [each.name for each in evidence.relations.values()])
+        )
     row = -1
     if len(constants) == len(relation.kinds):
-        ids = [[evidence.constants.id_of(constant, kind)] for constant, kind in zip(constants, relation.kinds, strict=True)]
+        ids = [
+            [evidence.constants.id_of(constant, kind)] for constant, kind in zip(constants, relation.kinds, strict=True)
+        ]
         row = int(lookup(np.array(ids), relation.ids)[0])
     if row < 0:
         remedy = f"one that is listed is {evidence.atom_text(relation, 0)}" if len(relation) else ""
@@ -77,7 +83,9 @@ def _tie_break(column: int, grounded: Grounded, solved: Solved, journal: Journal
     low, high = optimal_range(grounded.presolved.variable_of[column], problem, solved.solution.point, journal)
     if high - low < 1e-3:
         return []
-    return [f"Only the tie-break toward 0.5 decided this value: some optimum has any value from {abs(low):.3f} to {high:.3f}."]
+    return [
+        f"Only the tie-break toward 0.5 decided this value: some optimum has any value from {abs(low):.3f} to {high:.3f}."
+    ]
 
 
 class _ForceWriter:
@@ -96,12 +104,19 @@ class _ForceWriter:
                 return
             forces = forces_on(current, self._grounded.presolved, self._solved.solution.point, self._fairness)
             name = self._evidence.atom_text(*self._evidence.target_at(current))
-            yield from ("", f"Forces on {name} = {self._solved.values[current]:g}{', which a hard rule leads to' if index else ''}")
+            yield from (
+                "",
+                f"Forces on {name} = {self._solved.values[current]:g}{', which a hard rule leads to' if index else ''}",
+            )
             yield from self._lines(forces)
             for block, row in zip(forces.block[forces.tight][:100], forces.row[forces.tight], strict=False):
                 if blocks[block].weight is None:
                     others = blocks[block].matrix[[row]].indices[:100]
-                    queue += [int(other) for other in others[np.argsort(-self._solved.values[others], kind="stable")] if other not in queue]
+                    queue += [
+                        int(other)
+                        for other in others[np.argsort(-self._solved.values[others], kind="stable")]
+                        if other not in queue
+                    ]
 
     def _lines(self, forces: Forces) -> Iterator[str]:
         shown = False
@@ -112,7 +127,9 @@ class _ForceWriter:
             lines = [f"    {force:+9.4f}  {source}" for source, force in others.items() if sign * force > _NEGLIGIBLE]
             for index in pushing[: self._top]:
                 block, row = int(forces.block[index]), int(forces.row[index])
-                lines.append(f"    {forces.force[index]:+9.4f}  line {self._provenance.rule(block).location.line}: {self._provenance.text(block, row)}")
+                lines.append(
+                    f"    {forces.force[index]:+9.4f}  line {self._provenance.rule(block).location.line}: {self._provenance.text(block, row)}"
+                )
                 lines += [f"{'':17}{fact}" for fact in self._facts(block, row)]
             if len(rest := pushing[self._top :]):
                 lines.append(f"    {forces.force[rest].sum():+9.4f}  {counted(len(rest), 'more ground rule')}")
@@ -132,6 +149,9 @@ class _ForceWriter:
             (listed, rows), relation = evidence.select(atom), evidence.relations[atom.predicate]
             shared = [name for name in listed.names if name not in atom.summed]
             rows = rows[Matches.between(binding.of(shared), listed.of(shared)).pairs()[1]]
-            yield from (f"{evidence.atom_text(relation, each)} {evidence.fact(relation, each, values)}" for each in rows[:_MOST_SUMMED])
+            yield from (
+                f"{evidence.atom_text(relation, each)} {evidence.fact(relation, each, values)}"
+                for each in rows[:_MOST_SUMMED]
+            )
             if len(rows) > _MOST_SUMMED:
                 yield f"and {len(rows) - _MOST_SUMMED:,} more of {relation.name}, before any filter"

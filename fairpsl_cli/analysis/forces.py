@@ -54,17 +54,29 @@ def forces_on(column: int, presolved: Presolved, point: Point, fairness: Floats)
     blocks, rows, low, high, tight = (np.concatenate(each) for each in zip(*parts, strict=True))
 
     value = x[column]
-    bounds = np.full(len(columns), -np.inf if value <= _AT_KINK else 0.0), np.full(len(columns), np.inf if value >= 1 - _AT_KINK else 0.0)
+    bounds = (
+        np.full(len(columns), -np.inf if value <= _AT_KINK else 0.0),
+        np.full(len(columns), np.inf if value >= 1 - _AT_KINK else 0.0),
+    )
     matrix = vstack([*matrices, diags_array(np.ones(len(columns)))], format="csr")
     damping = np.repeat([_RULE_DAMPING, _BOUND_DAMPING], [len(rows), len(columns)])
     multipliers = _balance(matrix, np.append(low, bounds[0]), np.append(high, bounds[1]), damping, fairness[columns])
     position = int(np.searchsorted(columns, column))
     slopes = matrix[:, [position]].toarray().ravel()
     force, touching = -multipliers * slopes, np.flatnonzero(slopes[: len(rows)])
-    return Forces(blocks[touching], rows[touching], force[touching], tight[touching], fairness[column], force[len(rows) + position])
+    return Forces(
+        blocks[touching],
+        rows[touching],
+        force[touching],
+        tight[touching],
+        fairness[column],
+        force[len(rows) + position],
+    )
 
 
-def _multiplier_ranges(index: int, rows: Ints, presolved: Presolved, x: Floats, y: Floats) -> tuple[Floats, Floats, np.ndarray]:
+def _multiplier_ranges(
+    index: int, rows: Ints, presolved: Presolved, x: Floats, y: Floats
+) -> tuple[Floats, Floats, np.ndarray]:
     """The least and the greatest multiplier that each row can have, and whether it is at its kink."""
     block, problem = presolved.program.blocks[index], presolved.problem
     matrix = block.matrix[rows]
@@ -83,7 +95,11 @@ def _multiplier_ranges(index: int, rows: Ints, presolved: Presolved, x: Floats, 
         kept = origin.kept[rows]
         merged = origin.rows[(np.cumsum(origin.kept) - 1)[rows[kept]]]
         if block.weight is None:
-            copies = sum(np.bincount(each.rows, minlength=len(problem.constant)) for each in presolved.origins if presolved.program.blocks[each.block].weight is None)
+            copies = sum(
+                np.bincount(each.rows, minlength=len(problem.constant))
+                for each in presolved.origins
+                if presolved.program.blocks[each.block].weight is None
+            )
             known[kept] += y[merged] / copies[merged]  # type: ignore[index]
         else:
             known[kept] += origin.sign * y[merged] * block.weight / problem.weight[merged]
@@ -99,7 +115,9 @@ def _balance(matrix: csr_array, low: Floats, high: Floats, damping: Floats, outs
         wanted = np.concatenate([outside - multipliers @ matrix, np.zeros(np.count_nonzero(free))])
         dense = system.shape[1] <= _MOST_DENSE
         method = {"method": "bvls", "tol": 1e-14} if dense else {}
-        multipliers[free] = lsq_linear(system.toarray() if dense else system, wanted, (low[free], high[free]), **method).x
+        multipliers[free] = lsq_linear(
+            system.toarray() if dense else system, wanted, (low[free], high[free]), **method
+        ).x
     return multipliers
 
 
@@ -111,5 +129,7 @@ def optimal_range(variable: int, problem: Problem, point: Point, journal: Journa
     position, face = int(ties.free[:variable].sum()), ties.projection
     rows, cost = hard_inequalities(face), (np.arange(face.size) == position).astype(np.float64)
     bounds = face.pieces.lower, face.pieces.upper
-    low, high = (minimise_linear(sign * cost, rows.matrix, rows.constant - 1e-9, bounds, journal).x[position] for sign in (1, -1))
+    low, high = (
+        minimise_linear(sign * cost, rows.matrix, rows.constant - 1e-9, bounds, journal).x[position] for sign in (1, -1)
+    )
     return low, high

@@ -1,7 +1,7 @@
 """`learn`: rule weights that bring the inferred values near the truth.
 
-The loss is the squared error of the answer itself, under the hard rules and the windows. Its gradient comes from
-two more solves, with every atom nudged along its error and against it: a rule whose penalty rises toward the truth
+The loss is that of the answer itself, under the hard rules and the windows. Its gradient comes from
+two more solves, with every atom nudged up the loss and down it: a rule whose penalty rises toward the truth
 is holding the answer back. The weights then move by the signs of that gradient, on a log scale.
 """
 
@@ -63,7 +63,9 @@ class _Trial:
     metric: float
 
 
-def learn_weights(inputs: Inputs, windows: tuple[Window, ...] | None, solving: Solving, options: Learning, journal: Journal) -> Learned:
+def learn_weights(
+    inputs: Inputs, windows: tuple[Window, ...] | None, solving: Solving, options: Learning, journal: Journal
+) -> Learned:
     check_solver(solving)
     project = pipeline.load_model(inputs, windows, journal, [Role.TRUTH], phase="learn")
     if all(rule.weight is None for rule in project.rules):
@@ -94,12 +96,13 @@ class _Fitter:
         return replace(self._grounded, program=program, presolved=presolve(program))
 
     def _trial(self, weights: Floats, values: Floats) -> _Trial:
-        errors = (values - self._supervision.truth)[self._supervision.training]
-        return _Trial(weights, float(np.mean(errors**2)), self._supervision.held_out_metric(values))
+        return _Trial(weights, self._supervision.training_loss(values)[0], self._supervision.held_out_metric(values))
 
     def judge(self, weights: Floats) -> _Trial:
         grounded, solving, journal = self._reweighted(weights), self._solving, self._journal
-        floors = pipeline.solve_or_explain(grounded.with_windows(()), solving, journal) if grounded.needs_floors else None
+        floors = (
+            pipeline.solve_or_explain(grounded.with_windows(()), solving, journal) if grounded.needs_floors else None
+        )
         return self._trial(weights, pipeline.solve_or_explain(grounded, solving, journal, floors).values)
 
     def descend(self, weights: Floats, steps: int) -> Iterator[_Trial]:
@@ -112,14 +115,21 @@ class _Fitter:
         for number in range(steps + 1):
             self._journal.on_progress(f"learning: step {number} of {steps}")
             weights = np.array([float(f"{weight:.4g}") for weight in heaviest * np.exp(logs)])
-            grounded, quiet = self._reweighted(weights), replace(self._journal, on_progress=lambda text: None, warnings=[], on_message=lambda *_: None)
+            grounded, quiet = (
+                self._reweighted(weights),
+                replace(self._journal, on_progress=lambda text: None, warnings=[], on_message=lambda *_: None),
+            )
             try:
                 if grounded.needs_floors:
-                    unconstrained = pipeline.solve_verified(grounded.with_windows(()), self._rough, quiet, warm=unconstrained)
+                    unconstrained = pipeline.solve_verified(
+                        grounded.with_windows(()), self._rough, quiet, warm=unconstrained
+                    )
                 solved = pipeline.solve_verified(grounded, self._rough, quiet, unconstrained, solved)
                 yield (trial := self._trial(weights, solved.values))
                 losses.append(trial.loss)
-                stalled = len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) > min(losses[:-_PATIENCE]) * (1 - _PROGRESS)
+                stalled = len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) > min(losses[:-_PATIENCE]) * (
+                    1 - _PROGRESS
+                )
                 if number == steps or stalled:
                     return
                 gradient, moved = self._gradient(grounded, solved, strength, quiet)
@@ -138,12 +148,14 @@ class _Fitter:
         """The loss's gradient in the weights, up to a positive factor, and how far the nudge moved the atoms."""
         presolved, training = grounded.presolved, self._supervision.training
         problem = presolved.with_constraints(solved.constraints)
-        errors = np.where(training, solved.values - self._supervision.truth, 0)
+        errors = self._supervision.training_loss(solved.values)[1]
         force = strength * totals(presolved.variable_of, errors, problem.size)
         goal, nudged = Goal(self._rough.tolerance, exact=False), []
         for sign in (1, -1):
             tilted = replace(problem, pieces=problem.pieces.tilted(sign * force))
-            nudged.append(optimise(tilted, self._rough.solver, goal, journal, solved.solution.point).x[presolved.variable_of])
+            nudged.append(
+                optimise(tilted, self._rough.solver, goal, journal, solved.solution.point).x[presolved.variable_of]
+            )
         toward, away = (grounded.program.assess(values).penalty for values in nudged)
         gradient = np.where(np.abs(toward - away) > 1e-9 * (1 + toward), toward - away, 0)
         return gradient, float(np.sqrt(np.mean((nudged[0] - nudged[1])[training] ** 2))) / 2
@@ -172,8 +184,12 @@ def _summary(project: Project, supervision: Supervision, start: _Trial, best: _T
     held_out = int(np.count_nonzero(supervision.held_out & ~np.isnan(supervision.truth)))
     rows = [
         ["", "atoms", "before", "after"],
-        ["training rmse", f"{int(supervision.training.sum()):,}", *(f"{trial.loss**0.5:.4f}" for trial in (start, best))],
-        [f"held-out {METRIC_COLUMNS[supervision.metric]}", f"{held_out:,}", *(f"{trial.metric:.4f}" for trial in (start, best))],
+        ["training loss", f"{int(supervision.training.sum()):,}", *(f"{trial.loss:.4f}" for trial in (start, best))],
+        [
+            f"held-out {METRIC_COLUMNS[supervision.metric]}",
+            f"{held_out:,}",
+            *(f"{trial.metric:.4f}" for trial in (start, best)),
+        ],
     ]
     outcome = "None did better in training and as well when held out, so the weights are unchanged."
     return [*lines, *aligned(rows), f"Tried {steps} sets of weights. {outcome if best is start else ''}".strip()]

@@ -37,7 +37,9 @@ def _export(rule: Rule, bindings: Bindings, evidence: Evidence) -> Path:
     # The printer escapes tabs in constants, so a tab can mark where each variable stands.
     template = rule_text(rule, {name: f"\t{index}\t" for index, name in enumerate(bindings.names)})
     parts = [
-        f"""'''' || replace(replace(k{part}.name, '\\', '\\\\'), '''', '\\''') || ''''""" if index % 2 else literal(part)
+        f"""'''' || replace(replace(k{part}.name, '\\', '\\\\'), '''', '\\''') || ''''"""
+        if index % 2
+        else literal(part)
         for index, part in enumerate(template.split("\t"))
     ]
     # A hard rule can start with a minus sign, which a spreadsheet would take for a formula.

@@ -11,7 +11,7 @@ from fairpsl_cli.fairness.census import LEFT_OUT, Census
 from fairpsl_cli.fairness.grouping import two_valued
 from fairpsl_cli.grounding.groundings import substitution
 from fairpsl_cli.language.printing import formula_text
-from fairpsl_cli.language.safety import normal_form, written_name
+from fairpsl_cli.language.safety import normal_form, was_universal, written_name
 from fairpsl_cli.language.syntax import And, Atom, Comparison, Formula, Not, Or, Quantified, free_variables, leaves
 
 _MOST_ROWS = 3
@@ -46,7 +46,7 @@ class _Reasoner:
     def holds(self, formula: Formula, binding: Bindings) -> bool:
         return bool(self._evaluator.holds(formula, binding)[0])
 
-    def reasons(self, formula: Formula, binding: Bindings, example: str = "witness") -> Iterator[str]:
+    def reasons(self, formula: Formula, binding: Bindings) -> Iterator[str]:
         evidence = self._evidence
         match formula:
             case Atom():
@@ -54,15 +54,16 @@ class _Reasoner:
             case Comparison():
                 yield f"{formula_text(formula, substitution(evidence, binding, 0))} is {str(self.holds(formula, binding)).lower()}"
             case Not(operand=operand):
-                yield from self.reasons(operand, binding, "counter-example")
+                yield from self.reasons(operand, binding)
             case And(operands=operands) | Or(operands=operands):
                 decisive = (operand for operand in operands if self.holds(operand, binding) == isinstance(formula, Or))
                 one = next(decisive, None)
                 for operand in [one] if one else operands:
-                    yield from self.reasons(operand, binding, example if isinstance(formula, Or) else "witness")
+                    yield from self.reasons(operand, binding)
             case Quantified(variables=(), operand=operand):
-                yield from self.reasons(operand, binding, example)
+                yield from self.reasons(operand, binding)
             case Quantified(variables=variables, operand=operand):
+                example = "counter-example" if was_universal(variables[0]) else "witness"
                 found = self._evaluator.solve(operand, binding, [*binding.names, *variables])
                 if not len(found):
                     yield f"there is no {example} for {', '.join(map(written_name, variables))}"
@@ -78,8 +79,14 @@ class _Reasoner:
         for atom in (leaf for leaf in leaves(formula) if isinstance(leaf, Atom)):
             listed, rows = evidence.select(atom)
             if shared := [name for name in listed.names if name in binding.names]:
-                relation, matching = evidence.relations[atom.predicate], Matches.between(binding.of(shared), listed.of(shared)).pairs()[1]
-                yield from (f"{evidence.atom_text(relation, row)} {evidence.fact(relation, row)}" for row in rows[matching[:_MOST_ROWS]])
+                relation, matching = (
+                    evidence.relations[atom.predicate],
+                    Matches.between(binding.of(shared), listed.of(shared)).pairs()[1],
+                )
+                yield from (
+                    f"{evidence.atom_text(relation, row)} {evidence.fact(relation, row)}"
+                    for row in rows[matching[:_MOST_ROWS]]
+                )
                 if not len(matching) or len(matching) > _MOST_ROWS:
                     yield f"{atom.name} has {len(matching):,} such rows"
 

@@ -48,7 +48,9 @@ class Predictions:
 def open_predictions(path: Path, encoding: str | None, journal: Journal) -> Predictions:
     if path.is_dir():
         files = (Path(name) for name in read_record(path)["files"])
-        listed = {(_FOLDERS[str(file.parent)], file.stem): path / file for file in files if str(file.parent) in _FOLDERS}
+        listed = {
+            (_FOLDERS[str(file.parent)], file.stem): path / file for file in files if str(file.parent) in _FOLDERS
+        }
         # Our own files are UTF-8 with no header, whatever the options say of the evidence.
         sources = {key: ListFile(file, header="no", encoding="utf-8") for key, file in listed.items()}
         return Predictions(path, sources)
@@ -66,11 +68,15 @@ def open_predictions(path: Path, encoding: str | None, journal: Journal) -> Pred
     return Predictions(path, named)
 
 
-def attach(predictions: Predictions, catalog: Catalog, names: Sequence[str], kinds: Sequence[str], role: Role = Role.PREDICTION) -> None:
+def attach(
+    predictions: Predictions, catalog: Catalog, names: Sequence[str], kinds: Sequence[str], role: Role = Role.PREDICTION
+) -> None:
     """Adds the predictions for these predicates to the catalog."""
     keys, place = {name.lower(): name for name in names}, Location(str(predictions.path))
     if predictions.plain and len(keys) > 1:
-        raise InputError(f"one file cannot hold the predictions of {' and '.join(keys.values())}", place, "give a results folder")
+        raise InputError(
+            f"one file cannot hold the predictions of {' and '.join(keys.values())}", place, "give a results folder"
+        )
     # A file of predictions that lies in the data folder is not a predicate of its own.
     for key, predicate in list(catalog.predicates.items()):
         paths = [getattr(source, "path", Path()) for sources in predicate.sources.values() for source in sources]
@@ -78,7 +84,9 @@ def attach(predictions: Predictions, catalog: Catalog, names: Sequence[str], kin
             del catalog.predicates[key]
     for name in keys.values():
         if (source := predictions.source(name, kinds)) is None:
-            raise InputError(f"there are no predictions of {name} here", place, did_you_mean(name, predictions.names(SCORES)))
+            raise InputError(
+                f"there are no predictions of {name} here", place, did_you_mean(name, predictions.names(SCORES))
+            )
         catalog.declare(name, place).add(role, source)
 
 
@@ -90,7 +98,9 @@ def check_threshold(threshold: float | None) -> None:
 def values_of(decision: Atom, people: Bindings, evidence: Evidence, role: Role) -> Floats:
     """Each person's prediction or truth, or NaN."""
     relation = evidence.others.get((decision.predicate, role))
-    return np.full(len(people), np.nan) if relation is None else relation.values_at(evidence.instantiate(decision, people))
+    return (
+        np.full(len(people), np.nan) if relation is None else relation.values_at(evidence.instantiate(decision, people))
+    )
 
 
 def predicted_census(pattern: Pattern, project: Project, journal: Journal) -> tuple[Census, Floats]:

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairpsl_cli.analysis.losses import logistic_loss, softmax_loss, squared_error
 from fairpsl_cli.analysis.metrics import all_metrics, categorical_accuracy
-from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.arrays import Floats, Ints, Mask
 from fairpsl_cli.errors import InputError
 from fairpsl_cli.evidence.joins import distinct
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.language.syntax import Atom, Linear, Rule
 
 METRIC_COLUMNS = {"auc": "roc_auc", "categorical": "categorical_accuracy", "rmse": "rmse"}
+_LOSSES = {"auc": logistic_loss, "rmse": squared_error}
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,33 @@ class Supervision:
         for relation in self.relations:
             rows = relation.targets[self.held_out[relation.column[relation.targets]]]
             columns = relation.column[rows]
-            found.append(all_metrics(values[columns], self.truth[columns], relation.ids[:, rows])[METRIC_COLUMNS[self.metric]])
+            found.append(
+                all_metrics(values[columns], self.truth[columns], relation.ids[:, rows])[METRIC_COLUMNS[self.metric]]
+            )
         defined = [each for each in found if not np.isnan(each)]
         return float(np.mean(defined)) if defined else np.nan
+
+    def training_loss(self, values: Floats) -> tuple[float, Floats]:
+        """The mean over the predicates, and its slope in each value, up to a positive factor for each predicate."""
+        losses, slope = [], np.zeros(len(values))
+        for relation in self.relations:
+            rows = relation.targets[self.training[relation.column[relation.targets]]]
+            if self.metric == "categorical":
+                rows, entity = self._with_rivals(relation, rows)
+            if len(columns := relation.column[rows]):
+                known = values[columns], np.nan_to_num(self.truth[columns])
+                loss, slope[columns] = (
+                    softmax_loss(*known, entity) if self.metric == "categorical" else _LOSSES[self.metric](*known)
+                )
+                losses.append(loss)
+        return float(np.mean(losses)) if losses else 0.0, slope
+
+    def _with_rivals(self, relation: Relation, rows: Ints) -> tuple[Ints, Ints]:
+        """All categories of the entities that have a true one among these rows, and each one's entity."""
+        entity = distinct(relation.ids[:-1])[1]
+        labelled = entity[rows[self.truth[relation.column[rows]] >= 0.5]]
+        rows = relation.targets[np.isin(entity[relation.targets], labelled)]
+        return rows, np.unique(entity[rows], return_inverse=True)[1]
 
     def no_worse(self, metric: float, than: float) -> bool:
         return metric <= than if self.metric == "rmse" else metric >= than

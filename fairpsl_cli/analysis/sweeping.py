@@ -48,13 +48,26 @@ class Sweep:
     def summary(self) -> list[str]:
         infeasible = sum(record["status"] == "infeasible" for record in self.records)
         runs = f"{counted(len(self.records) - 1, 'run')} beside the baseline, {infeasible} of them infeasible"
-        return [f"Spec: {self.grounded.project.spec}", f"{runs}, on {self.grounded.program.ground_rules:,} ground rules."]
+        return [
+            f"Spec: {self.grounded.project.spec}",
+            f"{runs}, on {self.grounded.program.ground_rules:,} ground rules.",
+        ]
 
     def write(self, folder: Path, options: Mapping[str, Any], journal: Journal) -> None:
         program = self.grounded.program
-        findings = {"status": "done", "runs": len(self.records), "ground_rules": program.ground_rules, "targets": program.size}
-        files = {"sweep.tsv": self.table, "groups.tsv": groups_table([Outcomes(each, None) for each in self.grounded.censuses])}
-        write_folder(folder, files, run_record("sweep", findings, self.grounded.project, options, journal), journal.hashes)
+        findings = {
+            "status": "done",
+            "runs": len(self.records),
+            "ground_rules": program.ground_rules,
+            "targets": program.size,
+        }
+        files = {
+            "sweep.tsv": self.table,
+            "groups.tsv": groups_table([Outcomes(each, None) for each in self.grounded.censuses]),
+        }
+        write_folder(
+            folder, files, run_record("sweep", findings, self.grounded.project, options, journal), journal.hashes
+        )
 
     def plot(self, path: Path) -> None:
         from fairpsl_cli.report.plots import trade_off
@@ -64,7 +77,9 @@ class Sweep:
 
 def check_plot_path(path: Path) -> None:
     if path.suffix.lower() not in _PLOT_FORMATS:
-        raise InputError(f"cannot tell the format of --plot {path}", remedy=f"end it in one of {', '.join(_PLOT_FORMATS)}")
+        raise InputError(
+            f"cannot tell the format of --plot {path}", remedy=f"end it in one of {', '.join(_PLOT_FORMATS)}"
+        )
     check_writable(path.parent)
 
 
@@ -99,7 +114,9 @@ def sweep(inputs: Inputs, names: Sequence[str], deltas_text: str, solving: Solvi
                 except Infeasible:
                     solved = None
             found[delta] = _findings(run, solved, baseline, each.name) if solved else {"status": "infeasible"}
-        records += [{"measure": each.name, "delta": tsv.Verbatim(number_text(delta))} | found[delta] for delta in deltas]
+        records += [
+            {"measure": each.name, "delta": tsv.Verbatim(number_text(delta))} | found[delta] for delta in deltas
+        ]
     return Sweep(grounded, records)
 
 
@@ -114,12 +131,16 @@ def _already_meets(run: Grounded, solved: Solved) -> bool:
 
 def _findings(run: Grounded, solved: Solved, baseline: Solved, leading: str) -> dict[str, Any]:
     """The measures are those of the pair of groups that is furthest from parity on the `leading` one."""
-    found = [each for census in run.censuses for each in measure(census, run.scores(census, solved.values), SCORE, True)]
+    found = [
+        each for census in run.censuses for each in measure(census, run.scores(census, solved.values), SCORE, True)
+    ]
     index = found.index(pair := worst(each for each in found if each.measure == leading))
     together = found[index - index % len(MEASURES) :][: len(MEASURES)]
 
     evidence = run.project.evidence
-    relations = [evidence.relations[key] for key in sorted({census.pattern.decision.predicate for census in run.censuses})]
+    relations = [
+        evidence.relations[key] for key in sorted({census.pattern.decision.predicate for census in run.censuses})
+    ]
     columns = np.concatenate([relation.column[relation.targets] for relation in relations])
     truth = np.concatenate([evidence.truth_of(relation) for relation in relations])
     metrics = all_metrics(solved.values[columns], truth, columns[None, :])

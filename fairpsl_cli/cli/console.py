@@ -68,7 +68,10 @@ class Console:
     def finish(self) -> None:
         self.stop_progress()
         if self._messages > _MOST_MESSAGES:
-            say(f"warning: {self._messages - _MOST_MESSAGES:,} more messages are not shown; with --out, run.json has all", "warning")
+            say(
+                f"warning: {self._messages - _MOST_MESSAGES:,} more messages are not shown; with --out, run.json has all",
+                "warning",
+            )
 
     def summarise(self, lines: Iterable[str]) -> None:
         self.stop_progress()

@@ -37,7 +37,9 @@ class _Commands(click.Group):
     "fairpsl",
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog=example("generate paper-review --out review/", "infer review/model.psl --data review/data --fairness rd --delta 0.01"),
+    epilog=example(
+        "generate paper-review --out review/", "infer review/model.psl --data review/data --fairness rd --delta 0.01"
+    ),
     commands=[
         *(model_commands.infer, model_commands.check, model_commands.ground, result_commands.audit),
         *(result_commands.evaluate, model_commands.sweep, model_commands.explain, result_commands.report),

@@ -27,7 +27,9 @@ from fairpsl_cli.options import deciding_from, names_from
 @click.option("--decide", is_flag=True, help="Also make yes/no decisions that meet every window exactly.")
 @click.option("--budget", metavar="K", help="How many to select: 30, 20% or a range. Default: the sum of the scores.")
 @shared.seed
-@click.option("--psl-layout", is_flag=True, help="Also write inferred-predicates/NAME.txt under --out, as Java PSL does.")
+@click.option(
+    "--psl-layout", is_flag=True, help="Also write inferred-predicates/NAME.txt under --out, as Java PSL does."
+)
 @shared.solving
 @shared.canonical
 @shared.grounding
@@ -47,7 +49,9 @@ def infer(**options: Any) -> int:
     deciding = deciding_from(options["decide"], options["budget"], options["seed"])
     with open_console(options) as console:
         inputs, windows, solving = inputs_of(options), windows_of(options), solving_of(options)
-        inference = pipeline.infer(inputs, windows, solving, console.journal, options["baseline"], deciding, options["predicate"])
+        inference = pipeline.infer(
+            inputs, windows, solving, console.journal, options["baseline"], deciding, options["predicate"]
+        )
         warn_of_measures(inference, console.journal)
         if options["out"]:
             write_inference(inference, options["out"], options, console.journal, options["psl_layout"])
@@ -97,8 +101,12 @@ def ground(**options: Any) -> None:
 @shared.model
 @shared.data
 @shared.spec
-@click.option("--measures", default="rd,rr,rc", show_default=True, metavar="MEASURES", help="The measures to enforce in turn.")
-@click.option("--deltas", default="0.001,0.005,0.01,0.05,0.1,0.5", show_default=True, metavar="DELTAS", help="The deltas to try.")
+@click.option(
+    "--measures", default="rd,rr,rc", show_default=True, metavar="MEASURES", help="The measures to enforce in turn."
+)
+@click.option(
+    "--deltas", default="0.001,0.005,0.01,0.05,0.1,0.5", show_default=True, metavar="DELTAS", help="The deltas to try."
+)
 @shared.out
 @click.option("--plot", type=shared.PATH, metavar="FILE", help="Draw the trade-off as .png, .svg or .pdf.")
 @shared.solving
@@ -132,7 +140,9 @@ def sweep(**options: Any) -> None:
 @shared.data
 @shared.spec
 @shared.windows
-@click.option("--top", type=click.IntRange(1), default=5, metavar="N", help="How many rules to show each way.  [default: 5]")
+@click.option(
+    "--top", type=click.IntRange(1), default=5, metavar="N", help="How many rules to show each way.  [default: 5]"
+)
 @shared.solving
 @shared.canonical
 @shared.grounding
@@ -154,8 +164,21 @@ def explain(**options: Any) -> None:
 @shared.data
 @shared.spec
 @shared.windows
-@click.option("--holdout", type=float, default=0.2, show_default=True, metavar="SHARE", help="The share of the truth kept for checking.")
-@click.option("--metric", type=click.Choice(["auto", "auc", "categorical", "rmse"]), default="auto", show_default=True, help="What the held-out truth is judged by.")
+@click.option(
+    "--holdout",
+    type=float,
+    default=0.2,
+    show_default=True,
+    metavar="SHARE",
+    help="The share of the truth kept for checking.",
+)
+@click.option(
+    "--metric",
+    type=click.Choice(["auto", "auc", "categorical", "rmse"]),
+    default="auto",
+    show_default=True,
+    help="What the held-out truth is judged by.",
+)
 @click.option("--steps", type=click.IntRange(1), default=30, metavar="N", help="The most steps to take.  [default: 30]")
 @shared.seed
 @shared.solving

@@ -16,7 +16,12 @@ from fairpsl_cli.options import names_from
 @shared.spec
 @shared.windows
 @shared.threshold
-@click.option("--before", type=shared.PATH, metavar="PREDICTIONS", help="Predictions made without fairness, to test no_levelling_down.")
+@click.option(
+    "--before",
+    type=shared.PATH,
+    metavar="PREDICTIONS",
+    help="Predictions made without fairness, to test no_levelling_down.",
+)
 @shared.out
 @shared.reading
 @shared.quiet
@@ -30,7 +35,9 @@ def audit(**options: Any) -> int:
 
     with open_console(options) as console:
         inputs, windows = inputs_of(options), windows_of(options)
-        result = audit_predictions(options["predictions"], options["before"], inputs, windows, options["threshold"], console.journal)
+        result = audit_predictions(
+            options["predictions"], options["before"], inputs, windows, options["threshold"], console.journal
+        )
         if options["out"]:
             result.write(options["out"], options, console.journal)
         else:
@@ -64,19 +71,48 @@ def evaluate(**options: Any) -> None:
         console.summarise(summary)
 
 
-@click.command(epilog=example("discover decisions.tsv --data data/ --decision 'Promoted(V)' --within 'Rating(V, R)' --out found/"))
+@click.command(
+    epilog=example("discover decisions.tsv --data data/ --decision 'Promoted(V)' --within 'Rating(V, R)' --out found/")
+)
 @shared.predictions
 @shared.data
 @click.option("--decision", required=True, metavar="ATOM", help="The decision, such as 'Promoted(V)'.")
 @click.option("--population", metavar="FORMULA", help="Search only among those for whom this holds.")
-@click.option("--measure", type=click.Choice(["rd", "rr", "rc"]), default="rd", show_default=True, help="The measure to rank by and report.")
-@click.option("--min-group-size", type=click.IntRange(2), default=50, metavar="N", help="The smallest group to report.  [default: 50]")
+@click.option(
+    "--measure",
+    type=click.Choice(["rd", "rr", "rc"]),
+    default="rd",
+    show_default=True,
+    help="The measure to rank by and report.",
+)
+@click.option(
+    "--min-group-size",
+    type=click.IntRange(2),
+    default=50,
+    metavar="N",
+    help="The smallest group to report.  [default: 50]",
+)
 @click.option("--include", multiple=True, metavar="NAMES", help="Search only these predicates.")
 @click.option("--exclude", multiple=True, metavar="NAMES", help="Leave these predicates out.")
 @click.option("--within", multiple=True, metavar="FORMULA", help="A legitimate factor to compare within. Repeatable.")
-@click.option("--hops", type=click.IntRange(0, 2), default=2, metavar="N", help="How many relations to follow, from 0 to 2.  [default: 2]")
-@click.option("--alpha", type=float, default=0.05, show_default=True, metavar="P", help="The chance of any false finding that is accepted.")
-@click.option("--top", type=click.IntRange(1, 200), default=10, metavar="N", help="How many candidates to test.  [default: 10]")
+@click.option(
+    "--hops",
+    type=click.IntRange(0, 2),
+    default=2,
+    metavar="N",
+    help="How many relations to follow, from 0 to 2.  [default: 2]",
+)
+@click.option(
+    "--alpha",
+    type=float,
+    default=0.05,
+    show_default=True,
+    metavar="P",
+    help="The chance of any false finding that is accepted.",
+)
+@click.option(
+    "--top", type=click.IntRange(1, 200), default=10, metavar="N", help="How many candidates to test.  [default: 10]"
+)
 @shared.threshold
 @shared.seed
 @shared.out
@@ -134,9 +170,24 @@ _generate_out = click.option("--out", type=shared.PATH, required=True, metavar="
 
 @generate.command(epilog=example("generate paper-review --out review/ --papers 1000 --seed 1"))
 @_generate_out
-@click.option("--papers", type=click.IntRange(100, 1_000_000), default=100, metavar="N", help="From 100 to 1,000,000.  [default: 100]")
-@click.option("--theta1", type=float, default=0.3, show_default=True, metavar="P", help="P(positive review) of a student's good paper from another institute.")
-@click.option("--theta2", type=float, default=0.7, show_default=True, metavar="P", help="The same, from a top-rank institute.")
+@click.option(
+    "--papers",
+    type=click.IntRange(100, 1_000_000),
+    default=100,
+    metavar="N",
+    help="From 100 to 1,000,000.  [default: 100]",
+)
+@click.option(
+    "--theta1",
+    type=float,
+    default=0.3,
+    show_default=True,
+    metavar="P",
+    help="P(positive review) of a student's good paper from another institute.",
+)
+@click.option(
+    "--theta2", type=float, default=0.7, show_default=True, metavar="P", help="The same, from a top-rank institute."
+)
 @shared.seed
 @shared.quiet
 def paper_review(**options: Any) -> None:
@@ -150,7 +201,13 @@ def paper_review(**options: Any) -> None:
 
 @generate.command(epilog=example("generate company --out company/"))
 @_generate_out
-@click.option("--people", type=click.IntRange(100, 1_000_000), default=600, metavar="N", help="From 100 to 1,000,000.  [default: 600]")
+@click.option(
+    "--people",
+    type=click.IntRange(100, 1_000_000),
+    default=600,
+    metavar="N",
+    help="From 100 to 1,000,000.  [default: 600]",
+)
 @shared.seed
 @shared.quiet
 def company(**options: Any) -> None:

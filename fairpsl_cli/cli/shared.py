@@ -33,25 +33,62 @@ def example(*commands: str) -> str:
 model = click.argument("model", type=PATH)
 predictions = click.argument("predictions", type=click.Path(path_type=Path, readable=False, allow_dash=True))
 data = click.option("--data", type=PATH, help="The evidence: a folder, a manifest or a PSL .data file.")
-spec = click.option("--spec", type=PATH, help="The fairness spec. Default: fairness.yaml with the data, or beside the model.")
+spec = click.option(
+    "--spec", type=PATH, help="The fairness spec. Default: fairness.yaml with the data, or beside the model."
+)
 out = click.option("--out", type=PATH, metavar="DIR", help="Write a results folder, and nothing to standard output.")
-seed = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of everything random.  [default: 0]")
+seed = click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of everything random.  [default: 0]"
+)
 quiet = click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors on standard error.")
 threshold = click.option("--threshold", type=float, metavar="T", help="Count a score of at least T as a yes.")
 windows = _together(
-    click.option("--fairness", multiple=True, metavar="MEASURES", help="rd, rr, rc, several (rd,rc) or none. Replaces the spec's windows."),
+    click.option(
+        "--fairness",
+        multiple=True,
+        metavar="MEASURES",
+        help="rd, rr, rc, several (rd,rc) or none. Replaces the spec's windows.",
+    ),
     click.option("--delta", type=float, metavar="D", help="The half-width of each window, from 0 to 1."),
 )
 solving = _together(
-    click.option("--solver", default="auto", type=str.lower, metavar="NAME", help="auto, native, or a CVXPY solver such as clarabel or highs.  [default: auto]"),
-    click.option("--tolerance", type=float, default=DEFAULT_TOLERANCE, metavar="T", show_default=True, help="The relative gap to prove."),
+    click.option(
+        "--solver",
+        default="auto",
+        type=str.lower,
+        metavar="NAME",
+        help="auto, native, or a CVXPY solver such as clarabel or highs.  [default: auto]",
+    ),
+    click.option(
+        "--tolerance",
+        type=float,
+        default=DEFAULT_TOLERANCE,
+        metavar="T",
+        show_default=True,
+        help="The relative gap to prove.",
+    ),
     click.option("--time-limit", type=float, metavar="S", help="Stop with exit code 4 after this many seconds."),
 )
 canonical = click.option("--canonical", is_flag=True, help="Break ties toward 0.5 even above 100,000 ground rules.")
 reading = _together(
-    click.option("--encoding", metavar="NAME", help="The encoding of tables with no byte-order mark.  [default: utf-8]"),
-    click.option("--header", type=click.Choice(HEADER_CHOICES), default="auto", show_default=True, help="Whether evidence files start with a header row."),
-    click.option("--max-ground-rules", type=int, default=limits.GROUND_RULES, metavar="N", show_default=True, help="Refuse a join or a model larger than this."),
+    click.option(
+        "--encoding", metavar="NAME", help="The encoding of tables with no byte-order mark.  [default: utf-8]"
+    ),
+    click.option(
+        "--header",
+        type=click.Choice(HEADER_CHOICES),
+        default="auto",
+        show_default=True,
+        help="Whether evidence files start with a header row.",
+    ),
+    click.option(
+        "--max-ground-rules",
+        type=int,
+        default=limits.GROUND_RULES,
+        metavar="N",
+        show_default=True,
+        help="Refuse a join or a model larger than this.",
+    ),
 )
 grounding = _together(
     click.option("--skip-unlisted", is_flag=True, help="Skip groundings that need an open atom that is not listed."),

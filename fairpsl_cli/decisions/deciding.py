@@ -1,22 +1,19 @@
 """Turning scores into 0/1 decisions that meet every enforced window in whole-number counts."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
 
 from fairpsl_cli.arrays import Floats, Mask
-from fairpsl_cli.decisions.request import Decisions, budget_range
 from fairpsl_cli.decisions.lottery import draw
+from fairpsl_cli.decisions.request import Decisions, budget_range
 from fairpsl_cli.decisions.selection import Choice, Classes
 from fairpsl_cli.decisions.units import find_units
 from fairpsl_cli.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.constraints import RateRows, rates_over_columns, smallest_delta
 from fairpsl_cli.fairness.measuring import DECISION, failures, measure, meets
-from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Deciding
 from fairpsl_cli.program import DECIMALS, Constraints
@@ -103,7 +100,9 @@ class _Decider:
         def within(distance: float) -> tuple[Mask, Mask]:
             choice = self._choice(self._rows, distance, margin)
             classes = Classes(choice, self._journal)
-            return draw(choice, classes.of_unit, self._gains, classes.best(self._gains), self._options.seed, self._journal)
+            return draw(
+                choice, classes.of_unit, self._gains, classes.best(self._gains), self._options.seed, self._journal
+            )
 
         if self._options.budget:
             return within(0.0)
@@ -133,7 +132,9 @@ class _Decider:
     def _recount_passes(self, values: Floats) -> bool:
         for census in self._rows.censuses:
             granted = self._evidence.relations[census.pattern.decision.predicate].filled_in(values)[census.row] == 1
-            if not meets(census, granted, self._rows.floors) or failures(measure(census, granted, DECISION, enforcing=True)):
+            if not meets(census, granted, self._rows.floors) or failures(
+                measure(census, granted, DECISION, enforcing=True)
+            ):
                 return False
         return True
 
@@ -149,7 +150,9 @@ class _Decider:
                 problem = "many of the best-scored are passed over"
             else:
                 continue
-            message = f"the decisions on {relation.name} meet the windows and hard rules only far from the scores: {problem}"
+            message = (
+                f"the decisions on {relation.name} meet the windows and hard rules only far from the scores: {problem}"
+            )
             self._journal.warn(message, remedy="a wider window, or a `min_group_size`, leaves more room")
 
     def _explain(self, margin: float) -> InfeasibleError:
@@ -162,7 +165,9 @@ class _Decider:
 
         if self._rows.labels:
             delta = smallest_delta(lambda delta: feasible(self._rows.with_delta(delta)))
-            advice.append("no delta up to 1 would do" if delta is None else f"the nearest delta that would do is {delta:g}")
+            advice.append(
+                "no delta up to 1 would do" if delta is None else f"the nearest delta that would do is {delta:g}"
+            )
         try:
             choice = self._choice(self._rows, float(self._nearest(self._rows, margin=margin).sum()), margin)
             chosen = Classes(choice, self._journal).best(self._gains)
@@ -183,9 +188,13 @@ def _with_defined_ratios(rows: RateRows, evidence: Evidence) -> RateRows:
         observed = relation.value[census.row[members]]
         if (fractional := census.row[members[(observed != 0) & (observed != 1)]]).size:
             message = f"the observed decision {evidence.atom_text(relation, fractional[0])} is neither 0 nor 1"
-            raise InputError(message, relation.location(fractional[0]), "--decide counts yes and no; use `observed: exclude`")
+            raise InputError(
+                message, relation.location(fractional[0]), "--decide counts yes and no; use `observed: exclude`"
+            )
         lightest = np.full(len(census.groups), np.inf)
-        np.minimum.at(lightest, census.place[members], np.where(census.weight[members] > 0, census.weight[members], np.inf))
+        np.minimum.at(
+            lightest, census.place[members], np.where(census.weight[members] > 0, census.weight[members], np.inf)
+        )
         for window in (window for window in census.pattern.windows if window.measure.is_ratio):
             below = window.measure.denominator
             for group in (group for contrast in census.enforced_contrasts for group in contrast.references):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from fairpsl_cli.errors import InputError
 from fairpsl_cli.arrays import Floats
+from fairpsl_cli.errors import InputError
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.options import Deciding
@@ -25,7 +25,9 @@ class Decisions:
         return int(self.values[relation.column[relation.targets]].sum())
 
 
-def decision_relations(patterns: Sequence[Pattern], evidence: Evidence, shown: list[Relation], options: Deciding) -> list[Relation]:
+def decision_relations(
+    patterns: Sequence[Pattern], evidence: Evidence, shown: list[Relation], options: Deciding
+) -> list[Relation]:
     """The patterns' decision predicates, or with no spec the one predicate that is written."""
     relations = [evidence.relations[key] for key in sorted({pattern.decision.predicate for pattern in patterns})]
     if not relations and len(shown) > 1:
@@ -39,7 +41,9 @@ def decision_relations(patterns: Sequence[Pattern], evidence: Evidence, shown: l
 def budget_range(budget: str, relation: Relation) -> tuple[int, int]:
     """The least and the most, from a count, a share that is rounded down, or a range of either."""
     targets = len(relation.targets)
-    ends = [math.floor(Fraction(end[:-1]) * targets / 100) if end.endswith("%") else int(end) for end in budget.split(":")]
+    ends = [
+        math.floor(Fraction(end[:-1]) * targets / 100) if end.endswith("%") else int(end) for end in budget.split(":")
+    ]
     if ends[0] > ends[-1]:
         raise InputError(f"--budget {budget} starts above its end")
     if ends[0] > targets:

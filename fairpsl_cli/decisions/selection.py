@@ -70,7 +70,9 @@ class Classes:
         if cuts:
             matrix, constant = vstack([matrix, cuts.matrix], format="csr"), np.concatenate([constant, cuts.constant])
         gap = _GAP_WITH_MANY if classes > _MANY_CLASSES else 0.0
-        return minimise_linear(cost, matrix, constant, (lower, upper), self._journal, np.arange(len(cost)) < classes, gap).x
+        return minimise_linear(
+            cost, matrix, constant, (lower, upper), self._journal, np.arange(len(cost)) < classes, gap
+        ).x
 
     def least(self, cost: Floats) -> Floats:
         """The continuous variables, where a cost on them alone is least. Raises `Infeasible` if there is no choice."""
@@ -104,7 +106,9 @@ class Classes:
         while True:
             cuts, rows = np.flatnonzero(used), np.arange(np.count_nonzero(used))
             on_counts = csr_array((-slopes[cuts], (rows, owners[cuts])), shape=(len(cuts), width))
-            on_gains = csr_array((np.ones(len(cuts)), (rows, np.searchsorted(curved, owners[cuts]))), shape=(len(cuts), len(curved)))
+            on_gains = csr_array(
+                (np.ones(len(cuts)), (rows, np.searchsorted(curved, owners[cuts]))), shape=(len(cuts), len(curved))
+            )
             bounds = Constraints(hstack([on_counts, on_gains], format="csr"), -intercepts[cuts])
             counts = self._minimise(cost, bounds)[:classes].astype(np.int64)
             reached = segment_of[class_starts[curved] + np.maximum(counts[curved] - 1, 0)]

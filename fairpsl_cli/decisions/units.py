@@ -41,7 +41,9 @@ def find_units(presolved: Presolved, columns: Ints) -> Units:
     matrix, constant = rows.matrix, rows.constant
     for _ in range(_ROUNDS):
         # A continuous variable that every row pushes the same way can sit at that bound.
-        pushed_down, pushed_up = (np.bincount(matrix.indices[sign * matrix.data > 0], minlength=problem.size) > 0 for sign in (1, -1))
+        pushed_down, pushed_up = (
+            np.bincount(matrix.indices[sign * matrix.data > 0], minlength=problem.size) > 0 for sign in (1, -1)
+        )
         upper = np.where(~whole & ~pushed_up, lower, upper)
         lower = np.where(~whole & ~pushed_down, upper, lower)
         highest = constant + matrix @ ((lower + upper) / 2) + absolute(matrix) @ ((upper - lower) / 2)
@@ -62,5 +64,7 @@ def _linked_to(wanted: Mask, matrix: csr_array) -> Mask:
         return np.zeros(0, dtype=bool)
     first = matrix.indices[matrix.indptr[:-1]]
     edges = (np.repeat(first, np.diff(matrix.indptr)), matrix.indices)
-    component = connected_components(csr_array((np.ones(matrix.nnz), edges), shape=(len(wanted),) * 2), directed=False)[1]
+    component = connected_components(csr_array((np.ones(matrix.nnz), edges), shape=(len(wanted),) * 2), directed=False)[
+        1
+    ]
     return np.isin(component[first], component[wanted])

@@ -69,9 +69,13 @@ class Conditions:
             paths: list[tuple[Hop, ...]] = [()]
             for path in paths:
                 if len(path) < self._hops:
-                    paths += [(*path, hop) for hop in self._vocabulary.hops.get(path[-1].end_kind if path else kind, [])]
+                    paths += [
+                        (*path, hop) for hop in self._vocabulary.hops.get(path[-1].end_kind if path else kind, [])
+                    ]
                 if path:
-                    linked = self._selected(Condition(variable, path, SOME, ()), np.ones((1, self._vocabulary.constant_count), dtype=bool))
+                    linked = self._selected(
+                        Condition(variable, path, SOME, ()), np.ones((1, self._vocabulary.constant_count), dtype=bool)
+                    )
                     yield [Condition(variable, path, each, ()) for each in (SOME, NONE)], np.vstack([linked, ~linked])
                 for quantifier in (SOME, ALL, NONE) if path else (SOME,):
                     yield self.narrowed(Condition(variable, path, quantifier, ()))

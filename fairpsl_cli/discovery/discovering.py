@@ -66,12 +66,17 @@ class Discovery:
             lines += [f"  {each['rank']}. {each['protected']}", f"     {found}"]
         if not self.records:
             return [*lines, "No pattern survived. That does not show fairness: a small gap or group can go unseen."]
-        return [*lines, "A disparity is not proof of discrimination, and linked people make the p-values too confident."]
+        return [
+            *lines,
+            "A disparity is not proof of discrimination, and linked people make the p-values too confident.",
+        ]
 
     def write(self, folder: Path, options: Mapping[str, Any], journal: Journal) -> None:
         files = {"patterns.tsv": self.table}
         if self.records:
-            files["fairness.yaml"] = [to_yaml({"patterns": [each.as_document() for each in self.project.patterns]}).encode()]
+            files["fairness.yaml"] = [
+                to_yaml({"patterns": [each.as_document() for each in self.project.patterns]}).encode()
+            ]
         findings = {"status": "done", "findings": len(self.records), "counts": self.counts}
         write_folder(folder, files, run_record("discover", findings, self.project, options, journal), journal.hashes)
 
@@ -89,14 +94,18 @@ def discover_patterns(path: Path, inputs: Inputs, request: Request, journal: Jou
 
     with journal.stage("search"):
         vocabulary = build_vocabulary(people.ids, _searchable(frame, evidence, request), evidence.constants)
-        search = Search(Conditions(vocabulary, people.take(searching), request.hops), sample.take(searching), smallest // 2)
+        search = Search(
+            Conditions(vocabulary, people.take(searching), request.hops), sample.take(searching), smallest // 2
+        )
         formulas = [as_formula(each.conditions, people.names) for each in search.choose(search.run(), request.top)]
 
     # The groups are evaluated afresh from the formulas, so what is printed is what was tested.
     groups = [evaluator.holds(formula, people) for formula in formulas]
     confirming, measure = sample.take(~searching), MEASURES[request.measure]
     findings = []
-    for formula, group, p in zip(formulas, groups, holm([confirming.z_score(each[~searching]) for each in groups]), strict=True):
+    for formula, group, p in zip(
+        formulas, groups, holm([confirming.z_score(each[~searching]) for each in groups]), strict=True
+    ):
         size, found = int(group.sum()), estimate(sample, group, measure)
         if p <= request.alpha and min(size, len(group) - size) >= smallest:
             record = {"protected": formula_text(formula), "n_group": size, "n_reference": len(group) - size}
@@ -107,9 +116,14 @@ def discover_patterns(path: Path, inputs: Inputs, request: Request, journal: Jou
             ends = [end for end in (found.low, found.high) if end is not None]
             findings.append((min((abs(end - measure.parity) for end in ends), default=np.inf), record, formula))
     findings.sort(key=lambda finding: -finding[0])
-    patterns = [_as_pattern(replace(frame, name=f"found-{rank}", protected=each[2]), evidence) for rank, each in enumerate(findings, 1)]
+    patterns = [
+        _as_pattern(replace(frame, name=f"found-{rank}", protected=each[2]), evidence)
+        for rank, each in enumerate(findings, 1)
+    ]
     records = [{"rank": rank, "pattern": f"found-{rank}"} | each[1] for rank, each in enumerate(findings, 1)]
-    return Discovery(replace(project, patterns=patterns), records, counts | {"scored": search.scored, "tested": len(formulas)})
+    return Discovery(
+        replace(project, patterns=patterns), records, counts | {"scored": search.scored, "tested": len(formulas)}
+    )
 
 
 def _frame(request: Request) -> Pattern:
@@ -130,7 +144,9 @@ def _load(path: Path, frame: Pattern, inputs: Inputs, request: Request, journal:
     kinds = [SCORES, DECISIONS] if request.threshold is not None else [DECISIONS, SCORES]
     attach(open_predictions(path, inputs.encoding, journal), catalog, [frame.decision.name], kinds)
     for name in (name for name in (*request.include, *request.exclude) if name not in catalog.predicates):
-        raise InputError(f"unknown predicate {name}", remedy=did_you_mean(name, [each.name for each in catalog.predicates.values()]))
+        raise InputError(
+            f"unknown predicate {name}", remedy=did_you_mean(name, [each.name for each in catalog.predicates.values()])
+        )
     description.patterns = [frame]
 
     def searched(key: str) -> bool:
@@ -155,25 +171,40 @@ def _searchable(frame: Pattern, evidence: Evidence, request: Request) -> list[Re
     return relations
 
 
-def _people(frame: Pattern, evidence: Evidence, evaluator: Evaluator, request: Request) -> tuple[Bindings, Floats, Ints, dict[str, int]]:
+def _people(
+    frame: Pattern, evidence: Evidence, evaluator: Evaluator, request: Request
+) -> tuple[Bindings, Floats, Ints, dict[str, int]]:
     predictions = evidence.others[frame.decision.predicate, Role.PREDICTION]
     people, rows = evidence.select(frame.decision, predictions)
     counts = {"predicted": len(people)}
     if frame.population:
         inside = evaluator.holds(frame.population, people)
         people, rows = people.take(inside), rows[inside]
-    factors = [each.codes for formula in frame.strata for each in partition(formula, people, evaluator, evidence, frame.decision)]
+    factors = [
+        each.codes
+        for formula in frame.strata
+        for each in partition(formula, people, evaluator, evidence, frame.decision)
+    ]
     codes = np.array(factors, dtype=np.int64).reshape(len(factors), len(people))
     known = (codes >= 0).all(axis=0)
     counts |= {"outside": counts["predicted"] - len(people), "unknown": int((~known).sum()), "people": int(known.sum())}
     if counts["people"] < 2 * request.min_group_size:
-        message = f"{counted(counts['people'], 'person', 'people')} cannot make two groups of {request.min_group_size:,}"
+        message = (
+            f"{counted(counts['people'], 'person', 'people')} cannot make two groups of {request.min_group_size:,}"
+        )
         raise InputError(message, remedy="check --population and --within, or lower --min-group-size")
     strata, stratum = distinct(codes[:, known])
     if len(strata) > _MOST_STRATA:
-        raise LimitError(f"--within makes {len(strata):,} strata, and the limit is {_MOST_STRATA}", remedy="use coarser factors")
+        raise LimitError(
+            f"--within makes {len(strata):,} strata, and the limit is {_MOST_STRATA}", remedy="use coarser factors"
+        )
     outcome = predictions.value[rows[known]]
-    return people.take(known), outcome if request.threshold is None else 1.0 * (outcome >= request.threshold), stratum, counts
+    return (
+        people.take(known),
+        outcome if request.threshold is None else 1.0 * (outcome >= request.threshold),
+        stratum,
+        counts,
+    )
 
 
 def _as_pattern(pattern: Pattern, evidence: Evidence) -> Pattern:

@@ -25,7 +25,10 @@ class Sample:
 
     def moments(self, among: Mask | None = None) -> tuple[Floats, Floats, Floats]:
         """Each stratum's size, mean and variance."""
-        strata, among = int(self.stratum.max(initial=0)) + 1, np.ones(len(self.outcome), dtype=bool) if among is None else among
+        strata, among = (
+            int(self.stratum.max(initial=0)) + 1,
+            np.ones(len(self.outcome), dtype=bool) if among is None else among,
+        )
         sizes, sums, squares = (totals(self.stratum[among], self.outcome[among] ** power, strata) for power in range(3))
         means = sums / np.maximum(sizes, 1)
         return sizes, means, np.maximum(squares / np.maximum(sizes, 1) - means**2, 0)

@@ -50,7 +50,9 @@ class _Layout:
         self._levels = 1 if np.isin(sample.outcome, (0, 1)).all() else _SCORE_LEVELS
         lowest, span = sample.outcome.min(), np.ptp(sample.outcome) or 1
         level = np.rint((sample.outcome - lowest) / span * self._levels).astype(np.int64)
-        self._planes = self.pack(np.array([level >> plane & 1 for plane in range(self._levels.bit_length())], dtype=bool))
+        self._planes = self.pack(
+            np.array([level >> plane & 1 for plane in range(self._levels.bit_length())], dtype=bool)
+        )
         self._sizes, self._means, self._variances = Sample(level.astype(np.float64), sample.stratum).moments()
 
     def pack(self, masks: Mask) -> Bits:
@@ -87,7 +89,9 @@ class Search:
         self._price = max(2.0, 0.7 * math.log(len(self._pool) + 1))
         self.scored = 0
 
-    def _best_of(self, kept: Candidate | None, skipped: int | None, batch: list[Condition], bits: Bits) -> Iterator[Candidate]:
+    def _best_of(
+        self, kept: Candidate | None, skipped: int | None, batch: list[Condition], bits: Bits
+    ) -> Iterator[Candidate]:
         """The best ways to add one of the batch to a candidate's conditions, in place of the `skipped` one."""
         others = [index for index in range(len(kept.conditions)) if index != skipped] if kept else []
         conditions, parts = (tuple(getattr(kept, name)[index] for index in others) for name in ("conditions", "parts"))
@@ -98,7 +102,9 @@ class Search:
         self.scored += len(batch)
         for index in np.argsort(-merit, kind="stable")[: 4 * _WIDTH]:
             if merit[index] > -np.inf:
-                yield Candidate((*conditions, batch[index]), (*parts, bits[index]), joined[index].copy(), float(merit[index]))
+                yield Candidate(
+                    (*conditions, batch[index]), (*parts, bits[index]), joined[index].copy(), float(merit[index])
+                )
 
     def _refinements(self, candidate: Candidate) -> Iterator[Candidate]:
         if len(candidate.conditions) < MOST_CONJUNCTS:
@@ -130,7 +136,10 @@ class Search:
         sample, chosen = self._sample, []
         waiting = {candidate: self._layout.unpack(candidate.bits) for candidate in candidates}
         while waiting and len(chosen) < most:
-            merits = {each: max(sample.z_score(mask), 0) ** 2 / 2 - self._price * each.complexity for each, mask in waiting.items()}
+            merits = {
+                each: max(sample.z_score(mask), 0) ** 2 / 2 - self._price * each.complexity
+                for each, mask in waiting.items()
+            }
             best = max(merits, key=merits.__getitem__) if chosen else candidates[0]
             if chosen and merits[best] <= 0:
                 break

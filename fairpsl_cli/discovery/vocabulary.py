@@ -53,7 +53,9 @@ class Hop:
     def atom(self, start: str, end: str) -> Atom:
         terms: dict[int, Term] = {self.start: Variable(start), self.end: Variable(end)}
         terms |= {position: Constant(text) for position, text in self.fixed.items()}
-        return Atom(self.relation.name, tuple(terms.get(i, Variable(f"{end}{i + 1}")) for i in range(len(self.relation.ids))))
+        return Atom(
+            self.relation.name, tuple(terms.get(i, Variable(f"{end}{i + 1}")) for i in range(len(self.relation.ids)))
+        )
 
 
 @dataclass
@@ -84,7 +86,9 @@ def build_vocabulary(people: Ints, relations: Sequence[Relation], constants: Con
         domain = domain_of[relation, position]
         if len(domain) > min(most, len(relation) / 2):
             return []
-        return [(name, relation.ids[position] == each) for name, each in zip(constants.names(domain), domain, strict=True)]
+        return [
+            (name, relation.ids[position] == each) for name, each in zip(constants.names(domain), domain, strict=True)
+        ]
 
     for relation in relations:
         true, arity = relation.value >= TRUE_FROM, len(relation.ids)
@@ -97,12 +101,19 @@ def build_vocabulary(people: Ints, relations: Sequence[Relation], constants: Con
             if arity == 2 and named and kinds.count(kind_of[relation, end]) == 1:
                 continue
             others = [position for position in range(arity) if position not in (start, end)]
-            variants = [({other: name}, rows) for other in others for name, rows in values(relation, other, _MOST_HOP_VALUES)]
+            variants = [
+                ({other: name}, rows) for other in others for name, rows in values(relation, other, _MOST_HOP_VALUES)
+            ]
             for fixed, rows in [({}, true), *variants]:
                 if (hop := _hop(relation, start, end, fixed, kind_of[relation, end], true & rows)) is not None:
                     known = vocabulary.hops.setdefault(kind_of[relation, start], [])
                     # The two directions of a symmetric relation are one hop.
-                    if not any(np.array_equal(hop.runs, each.runs) and np.array_equal(hop.sources, each.sources) and np.array_equal(hop.ends, each.ends) for each in known):
+                    if not any(
+                        np.array_equal(hop.runs, each.runs)
+                        and np.array_equal(hop.sources, each.sources)
+                        and np.array_equal(hop.ends, each.ends)
+                        for each in known
+                    ):
                         known.append(hop)
     return vocabulary
 

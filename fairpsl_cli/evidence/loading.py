@@ -163,7 +163,9 @@ def _drop_headers(rows: dict[str, list[_Rows]], constants: Constants, journal: J
             sources[index] = replace(each, ids=each.ids[:, rest], value=each.value[rest], line=each.line[rest])
 
 
-def _refuse_line_breaks(rows: dict[str, list[_Rows]], constants: Constants, database: Database, mistakes: Mistakes) -> None:
+def _refuse_line_breaks(
+    rows: dict[str, list[_Rows]], constants: Constants, database: Database, mistakes: Mistakes
+) -> None:
     query = f"SELECT id FROM {constants.table} WHERE contains(name, chr(9)) OR contains(name, chr(10)) OR contains(name, chr(13))"
     if len(unwritable := database.arrays(query)["id"]):
         for each in (each for sources in rows.values() for each in sources):
@@ -197,7 +199,9 @@ def _merge(predicate: Predicate, sources: list[_Rows], constants: Constants, jou
     )
 
 
-def _check_repeats(relation: Relation, repeats: Ints, expected: np.ndarray, constants: Constants, journal: Journal) -> None:
+def _check_repeats(
+    relation: Relation, repeats: Ints, expected: np.ndarray, constants: Constants, journal: Journal
+) -> None:
     def atom(row: int) -> str:
         return ground_atom(relation.name, constants.names(relation.ids[:, row]))
 

@@ -75,7 +75,9 @@ def open_table(database: Database, table: WideTable, inputs: Inputs, journal: Jo
 
 def _check_widths(database: Database, table: OpenTable, delimiter: str, journal: Journal) -> None:
     cells, named = table.cells, len(table.names)
-    for line, width in database.rows(f"SELECT line, {cells.row_width} AS n FROM {cells.table} WHERE n > {named} LIMIT 1"):
+    for line, width in database.rows(
+        f"SELECT line, {cells.row_width} AS n FROM {cells.table} WHERE n > {named} LIMIT 1"
+    ):
         raise InputError(
             f"this row has {width} cells, but the table has {counted(named, 'column')}",
             cells.locate(line),

@@ -114,7 +114,9 @@ class RateRows:
         """Shares each window's multiplier among the pairs of groups that press on it."""
         found: Multipliers = {}
         for row, name, window, left, right in self._windows:
-            for (group, first), (other, second) in product(left.shares(multipliers).items(), right.shares(multipliers).items()):
+            for (group, first), (other, second) in product(
+                left.shares(multipliers).items(), right.shares(multipliers).items()
+            ):
                 key = (name, window.measure.name, group, other)
                 found[key] = found.get(key, 0.0) + multipliers[row] * first * second
         return found

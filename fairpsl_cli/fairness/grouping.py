@@ -73,7 +73,9 @@ def _require_observed(evidence: Evidence, atom: Atom, relation: Relation, rows: 
         )
 
 
-def partition(formula: Formula, people: Bindings, evaluator: Evaluator, evidence: Evidence, decision: Atom) -> list[Factor]:
+def partition(
+    formula: Formula, people: Bindings, evaluator: Evaluator, evidence: Evidence, decision: Atom
+) -> list[Factor]:
     """A factor for each further free variable of the formula, or else one for its truth."""
     further = [name for name in free_variables(formula) if name not in people.names]
     if not further:
@@ -93,7 +95,9 @@ def partition(formula: Formula, people: Bindings, evaluator: Evaluator, evidence
     for name in further:
         values, which = np.unique(solutions[name], return_inverse=True)
         if len(values) > limits.GROUPS:
-            raise LimitError(f"{name} has {len(values):,} values; the limit is {limits.GROUPS:,} groups", formula.location)
+            raise LimitError(
+                f"{name} has {len(values):,} values; the limit is {limits.GROUPS:,} groups", formula.location
+            )
         codes = np.full(len(people), -1)
         codes[person] = which
         factors.append(Factor(codes, evidence.constants.names(values)))
@@ -108,7 +112,13 @@ def census_of_listed(pattern: Pattern, evidence: Evidence, limit: int, journal: 
 
 
 def take_census(
-    pattern: Pattern, evidence: Evidence, people: Bindings, observed: Mask, predicted: Mask, limit: int, journal: Journal
+    pattern: Pattern,
+    evidence: Evidence,
+    people: Bindings,
+    observed: Mask,
+    predicted: Mask,
+    limit: int,
+    journal: Journal,
 ) -> Census:
     return _CensusTaker(pattern, evidence, people, limit, journal).take(observed, predicted)
 
@@ -136,7 +146,9 @@ class _CensusTaker:
     def _factors(self, formulas: Sequence[Formula]) -> list[Factor]:
         remaining, factors = self._remaining, []
         for formula in formulas:
-            for factor in partition(formula, self._people.take(remaining), self._evaluator, self._evidence, self._pattern.decision):
+            for factor in partition(
+                formula, self._people.take(remaining), self._evaluator, self._evidence, self._pattern.decision
+            ):
                 codes = np.full(len(self._people), -1)
                 codes[remaining] = factor.codes
                 factors.append(Factor(codes, factor.names))
@@ -166,7 +178,9 @@ class _CensusTaker:
         self._place[members] = np.ravel_multi_index([factor.codes[members] for factor in strata + classes], shape)
         sizes = np.bincount(self._place[members], minlength=math.prod(shape))
         weights = totals(self._place[members], weight[members], len(sizes))
-        stratum_names, class_names = ([*map(_JOINER.join, product(*(each.names for each in part)))] for part in (strata, classes))
+        stratum_names, class_names = (
+            [*map(_JOINER.join, product(*(each.names for each in part)))] for part in (strata, classes)
+        )
         groups = tuple(
             Group(stratum, name, int(size), float(total), bool(total > 0 and size >= pattern.min_group_size))
             for (stratum, name), size, total in zip(product(stratum_names, class_names), sizes, weights, strict=True)
@@ -210,7 +224,9 @@ class _CensusTaker:
         rows = lookup(evidence.instantiate(decision, self._people), truth.ids)
         self._leave_out(rows < 0, UNKNOWN)
         positive = np.zeros(len(rows), dtype=bool)
-        positive[self._remaining] = two_valued(evidence, self._pattern.threshold)(decision, truth, rows[self._remaining])
+        positive[self._remaining] = two_valued(evidence, self._pattern.threshold)(
+            decision, truth, rows[self._remaining]
+        )
         return positive
 
     def _weights(self) -> Floats:

@@ -60,7 +60,9 @@ class Window:
     def with_delta(self, delta: float) -> "Window":
         """A one-sided window stays one-sided."""
         both = Window.around_parity(self.measure, delta)
-        return Window(self.measure, None if self.lower is None else both.lower, None if self.upper is None else both.upper)
+        return Window(
+            self.measure, None if self.lower is None else both.lower, None if self.upper is None else both.upper
+        )
 
     @property
     def forms(self) -> list[Affine]:

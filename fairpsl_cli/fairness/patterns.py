@@ -54,7 +54,9 @@ class Pattern:
 
     def as_document(self) -> dict[str, Any]:
         """The pattern as a spec would give it, with windows spelt out."""
-        formulas = {key: getattr(self, key) for key in ("decision", "protected", "population", "known", "label", "weight")}
+        formulas = {
+            key: getattr(self, key) for key in ("decision", "protected", "population", "known", "label", "weight")
+        }
         document = {
             "name": self.name,
             **{key: formula_text(formula) for key, formula in formulas.items() if formula},
@@ -62,7 +64,10 @@ class Pattern:
             "reference": [item.text() for item in self.reference.items()] if self.reference else None,
             "strata": [formula_text(formula) for formula in self.strata],
             **({"label": TRUTH} if self.label_is_truth else {}),
-            **{key: getattr(self, key) for key in ("parity", "threshold", "observed", "min_group_size", "no_levelling_down")},
+            **{
+                key: getattr(self, key)
+                for key in ("parity", "threshold", "observed", "min_group_size", "no_levelling_down")
+            },
             "measures": {
                 window.measure.name: [None if end is None else float(end) for end in (window.lower, window.upper)]
                 for window in self.windows

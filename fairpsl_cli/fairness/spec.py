@@ -47,7 +47,9 @@ def parse_condition(node: Node, decision: Atom) -> Formula:
     formula, variables = parse_formula(node.source()), free_variables(decision)
     for name, variable in free_variables(formula).items():
         if name not in variables:
-            remedy = f"use the decision's variables ({', '.join(variables)}), put `exists {name}:` before it, or quote it"
+            remedy = (
+                f"use the decision's variables ({', '.join(variables)}), put `exists {name}:` before it, or quote it"
+            )
             raise InputError(f"variable {name} is free in this formula", variable.location, remedy)
     check_safe(formula, variables)
     return formula
@@ -57,7 +59,9 @@ def parse_partition(node: Node, decision: Atom) -> Formula:
     """A formula whose further free variables, or else whose truth, sort decision atoms into classes."""
     formula, variables = parse_formula(node.source()), free_variables(decision)
     if not free_variables(formula).keys() & variables.keys():
-        raise InputError(f"this formula mentions none of the decision's variables: {', '.join(variables)}", node.location)
+        raise InputError(
+            f"this formula mentions none of the decision's variables: {', '.join(variables)}", node.location
+        )
     check_safe(formula, variables)
     return formula
 

@@ -26,7 +26,9 @@ def generate_company(folder: Path, people: int, seed: int) -> None:
     twice = random.random(len(staff)) < _SECOND_MANAGER
     second = (first + random.integers(1, managers, size=len(staff))) % managers
     employee, manager = np.concatenate([staff, staff[twice]]), np.concatenate([first, second[twice]])
-    opinion = merit[employee] + _FAVOURITISM * (woman[employee] == woman[manager]) + random.normal(0, 0.7, len(employee))
+    opinion = (
+        merit[employee] + _FAVOURITISM * (woman[employee] == woman[manager]) + random.normal(0, 0.7, len(employee))
+    )
     department = random.integers(4, size=managers)[np.concatenate([person[:managers], first])]
     order = np.lexsort((employee, manager))
 
@@ -42,4 +44,8 @@ def generate_company(folder: Path, people: int, seed: int) -> None:
         "people.csv": [b"id,role,gender,department,years,rating,ready\n", export(database, columns, person_cells)],
         "reports.csv": [b"manager,employee,endorsed\n", export(database, reports, report_cells)],
     }
-    write_project(folder, {"model.psl": "company.psl", "fairness.yaml": "company.yaml", "data/data.yaml": "company_data.yaml"}, data)
+    write_project(
+        folder,
+        {"model.psl": "company.psl", "fairness.yaml": "company.yaml", "data/data.yaml": "company_data.yaml"},
+        data,
+    )

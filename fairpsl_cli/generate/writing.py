@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fairpsl_cli.evidence.database import Database
-from fairpsl_cli.output.folder import write_folder
+from fairpsl_cli.output.folder import write_example
 from fairpsl_cli.output.tsv import Content
 
 
@@ -20,4 +20,4 @@ def export(database: Database, columns: Mapping[str, NDArray[Any]], cells: str) 
 def write_project(folder: Path, packaged: Mapping[str, str], data: Mapping[str, Content]) -> None:
     """`packaged` maps a name in the project to a file of this package."""
     files = {name: [resources.files(__package__).joinpath(source).read_bytes()] for name, source in packaged.items()}
-    write_folder(folder, {**files, **{f"data/{name}": content for name, content in data.items()}}, None)
+    write_example(folder, {**files, **{f"data/{name}": content for name, content in data.items()}})

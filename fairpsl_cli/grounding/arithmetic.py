@@ -42,7 +42,9 @@ class _Terms:
     row: Ints
 
 
-def ground_arithmetic(index: int, rule: Rule, evidence: Evidence, size: int, limit: int, journal: Journal) -> Groundings:
+def ground_arithmetic(
+    index: int, rule: Rule, evidence: Evidence, size: int, limit: int, journal: Journal
+) -> Groundings:
     return _Grounder(rule, evidence, limit, journal).ground(index, size)
 
 

@@ -85,7 +85,9 @@ def _drivers(plan: Plan, scans: Scans) -> Iterator[str]:
         return
     # DuckDB gives a short table one thread, however much it fans out. It runs the arms of a union in parallel.
     arms = min(os.cpu_count() or 1, _MOST_ARMS)
-    for block in np.array_split(np.arange(len(first)), min(math.ceil(expected / _BLOCK_ROWS), _MOST_BLOCKS, len(first))):
+    for block in np.array_split(
+        np.arange(len(first)), min(math.ceil(expected / _BLOCK_ROWS), _MOST_BLOCKS, len(first))
+    ):
         tables = [first.share(slice(arm[0], arm[-1] + 1)) for arm in np.array_split(block, arms) if len(arm)]
         yield f"({' UNION ALL '.join(f'FROM {table}' for table in tables)})"
 

@@ -18,7 +18,7 @@ _COMPARISONS = {"==": "==", "!=": "!=", "~=": "!=", "-": "!=", "%": "%", "^": "%
 _STRAY_CHARACTERS = {
     "'\"": ("unterminated string", "close the constant with the same quote, on the same line"),
     "‘’“”": ("this is a typographic quote", "use a straight ' or \" around a constant"),
-    "<>": ("there is no strict inequality", "use <= or >= between sums, and % for \"sorts before\""),
+    "<>": ("there is no strict inequality", 'use <= or >= between sums, and % for "sorts before"'),
     "@": ("unknown function", "the functions are @Min[a, b] and @Max[a, b]"),
     "=": ("a single = does not compare constants", "use == or !="),
 }

@@ -9,11 +9,15 @@ from fairpsl_cli.errors import InputError
 from fairpsl_cli.language.syntax import And, Atom, Comparison, Formula, Not, Or, Quantified, Variable, free_variables
 
 # Quantified variables are renamed apart with this mark, which no user's name contains.
-_MARK = "#"
+_MARK, _UNIVERSAL = "#", "*"
 
 
 def written_name(variable: str) -> str:
     return variable.partition(_MARK)[0]
+
+
+def was_universal(variable: str) -> bool:
+    return variable.endswith(_UNIVERSAL)
 
 
 def normal_form(formula: Formula) -> Formula:
@@ -38,7 +42,7 @@ def _normal(formula: Formula, negated: bool, names: dict[str, str], serial: Iter
             flat = (each for part in parts for each in (part.operands if isinstance(part, connective) else [part]))
             return connective(tuple(flat))  # type: ignore[attr-defined]
         case Quantified(universal=universal, variables=variables, operand=operand):
-            fresh = {name: f"{name}{_MARK}{next(serial)}" for name in variables}
+            fresh = {name: f"{name}{_MARK}{next(serial)}{_UNIVERSAL * universal}" for name in variables}
             exists = _exists(tuple(fresh.values()), _normal(operand, universal, names | fresh, serial))
             return Not(exists) if universal != negated else exists
     raise TypeError(formula)

@@ -5,7 +5,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from fairpsl_cli.errors import OutputError
 from fairpsl_cli.output.tsv import Content, write_content
 from fairpsl_cli.run_record import RECORD_NAME, files_of_run
 
-# Names what we wrote here. Unlike the record it survives a kill, and make's removal of a failed target.
-_LEDGER = ".fairpsl-files"
+# A ledger names the files that we wrote. Unlike the record it survives a kill, and make's removal of a failed target.
+_RESULTS_LEDGER, _EXAMPLE_LEDGER = ".fairpsl-results", ".fairpsl-example"
 _STAGING = ".fairpsl-staging-"
 
 
@@ -42,63 +41,76 @@ def _write(path: Path, content: Content) -> None:
 def write_file(path: Path, content: Content) -> None:
     """Writes one file that the user named."""
     try:
-        with tempfile.TemporaryDirectory(prefix=_STAGING, dir=path.parent) as staging:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".fairpsl-", dir=path.parent) as staging:
             _write(Path(staging) / "file", content)
             (Path(staging) / "file").replace(path)
     except OSError as error:
         raise _failure(path, error) from None
 
 
-def write_folder(folder: Path, files: Mapping[str, Content], record: Mapping[str, Any] | None, inputs: Iterable[str] = ()) -> None:
-    """Stages every file, then moves them in. The record goes first and comes back last, so a mix never looks done."""
+def write_folder(folder: Path, files: Mapping[str, Content], record: Mapping[str, Any], inputs: Iterable[str]) -> None:
+    """Replaces an earlier run's results, and removes those of its files that this run does not have."""
+    text = json.dumps({**record, "files": sorted(files)}, indent=2)
+    files = {**files, RECORD_NAME: [f"{text}\n".encode()]}
     check_writable(folder)
-    if record is not None:
-        text = json.dumps({**record, "files": sorted(files)}, indent=2)
-        files = {**files, RECORD_NAME: [f"{text}\n".encode()]}
     try:
-        listed = {name for name in files_of_run(folder) if _is_inside(folder, name)} if record else set()
-        ledger = folder / _LEDGER
-        ours = listed | set(ledger.read_text("utf-8", "replace").splitlines() if record and ledger.is_file() else ())
-        stale = listed - files.keys()
-        _check_free(folder, files.keys(), stale, ours, inputs)
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as name:
-            staging = Path(name)
-            for file, content in {**files, _LEDGER: ["\n".join(sorted(ours | files.keys())).encode()]}.items():
-                _write(staging / file, content)
-            for file in files:
-                (folder / file).parent.mkdir(parents=True, exist_ok=True)
-                check_writable((folder / file).parent)
-            if record is not None:
-                (staging / _LEDGER).replace(ledger)
-                (folder / RECORD_NAME).unlink(missing_ok=True)
-            for file in files:
-                if file == RECORD_NAME:
-                    _remove(folder, stale)
-                (staging / file).replace(folder / file)
-            if record is not None:
-                kept = {file for file in ours - stale if (folder / file).is_file()} | files.keys()
-                with suppress(OSError):
-                    _write(staging / _LEDGER, ["\n".join(sorted(kept)).encode()])
-                    (staging / _LEDGER).replace(ledger)
+        listed = {name for name in files_of_run(folder) if _is_inside(folder, name)}
+        ours, stale = listed | _read_ledger(folder / _RESULTS_LEDGER), listed - files.keys()
+        read = {Path(path).resolve() for path in inputs}
+        for path in (folder / name for name in sorted({*files, *stale})):
+            if path.resolve() in read:
+                raise OutputError(f"{path} is an input of this run, and would be lost", remedy="choose another --out")
+        _commit(folder, files, ours, stale, _RESULTS_LEDGER)
     except OSError as error:
         raise _failure(folder, error) from None
+
+
+def write_example(folder: Path, files: Mapping[str, Content]) -> None:
+    """Replaces an earlier example, but no file of it that was edited since."""
+    check_writable(folder)
+    ledger = folder / _EXAMPLE_LEDGER
+    try:
+        paths = {name: folder / name for name in _read_ledger(ledger)}
+        ours = {name for name, path in paths.items() if path.stat().st_mtime_ns <= ledger.stat().st_mtime_ns}
+        _commit(folder, files, ours, set(), _EXAMPLE_LEDGER)
+    except OSError as error:
+        raise _failure(folder, error) from None
+
+
+def _read_ledger(path: Path) -> set[str]:
+    names = path.read_text("utf-8", "replace").splitlines() if path.is_file() else []
+    return {name for name in names if (path.parent / name).is_file()}
+
+
+def _commit(folder: Path, files: Mapping[str, Content], ours: set[str], stale: set[str], ledger: str) -> None:
+    """Stages every file, then moves them in. The record goes first and comes back last, so a mix never looks done."""
+    for name in files:
+        if os.path.lexists(path := folder / name) and (name not in ours or path.is_dir()):
+            raise OutputError(
+                f"{path} exists, and fairpsl did not write it as it is", remedy="move it, or choose another --out"
+            )
+        check_writable(path.parent)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as name:
+        staging = Path(name)
+        for name, content in {**files, ledger: ["\n".join(sorted((ours - stale) | files.keys())).encode()]}.items():
+            _write(staging / name, content)
+        for name in files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / ledger).replace(folder / ledger)
+        if RECORD_NAME in files:
+            (folder / RECORD_NAME).unlink(missing_ok=True)
+        for name in files:
+            if name == RECORD_NAME:
+                _remove(folder, stale)
+            (staging / name).replace(folder / name)
     for abandoned in folder.glob(f"{_STAGING}*"):
         shutil.rmtree(abandoned, ignore_errors=True)
 
 
 def _is_inside(folder: Path, name: str) -> bool:
     return "\0" not in name and folder.resolve() in (folder / name).resolve().parents
-
-
-def _check_free(folder: Path, written: Iterable[str], stale: set[str], ours: set[str], inputs: Iterable[str]) -> None:
-    read = {Path(path).resolve() for path in inputs}
-    for name in sorted({*written, *stale}):
-        path = folder / name
-        if path.resolve() in read:
-            raise OutputError(f"{path} is an input of this run, and would be lost", remedy="choose another --out")
-        if name not in stale and os.path.lexists(path) and (name not in ours or path.is_dir()):
-            raise OutputError(f"{path} exists and is not a result of fairpsl", remedy="move it, or choose another --out")
 
 
 def _remove(folder: Path, names: Iterable[str]) -> None:

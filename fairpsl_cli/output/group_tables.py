@@ -16,7 +16,16 @@ from fairpsl_cli.output import tsv
 from fairpsl_cli.output.tsv import Content, fixed
 
 _BASES = (SCORE, CUTOFF, DECISION, BASELINE)
-_GROUP_COLUMNS = ["pattern", "stratum", "group", "n", "weight", "enforced", *(f"rate_{basis}" for basis in _BASES), "undecided"]
+_GROUP_COLUMNS = [
+    "pattern",
+    "stratum",
+    "group",
+    "n",
+    "weight",
+    "enforced",
+    *(f"rate_{basis}" for basis in _BASES),
+    "undecided",
+]
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,9 @@ def groups_table(outcomes: Sequence[Outcomes]) -> Content:
     return tsv.table([record for each in outcomes for record in each.group_records()], _GROUP_COLUMNS)
 
 
-def group_files(evidence: Evidence, outcomes: Sequence[Outcomes], measurements: Sequence[Measurement]) -> dict[str, Content]:
+def group_files(
+    evidence: Evidence, outcomes: Sequence[Outcomes], measurements: Sequence[Measurement]
+) -> dict[str, Content]:
     rounded = ("value", "rate_group", "rate_reference", "price")
     records = [vars(each) | {key: fixed(getattr(each, key), 4) for key in rounded} for each in measurements]
     for record in records:
@@ -78,7 +89,9 @@ def _bound(number: float | None) -> str:
 
 def _members(evidence: Evidence, outcomes: Outcomes, width: int) -> Path:
     census = outcomes.census
-    places = [("", LEFT_OUT[code]) for code in sorted(LEFT_OUT)] + [(group.stratum, group.name) for group in census.groups]
+    places = [("", LEFT_OUT[code]) for code in sorted(LEFT_OUT)] + [
+        (group.stratum, group.name) for group in census.groups
+    ]
     starts = (tsv.lines([(census.pattern.name, *place)]).decode()[:-1] for place in places)
     ids = evidence.instantiate(census.pattern.decision, census.people)
     nothing = np.full(len(census.place), np.nan)

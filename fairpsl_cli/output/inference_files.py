@@ -56,7 +56,9 @@ def as_stream(inference: Inference) -> Content:
     """Sorted by kind, then by name and arguments. Constants are verbatim, since `audit` and `evaluate` read it."""
     measured = [each for each in inference.measurements if each.basis in _MEASURE_KINDS]
     width = max(
-        *(len(relation.ids) for _, relation, _ in _atom_sets(inference)), 0, *(3 + bool(each.stratum) for each in measured)
+        *(len(relation.ids) for _, relation, _ in _atom_sets(inference)),
+        0,
+        *(3 + bool(each.stratum) for each in measured),
     )
     by_kind: dict[str, list[bytes | Path]] = {}
     for basis, relation, values in _atom_sets(inference):
@@ -71,7 +73,9 @@ def as_stream(inference: Inference) -> Content:
     return [header, *(part for kind in sorted(by_kind) for part in by_kind[kind])]
 
 
-def write_inference(inference: Inference, folder: Path, options: Mapping[str, Any], journal: Journal, psl_layout: bool = False) -> None:
+def write_inference(
+    inference: Inference, folder: Path, options: Mapping[str, Any], journal: Journal, psl_layout: bool = False
+) -> None:
     grounded, solved, files = inference.grounded, inference.solved, {}
     with journal.stage("write"):
         for basis, relation, values in _atom_sets(inference):

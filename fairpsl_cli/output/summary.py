@@ -20,7 +20,13 @@ def aligned(rows: Iterable[Sequence[Any]], left: int = 1) -> list[str]:
     """Rows as indented columns. The first `left` are flush left, and the rest flush right."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(len(row[column]) for row in cells if column < len(row)) for column in range(max(map(len, cells)))]
-    padded = ((cell.ljust(width) if column < left else cell.rjust(width) for column, (cell, width) in enumerate(zip(row, widths, strict=False))) for row in cells)
+    padded = (
+        (
+            cell.ljust(width) if column < left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=False))
+        )
+        for row in cells
+    )
     return [("  " + "  ".join(row)).rstrip() for row in padded]
 
 
@@ -65,7 +71,9 @@ def pattern_summary(outcomes: Outcomes, measurements: Sequence[Measurement], ver
     if near := sum(record.get("undecided", 0) for record in records):
         lines.append(f"  {near:,} within 0.001 of 0.5 are undecided; the cut-off does not grant them.")
     if census.unmentioned:
-        lines.append(f"  {census.unmentioned:,} have no row about them in `protected`; `known` would count them as unknown.")
+        lines.append(
+            f"  {census.unmentioned:,} have no row about them in `protected`; `known` would count them as unknown."
+        )
     return lines
 
 
@@ -84,7 +92,9 @@ def inference_summary(inference: Inference) -> list[str]:
     for outcomes in outcomes_of(inference):
         lines += pattern_summary(outcomes, inference.measurements, "enforcing")
     if decisions := inference.decisions:
-        totals = (f"{decisions.selected(each):,} of {len(each.targets):,} for {each.name}" for each in decisions.relations)
+        totals = (
+            f"{decisions.selected(each):,} of {len(each.targets):,} for {each.name}" for each in decisions.relations
+        )
         lottery = f"a lottery (--seed {decisions.seed}) settled {decisions.settled_by_lottery:,} with equal scores"
         lines.append(f"Selected {', '.join(totals)}; {lottery}.")
     return lines
@@ -96,7 +106,9 @@ def warn_of_measures(inference: Inference, journal: Journal) -> None:
         own = [each for each in measurements if each.pattern == name]
         if undefined := failures(own):
             journal.warn(describe_miss(undefined[0]), remedy="its reference group is granted nothing, or everything")
-        met = {(each.stratum, each.group, each.reference, each.measure) for each in own if each.enforced and each.satisfied}
+        met = {
+            (each.stratum, each.group, each.reference, each.measure) for each in own if each.enforced and each.satisfied
+        }
         cut = [each for each in own if each.basis == CUTOFF and not each.satisfied]
         cut = [each for each in cut if (each.stratum, each.group, each.reference, each.measure) in met]
         if cut and not inference.decisions:

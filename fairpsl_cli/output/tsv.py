@@ -78,7 +78,9 @@ def reloadable_sql(cell: str) -> str:
 
 def spreadsheet_sql(cell: str) -> str:
     formula = f"regexp_matches({cell}, '{_FORMULA_START}') AND NOT regexp_full_match({cell}, '{_PLAIN_NUMBER}')"
-    return f"""CASE WHEN {formula} THEN '''' || {cell} WHEN prefix({cell}, '"') THEN {_quoted_sql(cell)} ELSE {cell} END"""
+    return (
+        f"""CASE WHEN {formula} THEN '''' || {cell} WHEN prefix({cell}, '"') THEN {_quoted_sql(cell)} ELSE {cell} END"""
+    )
 
 
 def value_sql(column: str, whole: bool = False) -> str:

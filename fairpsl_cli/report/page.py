@@ -23,7 +23,9 @@ _MOST_GROUPS, _MOST_RULES = 40, 10
 
 def render_report(folder: Path) -> str:
     results = Results(folder)
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
     environment.filters["count"] = lambda cell: f"{int(cell):,}"
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     try:
@@ -48,7 +50,9 @@ def _context(results: Results) -> dict[str, Any]:
         "record": record,
         "verdict": verdict,
         "bases": _BASES,
-        "patterns": [_pattern(spec, groups, measurements, people, audit) for spec in record["spec"]["patterns"] if groups],
+        "patterns": [
+            _pattern(spec, groups, measurements, people, audit) for spec in record["spec"]["patterns"] if groups
+        ],
         "sweep": sweep,
         "plot": base64.b64encode(trade_off(sweep, "svg")).decode() if sweep else None,
         "findings": findings,
@@ -56,13 +60,19 @@ def _context(results: Results) -> dict[str, Any]:
     }
 
 
-def _pattern(spec: dict[str, Any], groups: list[Row], measurements: list[Measurement], people: People, audit: list[Row]) -> dict[str, Any]:
+def _pattern(
+    spec: dict[str, Any], groups: list[Row], measurements: list[Measurement], people: People, audit: list[Row]
+) -> dict[str, Any]:
     name = spec["name"]
     own = [row for row in groups if row["pattern"] == name]
     places = [row for row in own if row["weight"] != "NA"]
     shown = sorted(sorted(places, key=lambda row: -int(row["n"]))[:_MOST_GROUPS], key=places.index)
     rows = [
-        row | {"key": (name, row["stratum"], row["group"]), "title": f"{row['group']} ({row['stratum']})" if row["stratum"] else row["group"]}
+        row
+        | {
+            "key": (name, row["stratum"], row["group"]),
+            "title": f"{row['group']} ({row['stratum']})" if row["stratum"] else row["group"],
+        }
         for row in (*shown, *(row for row in own if row["weight"] == "NA" and row["group"] in LEFT_OUT.values()))
     ]
     found = [each for each in measurements if each.pattern == name]
@@ -74,15 +84,24 @@ def _pattern(spec: dict[str, Any], groups: list[Row], measurements: list[Measure
         "name": name,
         "definition": {key: value for key, value in spec.items() if key not in ("name", "measures")},
         "groups": rows,
-        "hidden": {"groups": len(places) - len(shown), "people": sum(int(row["n"]) for row in own) - sum(int(row["n"]) for row in rows)},
+        "hidden": {
+            "groups": len(places) - len(shown),
+            "people": sum(int(row["n"]) for row in own) - sum(int(row["n"]) for row in rows),
+        },
         "total": sum(int(row["n"]) for row in own),
         "bases": bases,
         "several": len(found) > len(bases) * len(MEASURES),
         "measures": [_measure_row(measure, spec, found, bases) for measure in MEASURES if found],
-        "histograms": [(row["title"], people.histograms[row["key"]]) for row in rows if row["key"] in people.histograms and row["weight"] != "NA"],
+        "histograms": [
+            (row["title"], people.histograms[row["key"]])
+            for row in rows
+            if row["key"] in people.histograms and row["weight"] != "NA"
+        ],
         "changes": [(row["title"], people.changes[row["key"]]) for row in rows if row["key"] in people.changes],
         "movers": people.movers.get(name, []),
-        "audit": [row for row in audit if (row["pattern"], row["stratum"], row["group"]) in keys and row["rate"] != "NA"],
+        "audit": [
+            row for row in audit if (row["pattern"], row["stratum"], row["group"]) in keys and row["rate"] != "NA"
+        ],
     }
 
 

@@ -57,5 +57,7 @@ def trade_off(records: Sequence[Mapping[str, Any]], file_format: str) -> bytes:
         axes.set_title(title, fontsize=10)
     infeasible = sum(run["status"] == "infeasible" for run in runs)
     note = f"Infeasible runs have no point ({infeasible} here)" if infeasible else None
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, title=note)
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, title=note
+    )
     return encoded(figure, file_format)

@@ -53,7 +53,10 @@ class Results:
                 return cell
             return None if cell == "NA" else cell == "true" if cell in ("true", "false") else float(cell)
 
-        return [Measurement(*(typed(row[each.name], each.type) for each in fields(Measurement))) for row in self.table("fairness.tsv")]
+        return [
+            Measurement(*(typed(row[each.name], each.type) for each in fields(Measurement)))
+            for row in self.table("fairness.tsv")
+        ]
 
     def people(self) -> People:
         people, path = People(), self._folder / "members.tsv"
@@ -75,7 +78,9 @@ class Results:
 
         for basis in ("baseline", "score"):
             place = f"least(floor({basis} * {BINS} + 1e-9), {BINS - 1})::INTEGER"
-            for row in database.rows(f"SELECT pattern, stratum, class, {place}, count(*) FROM {table} WHERE {basis} >= 0 GROUP BY ALL"):
+            for row in database.rows(
+                f"SELECT pattern, stratum, class, {place}, count(*) FROM {table} WHERE {basis} >= 0 GROUP BY ALL"
+            ):
                 people.histograms.setdefault(key(row), {}).setdefault(basis, [0] * BINS)[row[3]] += row[4]
         compared = f"FROM (SELECT *, score - baseline AS change FROM {table} WHERE change IS NOT NULL)"
         counts = {
@@ -86,7 +91,9 @@ class Results:
             "down": f"count_if(score <= {GRANTED_ABOVE} AND baseline > {GRANTED_ABOVE})",
             "mean": "avg(change)",
         }
-        for row in database.rows(f"SELECT pattern, stratum, class, {', '.join(counts.values())} {compared} GROUP BY ALL"):
+        for row in database.rows(
+            f"SELECT pattern, stratum, class, {', '.join(counts.values())} {compared} GROUP BY ALL"
+        ):
             people.changes[key(row)] = dict(zip(counts, row[3:], strict=True))
         for row in database.rows(
             f"""SELECT pattern, stratum, class, who, baseline, score {compared} WHERE abs(change) > {_MOVED}
@@ -94,5 +101,7 @@ class Results:
             ORDER BY change DESC, who"""
         ):
             who = ", ".join(map(_unescaped, filter(None, row[3])))
-            people.movers.setdefault(key(row)[0], []).append({"who": who, "group": key(row)[2], "before": row[4], "after": row[5]})
+            people.movers.setdefault(key(row)[0], []).append(
+                {"who": who, "group": key(row)[2], "before": row[4], "after": row[5]}
+            )
         return people

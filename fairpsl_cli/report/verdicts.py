@@ -36,23 +36,41 @@ def _comparison(own: Sequence[Measurement], basis: str, lead: str) -> list[str]:
 def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]) -> Verdict:
     """For `infer` and `audit`."""
     if not measurements:
-        return Verdict("neutral", "Fairness was not measured: this run had no spec.", ["The values are the optimum of the rules alone."])
+        return Verdict(
+            "neutral",
+            "Fairness was not measured: this run had no spec.",
+            ["The values are the optimum of the rules alone."],
+        )
     decided = any(each.basis == DECISION for each in measurements)
     names, sentences = list(dict.fromkeys(each.pattern for each in measurements)), []
     for name in names[:10]:
         own = [each for each in measurements if each.pattern == name]
-        found = _comparison(own, BASELINE, "Without fairness the average score was") + _comparison(own, SCORE, "The average score is")
-        found += _comparison(own, DECISION, "The decisions select") if decided else _comparison(own, CUTOFF, "A cut-off at 0.5 would select")
+        found = _comparison(own, BASELINE, "Without fairness the average score was") + _comparison(
+            own, SCORE, "The average score is"
+        )
+        found += (
+            _comparison(own, DECISION, "The decisions select")
+            if decided
+            else _comparison(own, CUTOFF, "A cut-off at 0.5 would select")
+        )
         sentences += [f"{name}: {' '.join(found)}"] if len(names) > 1 else found
     subject = "decisions" if decided else "scores"
     if misses := record.get("misses") or [describe_miss(each) for each in failures(measurements)]:
-        return Verdict("bad", f"The {subject} do not meet the fairness requirement.", [*(f"In {miss}." for miss in misses[:5]), *sentences])
+        return Verdict(
+            "bad",
+            f"The {subject} do not meet the fairness requirement.",
+            [*(f"In {miss}." for miss in misses[:5]), *sentences],
+        )
     if not any(each.enforced for each in measurements):
-        return Verdict("neutral", "Nothing was tested: the gaps were measured, but no limit was set for them.", sentences)
+        return Verdict(
+            "neutral", "Nothing was tested: the gaps were measured, but no limit was set for them.", sentences
+        )
     tested = {(each.pattern, each.stratum, each.group, each.reference) for each in measurements if each.enforced}
     cut = (each for each in measurements if each.basis == CUTOFF and each.satisfied is False)
     if not decided and any((each.pattern, each.stratum, each.group, each.reference) in tested for each in cut):
-        return Verdict("caution", "The scores meet the fairness requirement, but cutting them at 0.5 would not.", sentences)
+        return Verdict(
+            "caution", "The scores meet the fairness requirement, but cutting them at 0.5 would not.", sentences
+        )
     return Verdict("good", f"The {subject} meet the fairness requirement.", sentences)
 
 
@@ -66,21 +84,37 @@ def sweep_verdict(rows: Sequence[Row]) -> Verdict:
             sentences.append(f"{measure.upper()} could not be met at any δ that was tried.")
             continue
         run = min(met, key=lambda each: float(each["delta"]))
-        costs.append(max(float(run["objective"]) - float(baseline["objective"]), 0) / max(float(baseline["objective"]), 1))
+        costs.append(
+            max(float(run["objective"]) - float(baseline["objective"]), 0) / max(float(baseline["objective"]), 1)
+        )
         accuracy = "" if run["roc_auc"] == "NA" else f" ROC AUC goes from {baseline['roc_auc']} to {run['roc_auc']}."
-        crossings = f"{int(run['crossed_up']):,} rise above the 0.5 cut-off and {int(run['crossed_down']):,} fall below it"
-        sentences.append(f"{measure.upper()} at δ = {run['delta']} raises the objective by {costs[-1]:.1%}; {crossings}.{accuracy}")
+        crossings = (
+            f"{int(run['crossed_up']):,} rise above the 0.5 cut-off and {int(run['crossed_down']):,} fall below it"
+        )
+        sentences.append(
+            f"{measure.upper()} at δ = {run['delta']} raises the objective by {costs[-1]:.1%}; {crossings}.{accuracy}"
+        )
     if not costs:
         return Verdict("bad", "None of the fairness requirements that were tried can be met.", sentences)
-    return Verdict("neutral", f"The strictest fairness that could be met worsens the fit to the rules by at most {max(costs):.1%}.", sentences)
+    return Verdict(
+        "neutral",
+        f"The strictest fairness that could be met worsens the fit to the rules by at most {max(costs):.1%}.",
+        sentences,
+    )
 
 
 def discovery_verdict(record: dict[str, Any], rows: Sequence[Row]) -> Verdict:
     counts = record["counts"]
     method = f"The search used half of {counts['people']:,} people, and {counted(counts['tested'], 'candidate')} went on to a test on the other half."
     if not rows:
-        return Verdict("neutral", "No group was confirmed as treated worse.", [method, "That does not show fairness: a small gap, or a small group, can go unseen."])
+        return Verdict(
+            "neutral",
+            "No group was confirmed as treated worse.",
+            [method, "That does not show fairness: a small gap, or a small group, can go unseen."],
+        )
     first = rows[0]
     largest = f"The clearest has {int(first['n_group']):,} people, with a rate of {first['rate_group']} against {first['rate_reference']} for the others."
     caution = "A disparity is not proof of discrimination. It is a place to look."
-    return Verdict("caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", [largest, method, caution])
+    return Verdict(
+        "caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", [largest, method, caution]
+    )

@@ -12,7 +12,17 @@ from fairpsl_cli.arrays import Floats, Mask
 from fairpsl_cli.errors import InputError, did_you_mean
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.solvers.certificate import certify, force_scales
-from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, LINEAR, SQUARED, Goal, Infeasible, Point, Problem, Unsolved
+from fairpsl_cli.solvers.problem import (
+    EQUALITY,
+    INEQUALITY,
+    LINEAR,
+    SQUARED,
+    Goal,
+    Infeasible,
+    Point,
+    Problem,
+    Unsolved,
+)
 
 # Far tighter than the gap needs: the tie-break has to tell a flat direction from a gentle slope.
 _SETTINGS: dict[str, dict[str, Any]] = {
@@ -108,7 +118,8 @@ def minimise_linear(
     whole = np.zeros(len(cost), dtype=bool) if whole is None else whole
     parts = [(mask, integer) for mask, integer in ((whole, True), (~whole, False)) if mask.any()]
     variables = [
-        cp.Variable(int(mask.sum()), integer=integer, bounds=[bounds[0][mask], bounds[1][mask]]) for mask, integer in parts
+        cp.Variable(int(mask.sum()), integer=integer, bounds=[bounds[0][mask], bounds[1][mask]])
+        for mask, integer in parts
     ]
     pairs = [(mask, variable) for (mask, _), variable in zip(parts, variables, strict=True)]
     rows = [sum(matrix[:, mask] @ variable for mask, variable in pairs) + constant <= 0] if len(constant) else []

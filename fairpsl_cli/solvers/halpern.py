@@ -32,7 +32,9 @@ def _row_weights(problem: Problem, magnitudes: csr_array) -> Floats:
         part = magnitudes[rows]
         pattern = csr_array((np.ones(part.nnz), part.indices, part.indptr), shape=part.shape)
         weights[rows] = (pattern @ forces) / np.maximum(part @ (forces > 0), 1e-300)
-    return np.where(weights > 0, weights, problem.force_unit * np.diff(magnitudes.indptr) / (problem.norms + 1e-300) + 1e-300)
+    return np.where(
+        weights > 0, weights, problem.force_unit * np.diff(magnitudes.indptr) / (problem.norms + 1e-300) + 1e-300
+    )
 
 
 def _in_blocks(matrix: Any) -> tuple[Any, ...]:
@@ -84,7 +86,11 @@ class Halpern:
             x_next[:] = nearest(transposed @ y, x)
             x_reflected[:] = 2 * x_next - x
             x[:] = x_reflected + (x_anchor - x_reflected) / (step + 2)
-            np.clip((y + rate * (problem.matrix @ x_reflected + problem.constant)) / damping, *problem.dual_range, out=y_next)
+            np.clip(
+                (y + rate * (problem.matrix @ x_reflected + problem.constant)) / damping,
+                *problem.dual_range,
+                out=y_next,
+            )
             np.subtract(y_next, y, out=y_move)
             y += 2 * y_move
             y += (y_anchor - y) / (step + 2)

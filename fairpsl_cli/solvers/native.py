@@ -36,7 +36,9 @@ class _Search:
         x = np.clip(start.x, problem.pieces.lower, problem.pieces.upper)
         self._rebuilds, self._steps, self._work = 0, 0, 0.0
         self._hard = problem.restricted(problem.hard)
-        self._rebuild(Point(x, np.clip(start.y, *problem.dual_range)), problem.residuals(x), problem.hard, _FIRST_BALANCE)
+        self._rebuild(
+            Point(x, np.clip(start.y, *problem.dual_range)), problem.residuals(x), problem.hard, _FIRST_BALANCE
+        )
 
     def _rebuild(self, point: Point, residuals: Floats, kept: Mask, balance: float) -> None:
         self._working = kept | (residuals > -_MARGIN) | (point.y != 0)

@@ -80,7 +80,10 @@ class Pieces:
 
     def proximal(self, stiffness: float | Floats) -> Callable[[Floats, Floats], Floats]:
         """A function of `force` and `centre`: where the cost + `force · x + stiffness · (x - centre)² / 2` is least."""
-        rising = self._slope_at_right + (stiffness[self.owner] if isinstance(stiffness, np.ndarray) else stiffness) * self.right
+        rising = (
+            self._slope_at_right
+            + (stiffness[self.owner] if isinstance(stiffness, np.ndarray) else stiffness) * self.right
+        )
 
         def nearest(force: Floats, centre: Floats) -> Floats:
             pull = force - stiffness * centre

@@ -190,7 +190,9 @@ def _first_equal_row(sides: list[_Side], several: list[Mask], size: int, constan
     del key
     followers = np.flatnonzero(~starts)
     this, previous = order[followers], order[followers - 1]
-    starts[followers] = (check[this] != check[previous]) | (constant[this] != constant[previous]) | (kind[this] != kind[previous])
+    starts[followers] = (
+        (check[this] != check[previous]) | (constant[this] != constant[previous]) | (kind[this] != kind[previous])
+    )
     leader = np.empty(len(order), dtype=np.int32)
     if len(order):
         leader[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[np.cumsum(starts, dtype=np.int32) - 1]

@@ -88,7 +88,9 @@ class Problem:
         parts = [block[keep[end - block.shape[0] : end]] for block, end in zip(self.blocks, ends, strict=True)]
         rows = np.flatnonzero(keep)
         matrix = stacked(parts, self.size)
-        return replace(self, blocks=(matrix,), constant=self.constant[rows], kind=self.kind[rows], weight=self.weight[rows])
+        return replace(
+            self, blocks=(matrix,), constant=self.constant[rows], kind=self.kind[rows], weight=self.weight[rows]
+        )
 
     def constrained(self, matrix: csr_array, constant: Floats) -> "Problem":
         """With further inequalities, and the helper variables that they add."""

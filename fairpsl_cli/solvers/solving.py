@@ -136,7 +136,12 @@ def _break_ties(
     x[ties.free] = np.clip(0.5, projection.pieces.lower, projection.pieces.upper)
     if len(projection.constant):
         try:
-            nearest = optimise(projection, "native" if solver == "native" else "clarabel", Goal(1e-6, True, options.solver == "auto"), journal)
+            nearest = optimise(
+                projection,
+                "native" if solver == "native" else "clarabel",
+                Goal(1e-6, True, options.solver == "auto"),
+                journal,
+            )
         except (Unsolved, Infeasible):
             return point.x, False
         x[ties.free] = nearest.x

@@ -1,0 +1,62 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+FAIRPSL := $(BIN)/fairpsl
+# A folder of third-party data sets, for the benchmarks. docs/performance.md lists them.
+REAL ?= $(FAIRPSL_REAL_DATA)
+real = $(if $(REAL),$(wildcard $(addprefix $(REAL)/,$(1))))
+
+.PHONY: demo test lint test-install test-oldest fuzz bench bench-all paper clean
+.DELETE_ON_ERROR:
+
+demo: $(FAIRPSL)
+	$(FAIRPSL) infer models/paper-review/model.psl --data data/paper-review-1 \
+		--fairness rd --delta 0.01 --baseline --out build/demo
+
+test: $(VENV)/has-test
+	$(BIN)/pytest
+
+lint: $(VENV)/has-lint $(VENV)/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# ROUTES is any of: wheel sdist git
+ROUTES ?= wheel sdist git
+test-install: $(VENV)/has-lint
+	PYTHON=$(BIN)/python .ci/check-install $(ROUTES)
+
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	sed -n '/^install_requires/,/^$$/s/>=/==/p' setup.cfg > .venv-oldest/oldest.txt
+	.venv-oldest/bin/pip install -q -c .venv-oldest/oldest.txt -e '.[test]'
+	.venv-oldest/bin/pytest
+
+SECONDS ?= 60
+fuzz: $(VENV)/has-fuzz
+	$(BIN)/python tests/fuzzing.py $(SECONDS)
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m benchmarks.inference $(call real,bitcoin lastfm jester paper-review-1 iclr cora) $(PROJECTS)
+
+bench-all: bench
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.crossover
+	$(BIN)/python -m benchmarks.discovery
+	$(if $(REAL),$(BIN)/python -m benchmarks.learning $(call real,cora iclr bitcoin))
+	$(if $(REAL),$(BIN)/python -m benchmarks.decisions $(call real,adult))
+
+$(FAIRPSL): setup.cfg pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.PRECIOUS: $(VENV)/has-%
+$(VENV)/has-%: $(FAIRPSL)
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
+
+include benchmarks/paper.mk
+
+clean:
+	rm -rf build dist .venv .venv-oldest

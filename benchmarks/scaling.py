@@ -1,0 +1,50 @@
+"""What fairness, size, decisions and sweeps cost, each as a ratio within this run."""
+
+import json
+from typing import Any
+
+from benchmarks import workloads
+from benchmarks.harness import FAIRPSL, WORK, Timing, median, options, print_header, print_row, project_arguments, timed
+
+_FAIR = ("--fairness", "rd", "--delta", "0.01")
+_MEASURES, _DELTAS = ("rd", "rr", "rc"), ("0.001", "0.005", "0.01", "0.05", "0.1", "0.5")
+_OUT = WORK / "results"
+
+
+def run(command: str, papers: int, *flags: Any) -> Timing:
+    return timed(*FAIRPSL, command, *project_arguments(workloads.papers(papers)), *flags, "--out", _OUT)
+
+
+def report(what: str, first: float, second: float, note: str = "") -> None:
+    print_row([what, f"{first:.1f} / {second:.1f}", f"{first / second:.2f}", note])
+
+
+def main() -> None:
+    repeats = range(options(__doc__).repeats)
+    print_header("Comparison", "Seconds", "Ratio", "")
+    run("infer", 50_000)
+    fair, plain = map(
+        median, zip(*((run("infer", 50_000, *_FAIR), run("infer", 50_000)) for _ in repeats), strict=True)
+    )
+    report("50,000 papers: RD ≤ 0.01 / unconstrained", fair.seconds, plain.seconds)
+
+    sweep = run("sweep", 50_000, "--measures", ",".join(_MEASURES), "--deltas", ",".join(_DELTAS))
+    separate = [
+        run("infer", 50_000, "--fairness", measure, "--delta", delta) for measure in _MEASURES for delta in _DELTAS
+    ]
+    report("50,000 papers: one sweep / 18 runs", sweep.seconds, sum(each.seconds for each in separate))
+
+    large, small = map(
+        median, zip(*((run("infer", 1_000_000, *_FAIR), run("infer", 100_000, *_FAIR)) for _ in repeats), strict=True)
+    )
+    report(
+        "RD ≤ 0.01: 1,000,000 / 100,000 papers", large.seconds, small.seconds, f"peak {large.mebibytes / 1024:.1f} GiB"
+    )
+
+    total = run("infer", 1_000_000, *_FAIR, "--decide").seconds
+    deciding = json.loads((_OUT / "run.json").read_text())["seconds"]["decide"]
+    report("1,000,000 papers: --decide / the rest of the run", deciding, total - deciding)
+
+
+if __name__ == "__main__":
+    main()

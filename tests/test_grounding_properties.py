@@ -1,0 +1,201 @@
+"""The grounder against enumeration of every substitution, on random small models.
+
+Two programs are the same if they cost the same, and break hard rules by the same amounts, at random points.
+"""
+
+import random
+from itertools import product
+
+import numpy as np
+import pytest
+from helpers import tsv
+
+from fairpsl_cli import InputError
+from fairpsl_cli.grounding.grounder import ground
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.options import Inputs
+from fairpsl_cli.pipeline import load_model
+
+CONSTANTS = ["10", "9", "a"]
+ARITY = {"C": 1, "D": 2, "P": 1, "Q": 2}
+OPEN = ("P", "Q")
+COMPARE = {"==": lambda a, b: a == b, "!=": lambda a, b: a != b, "%": lambda a, b: a < b}
+TARGET = "target"
+
+
+def random_world(rng):
+    """The value of each listed atom, or TARGET."""
+    world = {("P", ("a",)): TARGET}
+    for name, arity in ARITY.items():
+        choices = [0, 1, 1, 0.3, 0.7, None] + [TARGET] * 8 * (name in OPEN)
+        for arguments in product(CONSTANTS, repeat=arity):
+            if (value := rng.choice(choices)) is not None:
+                world.setdefault((name, arguments), value)
+    return world
+
+
+def ground_with_fairpsl(files, world, rule, skip_unlisted=False):
+    contents = {"model.psl": rule}
+    for name in ARITY:
+        atoms = {arguments: value for (each, arguments), value in world.items() if each == name}
+        contents[f"data/{name}_obs.tsv"] = tsv((*key, value) for key, value in atoms.items() if value != TARGET)
+        if name in OPEN:
+            contents[f"data/{name}_targets.tsv"] = tsv(key for key, value in atoms.items() if value == TARGET)
+    folder = files(contents)
+    inputs = Inputs(folder / "model.psl", folder / "data", header="no", skip_unlisted=skip_unlisted)
+    project = load_model(inputs, None, Journal())
+    return ground(project.rules, project.evidence, inputs, Journal())
+
+
+def assert_same(program, world, rng, distances_at, rules=1):
+    targets = sorted(atom for atom, value in world.items() if value == TARGET)
+    for _ in range(3):
+        x = np.array([rng.choice([0, 1, rng.random(), rng.random()]) for _ in targets], dtype=float)
+        expected = distances_at(world | dict(zip(targets, x, strict=True)))
+        for rule in range(rules):
+            found = [d for block in program.blocks if block.rule == rule for d in block.distances(x) if d > 1e-9]
+            assert sorted(found) == pytest.approx(sorted(d for d in expected[rule] if d > 1e-9))
+
+
+def random_atom(rng, variables):
+    name = rng.choice(list(ARITY))
+    return name, tuple(rng.choice([*variables * 4, f"'{rng.choice(CONSTANTS)}'"]) for _ in range(ARITY[name]))
+
+
+def variables_of(atoms):
+    return sorted({term for _, terms in atoms for term in terms if term[0] not in "'+"})
+
+
+def bind(atom, substitution):
+    return atom[0], tuple(substitution.get(term, term.strip("'")) for term in atom[1])
+
+
+def text(atom):
+    return f"({atom[1][0]} {atom[0]} {atom[1][1]})" if atom[0] in COMPARE else f"{atom[0]}({', '.join(atom[1])})"
+
+
+def substitutions(variables):
+    return (dict(zip(variables, values, strict=True)) for values in product(CONSTANTS, repeat=len(variables)))
+
+
+def enumerate_clause(literals, comparisons, world):
+    """The groundings, and whether any needs an open atom that is not listed."""
+    groundings, unlisted = [], False
+    for substitution in substitutions(variables_of(atom for atom, _ in literals)):
+        bound = [(bind(atom, substitution), negated) for atom, negated in literals]
+        if any(COMPARE[each[0]](*bind(each, substitution)[1]) != negated for each, negated in comparisons):
+            continue
+        if any(negated and atom not in world for atom, negated in bound):
+            continue
+        if any(atom[0] in OPEN and atom not in world for atom, _ in bound):
+            unlisted |= not any(world.get(atom) == (0 if negated else 1) for atom, negated in bound)
+        elif any(world.get(atom) == TARGET for atom, _ in bound):
+            groundings.append(bound)
+    return groundings, unlisted
+
+
+@pytest.mark.parametrize("seed", range(70))
+def test_logical_rules(files, seed):
+    rng = random.Random(seed)
+    world = random_world(rng)
+    binding = [random_atom(rng, ["X", "Y", "Z"]) for _ in range(rng.randint(0, 3))]
+    variables = variables_of(binding)
+    others = [random_atom(rng, variables) for _ in range(rng.randint(not binding, 2))]
+    comparisons = [
+        (
+            (rng.choice(list(COMPARE)), (rng.choice(variables), rng.choice([*variables, "'9'", "'b'"]))),
+            rng.random() < 0.5,
+        )
+        for _ in range(rng.randint(0, 2) if variables else 0)
+    ]
+    # Rules that differ only in their signs share a join.
+    variants = ([(atom, True) for atom in binding] + [(atom, rng.random() < 0.4) for atom in others] for _ in range(3))
+    clauses = list({frozenset(each): list(dict.fromkeys(each)) for each in variants}.values())
+    bodies = [" | ".join("!" * negated + text(atom) for atom, negated in each + comparisons) for each in clauses]
+    model = "\n".join(rng.choice(["1: {}", "2: {} ^2", "{} ."]).format(body) for body in bodies)
+
+    expected = [enumerate_clause(each, comparisons, world) for each in clauses]
+    if unlisted := any(needs for _, needs in expected):
+        with pytest.raises(InputError, match="neither a target nor observed"):
+            ground_with_fairpsl(files, world, model)
+
+    def distances_at(values):
+        return [
+            [1 - sum(abs(negated - values.get(atom, 0)) for atom, negated in each) for each in groundings]
+            for groundings, _ in expected
+        ]
+
+    assert_same(ground_with_fairpsl(files, world, model, unlisted), world, rng, distances_at, len(clauses))
+
+
+def sum_terms(atom, substitution, filters, world):
+    """The atoms that a summand stands for, or None if it has no listed row."""
+    summed = [term for term in atom[1] if term[0] == "+"]
+    every = [substitution | each for each in substitutions(summed)]
+    if not any(bind(atom, each) in world for each in every):
+        return None
+    if atom[0] in OPEN:
+        every = [each for each in every if bind(atom, each) in world]
+    else:
+        rows = [arguments for name, arguments in world if name == atom[0]]
+        rows = [row for row in rows if all(t[0] != "'" or t.strip("'") == c for t, c in zip(atom[1], row, strict=True))]
+        every = [each for each in every if all(each[v] in {row[atom[1].index(v)] for row in rows} for v in summed)]
+    return [bind(atom, each) for each in every if all(filters[v][1](each) for v in summed if v in filters)]
+
+
+def random_filter(rng, variable, ordinary, world):
+    name, other = variable[1:], rng.choice([*ordinary, "'9'"])
+
+    def true(atom, each):
+        return world.get(bind(atom, each), 0) > 0
+
+    return rng.choice(
+        [
+            (f"C({name})", lambda each: true(("C", (variable,)), each)),
+            (f"!D({other}, {name})", lambda each: not true(("D", (other, variable)), each)),
+            (
+                f"D({name}, {other}) | C({name})",
+                lambda each: true(("D", (variable, other)), each) or true(("C", (variable,)), each),
+            ),
+            (
+                f"{name} != {other} & !C({name})",
+                lambda each: each[variable] != bind(("", (other,)), each)[1][0] and not true(("C", (variable,)), each),
+            ),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(70))
+def test_arithmetic_rules(files, seed):
+    rng = random.Random(seed)
+    world, atoms = random_world(rng), []
+    for index in range(rng.randint(1, 3)):
+        name, terms = random_atom(rng, ["X", "Y"])
+        atoms.append((name, tuple(f"+S{index}{i}" if rng.random() < 0.35 else term for i, term in enumerate(terms))))
+    ordinary, summed = variables_of(atoms), [term for _, terms in atoms for term in terms if term[0] == "+"]
+    filters = {variable: random_filter(rng, variable, ordinary, world) for variable in summed if rng.random() < 0.5}
+    scales = [(rng.choice([1, 2, -1, -0.5]), rng.choice([None, *summed])) for _ in atoms]
+    relation, bound = rng.choice(["<=", ">=", "="]), rng.choice([0, 0.5, 1])
+    distinct = len(ordinary) == 2 and rng.random() < 0.4
+    parts = [
+        f"({k} * {text(atom)}{f' / @Max[1, |{by[1:]}|]' if by else ''})"
+        for atom, (k, by) in zip(atoms, scales, strict=True)
+    ]
+    rule = rng.choice(["1: {}", "{} ."]).format(f"{' + '.join(parts + ['(X != Y)'] * distinct)} {relation} {bound}")
+    rule += "".join(f" {{{variable[1:]}: {condition}}}" for variable, (condition, _) in filters.items())
+
+    def distances_at(values):
+        for substitution in substitutions(ordinary):
+            sums = [sum_terms(atom, substitution, filters, world) for atom in atoms]
+            if None in sums or (distinct and substitution["X"] == substitution["Y"]):
+                continue
+            if any(world.get(each) == TARGET for terms in sums for each in terms):
+                sizes = {term: len(terms) for atom, terms in zip(atoms, sums, strict=True) for term in atom[1]}
+                pairs = zip(sums, scales, strict=True)
+                left = sum(
+                    k * sum(values.get(each, 0) for each in terms) / max(1, sizes.get(by, 1))
+                    for terms, (k, by) in pairs
+                )
+                yield {"<=": left - bound, ">=": bound - left, "=": abs(left - bound)}[relation]
+
+    assert_same(ground_with_fairpsl(files, world, rule), world, rng, lambda values: [list(distances_at(values))])
