@@ -20,7 +20,7 @@ from fairpsl_cli.files import Text, missing_file, read_text
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.checks import check_arities, check_rules
 from fairpsl_cli.language.rules import parse_rules
-from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Rule, leaves
+from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Linear, Rule, leaves
 from fairpsl_cli.options import Inputs
 
 _MANIFEST_NAMES = ("data.yaml", "data.yml")
@@ -172,6 +172,7 @@ def load(
                 predicate.name = atom.name
             if all(len(each.terms) == len(atom.terms) for each in atoms if each.predicate == key):
                 wanted.add(key)
+    _check_filters(description.rules, catalog, mistakes)
     if catalog.from_file_names:
         _warn_of_misnamed_files(catalog, unused.keys(), [atom.name for atom in first.values()], journal)
 
@@ -183,6 +184,13 @@ def load(
     return Project(
         inputs, description.texts, description.rules, description.spec, description.patterns, catalog, evidence
     )
+
+
+def _check_filters(rules: Sequence[Rule], catalog: Catalog, mistakes: Mistakes) -> None:
+    filters = (each for rule in rules if isinstance(rule.statement, Linear) for each in rule.statement.filters)
+    for atom in (leaf for each in filters for leaf in leaves(each.condition) if isinstance(leaf, Atom)):
+        if atom.predicate in catalog.predicates and catalog.predicates[atom.predicate].is_open:
+            mistakes.add(f"a filter can use only closed predicates, and {atom.name} has targets", atom.location)
 
 
 def _unknown_predicate(atom: Atom, catalog: Catalog) -> InputError:

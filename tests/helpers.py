@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ needs_real_data = pytest.mark.skipif(not REAL.is_dir(), reason="set FAIRPSL_REAL
 INFER = ("infer", "model.psl", "--data", "data")
 # Two women and two men. Without fairness each score is 3/4 of the merit: 0.15, 0.3, 0.6 and 0.75.
 HIRING = {
-    "model.psl": "3: Merit(P) -> Hire(P) ^2\n1: !Hire(P) ^2\n",
+    "model.psl": "3: Hire(P) = Merit(P) ^2\n1: !Hire(P) ^2\n",
     "fairness.yaml": "name: sex\ndecision: Hire(V)\nprotected: Female(V)\n",
     "data/Merit_obs.tsv": "p1\t0.2\np2\t0.4\np3\t0.8\np4\t1\n",
     "data/Female_obs.tsv": "p1\np2\n",
@@ -42,6 +44,13 @@ def read_json(path):
 
 def tsv(rows):
     return "".join("\t".join(map(str, row if isinstance(row, tuple | list) else [row])) + "\n" for row in rows)
+
+
+def meets(measure, delta, group, reference):
+    if measure == "rd":
+        return abs(group - reference) <= delta
+    above, below = (group, reference) if measure == "rc" else (1 - group, 1 - reference)
+    return below > 0 and abs(above / below - 1) <= delta
 
 
 def write_files(folder, contents):
@@ -84,3 +93,21 @@ class Outcome:
         assert "Traceback" not in self.err
         for fragment in fragments:
             assert fragment in self.err
+
+
+def start_process(*arguments, folder, caps=None, environment=None, prelude="", **options):
+    """Starts the real entry point, after running `prelude` in the same process."""
+    limits = "".join(f"resource.setrlimit(resource.{name}, ({cap}, {cap}))\n" for name, cap in (caps or {}).items())
+    program = f"import resource\n{limits}{prelude}\nfrom fairpsl_cli.cli.main import main\nmain()"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    return subprocess.Popen(command, cwd=folder, env=os.environ | (environment or {}), **options)
+
+
+def finish(process):
+    out, err = process.communicate(timeout=240)
+    return Outcome(process.returncode, out or "", err)
+
+
+def in_a_process(*arguments, **options):
+    return finish(start_process(*arguments, **options))

@@ -3,7 +3,7 @@ from fractions import Fraction
 from itertools import permutations, product
 
 import pytest
-from helpers import HIRING, INFER, read_atoms, read_json, tsv
+from helpers import HIRING, INFER, meets, read_atoms, read_json, tsv
 
 import fairpsl_cli
 
@@ -18,13 +18,6 @@ def scored(scores, women):
         "data/Female_obs.tsv": tsv(people[:women]),
         "data/Hire_targets.tsv": tsv(people),
     }
-
-
-def meets(measure, delta, group, reference):
-    if measure == "rd":
-        return abs(group - reference) <= delta
-    above, below = (group, reference) if measure == "rc" else (1 - group, 1 - reference)
-    return below > 0 and abs(above / below - 1) <= delta
 
 
 @pytest.mark.parametrize("seed", range(50))

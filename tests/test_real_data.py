@@ -1,7 +1,9 @@
 """Third-party data sets, against optima that an independent implementation found."""
 
+from fractions import Fraction
+
 import pytest
-from helpers import REAL, needs_real_data, read_json
+from helpers import REAL, ROOT, meets, needs_real_data, read_atoms, read_json, read_table
 
 import fairpsl_cli
 
@@ -57,3 +59,44 @@ def test_cora_has_the_same_values_under_both_backends():
     native, clarabel = (infer("cora", solver=solver) for solver in ("native", "clarabel"))
     assert native.canonical and clarabel.canonical
     assert native.values("Topic") == pytest.approx(clarabel.values("Topic"), abs=1e-3)
+
+
+@pytest.mark.parametrize("solver", ["auto", "native"])
+@pytest.mark.parametrize("name", PAPER_SETS)
+def test_all_19_objectives(fairpsl, name, solver):
+    expected = read_json(REAL / name / "expected.json")["objective"]
+    baseline, *runs = fairpsl("sweep", *project(name), "--solver", solver).rows
+    assert float(baseline["objective"]) == pytest.approx(expected["none"], rel=1e-5)
+    assert len(runs) == 18
+    for run in runs:
+        assert float(run["objective"]) == pytest.approx(expected[run["measure"]][run["delta"]], rel=1e-5)
+
+
+@pytest.mark.parametrize("budget", [(), ("--budget", "25%")])
+@pytest.mark.parametrize(("measure", "delta"), [("rd", "0.05"), ("rr", "0.05"), ("rc", "0.05"), ("rd", "0.01")])
+@pytest.mark.parametrize("name", [*PAPER_SETS, "iclr"])
+def test_decisions_meet_the_window_on_a_recount(fairpsl, name, measure, delta, budget):
+    fairpsl("infer", *project(name), "--fairness", measure, "--delta", delta, "--decide", *budget, "--out", "out").succeeded()
+    decisions = read_atoms(f"out/decisions/{'Accept' if name == 'iclr' else 'Presents'}.tsv")
+    members = read_table("out/members.tsv")
+    groups = ([int(decisions[row["arg1"],]) for row in members if row["group"] == group] for group in ("protected", "unprotected"))
+    assert meets(measure, Fraction(delta), *(Fraction(sum(group), len(group)) for group in groups))
+    assert not budget or sum(decisions.values()) == len(decisions) // 4
+
+
+def test_iclr_aucs(fairpsl):
+    expected = read_json(REAL / "iclr/expected.json")["auc"]
+    for flags, auc in (((), expected["none"]), (("--fairness", "rd", "--delta", "0.01"), expected["rd"]["0.01"])):
+        fairpsl("infer", *project("iclr"), *flags, "--out", "out").succeeded()
+        assert float(fairpsl("evaluate", "out", "--data", REAL / "iclr/data").rows[0]["roc_auc"]) == auc
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("villages", {"protected": "1012", "unprotected": "6289"}), ("adult", {"Female": "10771", "Male": "21790", "unknown": "1843"})],
+)
+def test_raw_files_load_through_a_manifest(fairpsl, tmp_path, name, counts):
+    for source in (*(REAL / name).iterdir(), *(ROOT / "tests/real" / name).iterdir()):
+        (tmp_path / source.name).symlink_to(source)
+    rows = fairpsl("check", "model.psl", "--data", ".").rows
+    assert counts.items() <= {(row["part"], row["count"]) for row in rows if row["kind"] == "group"}
