@@ -1,4 +1,4 @@
-"""Inference against Java PSL: whole processes, in turn, on the same files, with both answers scored by one evaluator."""
+"""Inference against Java PSL: whole processes, in turn, on the same files, scored by one evaluator."""
 
 import json
 import statistics
@@ -70,7 +70,8 @@ def main() -> None:
     folders = [workloads.papers(50_000), workloads.voters(50_000), *arguments.projects]
     large = [ratio for size, ratio in (compare(folder, arguments.repeats) for folder in folders) if size > _LARGE]
     print(
-        f"\nGeometric mean over the {len(large)} workloads above {_LARGE:,} ground rules: {statistics.geometric_mean(large):.1f} times faster"
+        f"\nGeometric mean over the {len(large)} workloads above {_LARGE:,} ground rules: "
+        f"{statistics.geometric_mean(large):.1f} times faster"
     )
 
 

@@ -86,8 +86,8 @@ def infer(
 ) -> Result:
     """Does what `fairpsl infer` does, with the same options. It prints nothing, and raises a `FairPSLError`."""
     options = dict(locals())
-    paths = (None if path is None else Path(path) for path in (model, data, spec))
-    inputs = Inputs(*paths, encoding, header, skip_unlisted, max_ground_rules)  # type: ignore[call-arg, misc]
+    data_path, spec_path = (None if path is None else Path(path) for path in (data, spec))
+    inputs = Inputs(Path(model), data_path, spec_path, encoding, header, skip_unlisted, max_ground_rules)
     solving, journal = Solving(solver, tolerance, time_limit, canonical), Journal(time_limit)
     deciding = deciding_from(decide, None if budget is None else str(budget), seed)
     windows = requested_windows(names_from(fairness), delta)

@@ -99,7 +99,7 @@ def parse_yaml(text: Text) -> Node:
         depth = 0
         for event in yaml.parse(text.content, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            _check_depth(depth, text, event.start_mark.index)
+            _check_depth(depth, text, event.start_mark.index if event.start_mark else 0)
         root = yaml.compose(text.content, yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)

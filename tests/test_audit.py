@@ -3,10 +3,9 @@ import io
 import numpy as np
 import pytest
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
+from helpers import HIRING, INFER, read_json, read_table, tsv
 from scipy import stats
 from sklearn import metrics
-
-from helpers import HIRING, INFER, read_json, read_table, tsv
 
 AUDIT = ("audit", "predictions.tsv", "--data", "data")
 RD = ("--fairness", "rd", "--delta", "0.1")
@@ -41,7 +40,11 @@ def test_decisions_agree_with_fairlearn_and_scipy(fairpsl, crowd):
         counts = [[granted[race == name].sum(), (~granted)[race == name].sum()] for name in (row["group"], best)]
         interval = stats.binomtest(counts[0][0], sum(counts[0])).proportion_ci(method="wilson")
         expected = {**own, "rate_low": interval.low, "rate_high": interval.high, "rd": top["rate"] - own["rate"]}
-        expected |= {"rr": (1 - own["rate"]) / (1 - top["rate"]), "tpr_gap": own["tpr"] - top["tpr"], "fpr_gap": own["fpr"] - top["fpr"]}
+        expected |= {
+            "rr": (1 - own["rate"]) / (1 - top["rate"]),
+            "tpr_gap": own["tpr"] - top["tpr"],
+            "fpr_gap": own["fpr"] - top["fpr"],
+        }
         assert {key: row[key] for key in expected} == {key: f"{value:.4f}" for key, value in expected.items()}
         assert row["fisher_p"] == ("NA" if row["group"] == best else f"{stats.fisher_exact(counts).pvalue:.4g}")
     assert min(row["impact_ratio"] for row in rows) == f"{frame.ratio()['rate']:.4f}"
@@ -79,7 +82,14 @@ def test_evaluate_agrees_with_scikit_learn(fairpsl, crowd):
 
 
 def test_categorical_accuracy_shares_ties(fairpsl, files):
-    scores = [("d1", "a", 0.7), ("d1", "b", 0.3), ("d2", "a", 0.5), ("d2", "b", 0.5), ("d3", "a", 0.9), ("d3", "b", 0.1)]
+    scores = [
+        ("d1", "a", 0.7),
+        ("d1", "b", 0.3),
+        ("d2", "a", 0.5),
+        ("d2", "b", 0.5),
+        ("d3", "a", 0.9),
+        ("d3", "b", 0.1),
+    ]
     files({"predictions.tsv": tsv(scores), "data/Topic_truth.tsv": "d1\ta\nd2\tb\nd3\tb\n"})
     [row] = fairpsl("evaluate", *AUDIT[1:]).rows
     assert (row["categorical_accuracy"], row["roc_auc"], row["n_truth"]) == ("0.5000", "NA", "3")
@@ -97,17 +107,31 @@ def test_all_decisions_negative(fairpsl, files):
     files(HIRING | {"predictions.tsv": "p1\t0\np2\t0\np3\t0\np4\t0\n"})
     outcome = fairpsl(*AUDIT, "--fairness", "rc", "--delta", "0.2")
     assert outcome.code == 1
-    assert [outcome.rows[0][key] for key in ("rd", "rc", "impact_ratio", "satisfied")] == ["0.0000", "NA", "NA", "false"]
+    assert [outcome.rows[0][key] for key in ("rd", "rc", "impact_ratio", "satisfied")] == [
+        "0.0000",
+        "NA",
+        "NA",
+        "false",
+    ]
 
 
 def test_a_missing_person_is_counted_and_a_group_of_one_has_no_t_interval(fairpsl, files):
     files(HIRING | {"predictions.tsv": "p1\t0.3\np3\t0.1\np4\t0.5\n", "data/Hire_targets.tsv": None})
     outcome = fairpsl(*AUDIT).succeeded()
-    assert {row["group"]: row["n"] for row in outcome.rows} == {"protected": "1", "unprotected": "2", "unknown": "0", "outside": "0", "no prediction": "1"}
+    assert {row["group"]: row["n"] for row in outcome.rows} == {
+        "protected": "1",
+        "unprotected": "2",
+        "unknown": "0",
+        "outside": "0",
+        "no prediction": "1",
+    }
     assert outcome.rows[0]["rate_low"] == "NA" and "1 person with no prediction" in outcome.err
 
 
-@pytest.mark.parametrize(("content", "message"), [("p1\t0.3\np2\tnan\n", "predictions.tsv:2"), ("p1\np2\n", "no value column"), ("", "no predictions")])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("p1\t0.3\np2\tnan\n", "predictions.tsv:2"), ("p1\np2\n", "no value column"), ("", "no predictions")],
+)
 def test_bad_predictions(fairpsl, files, content, message):
     files(HIRING | {"predictions.tsv": content})
     fairpsl(*AUDIT).failed(2, message)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from helpers import read_table, tsv
 from scipy import stats
 
 from fairpsl_cli.discovery.disparity import Sample, holm
-from helpers import read_table, tsv
 
 DISCOVER = ("discover", "decisions.tsv", "--data", "data", "--decision", "Promoted(V)")
 
@@ -14,7 +14,11 @@ def company(files):
 
     def write(chance):
         rng, people = np.random.default_rng(0), [f"e{i}" for i in range(3000)]
-        woman, young, manager, rating = *(rng.random((2, 3000)) < 0.55), rng.integers(300, size=3000), rng.integers(1, 6, size=3000)
+        woman, young, manager, rating = (
+            *(rng.random((2, 3000)) < 0.55),
+            rng.integers(300, size=3000),
+            rng.integers(1, 6, size=3000),
+        )
         planted = woman & ~woman[manager] & ~young[manager]
         files(
             {
@@ -39,14 +43,21 @@ def test_a_planted_pattern_is_found_and_its_spec_runs_unchanged(fairpsl, company
     assert "Rating" not in finding["protected"] and float(finding["low"]) < 0.4 < float(finding["high"])
     fairpsl("audit", *DISCOVER[1:4], "--spec", "found/fairness.yaml", "--out", "audited").succeeded()
     assert {row["arg1"] for row in read_table("audited/members.tsv") if row["group"] == "protected"} == planted
-    fairpsl("infer", "model.psl", "--data", "data", "--spec", "found/fairness.yaml", "--fairness", "rd", "--delta", "0.01").succeeded()
+    fairpsl(
+        "infer", "model.psl", "--data", "data", "--spec", "found/fairness.yaml", "--fairness", "rd", "--delta", "0.01"
+    ).succeeded()
     assert "1 group fared worse" in fairpsl("report", "found").out
 
 
 def test_a_legitimate_factor_is_no_finding(fairpsl, company):
     company(lambda planted, rating: 0.15 * rating)
     assert "Rating" in fairpsl(*DISCOVER).rows[0]["protected"]
-    for flags in (("--within", "Rating(V, R)"), ("--exclude", "rating"), ("--include", "Woman,Manages"), ("--population", "Rating(V, '3')")):
+    for flags in (
+        ("--within", "Rating(V, R)"),
+        ("--exclude", "rating"),
+        ("--include", "Woman,Manages"),
+        ("--population", "Rating(V, '3')"),
+    ):
         outcome = fairpsl(*DISCOVER, *flags)
         assert outcome.rows == [] and "No pattern survived" in outcome.err
 

@@ -1,7 +1,6 @@
 import re
 
 import pytest
-
 from helpers import HIRING, INFER, ROOT, table
 
 EXPLAIN = ("explain", *INFER[1:])
@@ -10,7 +9,10 @@ PAPER = ("explain", ROOT / "models/paper-review/model.psl", "--data", ROOT / "da
 
 def forces(text):
     """The forces listed for each atom."""
-    return [[float(force) for force in re.findall(r"(?m)^ +([-+]\d+\.\d{4})  ", part)] for part in text.split("Forces on")[1:]]
+    return [
+        [float(force) for force in re.findall(r"(?m)^ +([-+]\d+\.\d{4})  ", part)]
+        for part in text.split("Forces on")[1:]
+    ]
 
 
 def test_the_forces_on_an_interior_atom_balance(fairpsl, files):
@@ -23,11 +25,18 @@ def test_the_forces_on_an_interior_atom_balance(fairpsl, files):
 
 
 @pytest.mark.parametrize("solver", ["auto", "native"])
-@pytest.mark.parametrize("author", ["a3", "a12", "a40"])
-def test_hard_rules_are_followed_and_every_atom_balances(fairpsl, author, solver):
-    text = fairpsl(*PAPER, "--fairness", "rd", "--delta", "0.01", "--solver", solver, f"Presents({author})").succeeded().out
+@pytest.mark.parametrize("rank", [0, 8, 16])
+def test_hard_rules_are_followed_and_every_atom_balances(fairpsl, rank, solver):
+    # Only an atom above 0 is sure to have forces on it, since the prior then pulls it down.
+    scores = fairpsl("infer", *PAPER[1:], "--fairness", "rd", "--delta", "0.01").atoms("Presents")
+    [author] = [key for key, score in scores.items() if score > 0][rank]
+    text = (
+        fairpsl(*PAPER, "--fairness", "rd", "--delta", "0.01", "--solver", solver, f"Presents({author})")
+        .succeeded()
+        .out
+    )
     assert f"Forces on HighQuality('p{author[1:]}')" in text and "one valid certificate" in text
-    assert len(forces(text)) == 2 and any(forces(text))
+    assert len(forces(text)) == 2 and all(forces(text))
     assert [sum(each) for each in forces(text)] == pytest.approx([0, 0], abs=1e-3)
 
 
@@ -49,10 +58,29 @@ def test_witnesses_and_counter_examples(fairpsl, files):
 
 
 def test_a_sweep_has_a_row_for_every_run(fairpsl, files, tmp_path):
-    files(HIRING | {"model.psl": HIRING["model.psl"] + "Hire('p1') <= 0.15 .\nHire('p2') <= 0.6 .\nHire(P) >= 0.6 * Top(P) .", "data/Top.tsv": "p3\np4\n", "data/Hire_truth.tsv": "p1\t0\np2\t1\np3\t1\n"})
-    rows = table(fairpsl("sweep", *INFER[1:], "--measures", "rd", "--deltas", "0.5,0.1,0.225", "--plot", "cost.pdf").succeeded().out)
-    assert [(row["delta"], row["status"]) for row in rows] == [("NA", "optimal"), ("0.1", "infeasible"), ("0.225", "optimal"), ("0.5", "optimal")]
+    files(
+        HIRING
+        | {
+            "model.psl": HIRING["model.psl"] + "Hire('p1') <= 0.15 .\nHire('p2') <= 0.6 .\nHire(P) >= 0.6 * Top(P) .",
+            "data/Top.tsv": "p3\np4\n",
+            "data/Hire_truth.tsv": "p1\t0\np2\t1\np3\t1\n",
+        }
+    )
+    rows = table(
+        fairpsl("sweep", *INFER[1:], "--measures", "rd", "--deltas", "0.5,0.1,0.225", "--plot", "cost.pdf")
+        .succeeded()
+        .out
+    )
+    assert [(row["delta"], row["status"]) for row in rows] == [
+        ("NA", "optimal"),
+        ("0.1", "infeasible"),
+        ("0.225", "optimal"),
+        ("0.5", "optimal"),
+    ]
     # At 0.225 everyone is at a bound: p2 has risen by 0.3 and p4 has fallen by 0.15.
     assert float(rows[2]["objective"]) == pytest.approx(1.38 + 4 * (0.3**2 + 0.15**2), abs=1e-5)
-    assert [(row["crossed_up"], row["crossed_down"], row["accuracy"]) for row in rows[2:]] == [("1", "0", "1.0000"), ("0", "0", "0.6667")]
+    assert [(row["crossed_up"], row["crossed_down"], row["accuracy"]) for row in rows[2:]] == [
+        ("1", "0", "1.0000"),
+        ("0", "0", "0.6667"),
+    ]
     assert (tmp_path / "cost.pdf").read_bytes().startswith(b"%PDF")

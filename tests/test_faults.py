@@ -9,16 +9,18 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import HIRING, INFER, ROOT, finish, in_a_process, read_json, start_process, tsv
 
 import fairpsl_cli
-from helpers import HIRING, INFER, ROOT, finish, in_a_process, read_json, start_process, tsv
 
 RD = ("--fairness", "rd", "--delta", "0.05")
 OUT = ("--out", "out")
 
 
 def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and ".fairpsl-staging" not in str(path)}
+    return {
+        path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and ".fairpsl-staging" not in str(path)
+    }
 
 
 @pytest.fixture
@@ -61,7 +63,9 @@ def test_a_full_disk_or_an_unwritable_folder(fairpsl, tmp_path, earlier, monkeyp
 
 
 def test_a_limit_on_file_size_is_a_write_error(tmp_path, earlier):
-    in_a_process(*INFER, *RD, *OUT, folder=tmp_path, caps={"RLIMIT_FSIZE": 60}, environment={"PYTHONDONTWRITEBYTECODE": "1"}).failed(5, "cannot write")
+    in_a_process(
+        *INFER, *RD, *OUT, folder=tmp_path, caps={"RLIMIT_FSIZE": 60}, environment={"PYTHONDONTWRITEBYTECODE": "1"}
+    ).failed(5, "cannot write")
     assert snapshot(tmp_path) == earlier
 
 
@@ -125,16 +129,28 @@ native.certify = lambda *a: print("solving", flush=True) or original(*a)
 def test_parallel_make_with_a_cold_cache_in_a_read_only_install(files, tmp_path):
     # A file where __pycache__ would go stops even root from caching beside the code.
     install = tmp_path / "site"
-    shutil.copytree(Path(fairpsl_cli.__file__).parent, install / "fairpsl_cli", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        Path(fairpsl_cli.__file__).parent, install / "fairpsl_cli", ignore=shutil.ignore_patterns("__pycache__")
+    )
     shutil.copytree(ROOT / "grammar", install / "fairpsl_cli/grammar", dirs_exist_ok=True)
     (install / "fairpsl_cli/solvers/__pycache__").touch()
     recipe = f"%/run.json:\n\t{sys.executable} -m fairpsl_cli {' '.join(INFER)} --solver native --out $*\n"
     files(HIRING | {"Makefile": recipe})
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA", "MAKE"))}
-    environment |= {"PYTHONPATH": str(install), "HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
+    environment |= {
+        "PYTHONPATH": str(install),
+        "HOME": str(tmp_path / "home"),
+        "XDG_CACHE_HOME": str(tmp_path / "home"),
+    }
 
     def make(*targets):
-        return subprocess.run(["make", "-j", *(f"{each}/run.json" for each in targets)], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        return subprocess.run(
+            ["make", "-j", *(f"{each}/run.json" for each in targets)],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
 
     cold, warm = make("a", "b"), make("c")
     assert (cold.returncode, warm.returncode) == (0, 0), cold.stderr
@@ -148,7 +164,16 @@ def test_parallel_make_with_a_cold_cache_in_a_read_only_install(files, tmp_path)
 def test_large_runs_do_not_depend_on_the_number_of_threads(fairpsl, tmp_path):
     fairpsl("generate", "paper-review", "--out", ".", "--papers", "4000").succeeded()
     for threads in "13":
-        in_a_process(*INFER, *RD, "--solver", "native", "--out", threads, folder=tmp_path, environment={"NUMBA_NUM_THREADS": threads}).succeeded()
+        in_a_process(
+            *INFER,
+            *RD,
+            "--solver",
+            "native",
+            "--out",
+            threads,
+            folder=tmp_path,
+            environment={"NUMBA_NUM_THREADS": threads},
+        ).succeeded()
     record = read_json("1/run.json")
     assert record["ground_rules"] > 100_000 and not record["canonical"] and record["gap"] <= 1e-5
     assert all((tmp_path / "1" / name).read_bytes() == (tmp_path / "3" / name).read_bytes() for name in record["files"])

@@ -7,9 +7,9 @@ import random
 import shutil
 
 import pytest
+from helpers import HIRING, HIRING_SCORES, INFER, ROOT, read_atoms, read_json, read_table, tsv
 
 import fairpsl_cli
-from helpers import HIRING, HIRING_SCORES, INFER, ROOT, read_atoms, read_json, read_table, tsv
 
 RD = ("--fairness", "rd", "--delta", "0.05")
 
@@ -49,24 +49,51 @@ def test_the_results_folder(fairpsl, files):
     assert outcome.out == ""
     assert "cut-off at 0.5 breaks it" in outcome.err and "1 within 0.001 of 0.5 are undecided" in outcome.err
     record = read_json("out/run.json")
-    assert record["files"] == ["atoms/Hire.tsv", "baseline/Hire.tsv", "fairness.tsv", "groups.tsv", "members.tsv", "rules.tsv"]
+    assert record["files"] == [
+        "atoms/Hire.tsv",
+        "baseline/Hire.tsv",
+        "fairness.tsv",
+        "groups.tsv",
+        "members.tsv",
+        "rules.tsv",
+    ]
     # 3/4 of the squared merits, and then 4 · 0.2² for each person.
     assert (record["format"], record["status"], record["ground_rules"], record["targets"]) == (1, "optimal", 8, 4)
     assert record["objective"] == pytest.approx(1.38 + 0.64, abs=1e-5)
     assert read_atoms("out/baseline/Hire.tsv") == HIRING_SCORES
     rows = {(row["basis"], row["measure"]): row for row in read_table("out/fairness.tsv")}
-    assert [rows["score", "rd"][key] for key in ("value", "lower", "upper", "enforced", "satisfied")] == ["0.0500", "-0.0500", "0.0500", "true", "true"]
+    assert [rows["score", "rd"][key] for key in ("value", "lower", "upper", "enforced", "satisfied")] == [
+        "0.0500",
+        "-0.0500",
+        "0.0500",
+        "true",
+        "true",
+    ]
     assert [rows["cutoff", "rd"][key] for key in ("value", "enforced", "satisfied")] == ["0.5000", "false", "false"]
-    assert {row["group"]: row["n"] for row in read_table("out/groups.tsv")} == {"protected": "2", "unprotected": "2", "unknown": "0", "outside": "0"}
-    assert [(row["arg1"], row["group"]) for row in read_table("out/members.tsv")][1:3] == [("p2", "protected"), ("p3", "unprotected")]
+    assert {row["group"]: row["n"] for row in read_table("out/groups.tsv")} == {
+        "protected": "2",
+        "unprotected": "2",
+        "unknown": "0",
+        "outside": "0",
+    }
+    assert [(row["arg1"], row["group"]) for row in read_table("out/members.tsv")][1:3] == [
+        ("p2", "protected"),
+        ("p3", "unprotected"),
+    ]
     assert [float(row["cost"]) for row in read_table("out/rules.tsv")] == pytest.approx([3 * 0.395, 0.835], abs=1e-5)
 
 
 @pytest.mark.parametrize("measure", ["rd", "rr", "rc"])
 @pytest.mark.parametrize("groups", ["protected: Female(V)", "groups: Team(V, T)"])
 def test_a_price_is_the_slope_of_the_objective(files, measure, groups):
-    folder = files(HIRING | {"fairness.yaml": f"decision: Hire(V)\n{groups}\n", "data/Team.tsv": "p1\tt1\np2\tt2\np3\tt3\np4\tt3\n"})
-    low, middle, high = (fairpsl_cli.infer(folder / "model.psl", folder / "data", fairness=measure, delta=delta) for delta in (0.09, 0.1, 0.11))
+    folder = files(
+        HIRING
+        | {"fairness.yaml": f"decision: Hire(V)\n{groups}\n", "data/Team.tsv": "p1\tt1\np2\tt2\np3\tt3\np4\tt3\n"}
+    )
+    low, middle, high = (
+        fairpsl_cli.infer(folder / "model.psl", folder / "data", fairness=measure, delta=delta)
+        for delta in (0.09, 0.1, 0.11)
+    )
     price = sum(each.price for each in middle.measurements if each.enforced)
     assert price == pytest.approx((low.objective - high.objective) / 0.02, rel=2e-3)
 
@@ -96,7 +123,17 @@ def test_infeasible_fairness_gives_the_smallest_delta(fairpsl, files, solver):
 @pytest.mark.parametrize("solver", ["auto", "native"])
 def test_shuffling_rows_changes_no_byte(fairpsl, tmp_path, solver):
     shutil.copytree(ROOT / "data/paper-review-1", tmp_path / "data")
-    arguments = ["infer", ROOT / "models/paper-review/model.psl", "--data", "data", *RD, "--decide", "--baseline", "--solver", solver]
+    arguments = [
+        "infer",
+        ROOT / "models/paper-review/model.psl",
+        "--data",
+        "data",
+        *RD,
+        "--decide",
+        "--baseline",
+        "--solver",
+        solver,
+    ]
     fairpsl(*arguments, "--out", "first").succeeded()
     for path in (tmp_path / "data").iterdir():
         lines = path.read_text().splitlines(keepends=True)
@@ -116,7 +153,14 @@ def test_idle_rules_and_untouched_targets_are_flagged(fairpsl, files):
 
 
 def test_predicate_limits_the_atoms_and_not_the_measures(fairpsl):
-    outcome = fairpsl("infer", ROOT / "models/paper-review/model.psl", "--data", ROOT / "data/paper-review-1", "--predicate", "highquality")
+    outcome = fairpsl(
+        "infer",
+        ROOT / "models/paper-review/model.psl",
+        "--data",
+        ROOT / "data/paper-review-1",
+        "--predicate",
+        "highquality",
+    )
     assert {row["name"] for row in outcome.rows} == {"HighQuality", "rd", "rr", "rc"}
 
 
@@ -129,13 +173,21 @@ def test_a_sum_over_100000_unknowns(fairpsl, files):
 
 def test_a_model_of_1500_rules(fairpsl, files):
     rules = "".join(f"1: Hint('k{index}') -> Open('k{index % 3}') ^2\n" for index in range(1499))
-    files({"model.psl": f"{rules}500: !Open(K) ^2", "data/Hint.tsv": tsv(f"k{i}" for i in range(1500)), "data/Open_targets.tsv": "k0\nk1\nk2\n"})
+    files(
+        {
+            "model.psl": f"{rules}500: !Open(K) ^2",
+            "data/Hint.tsv": tsv(f"k{i}" for i in range(1500)),
+            "data/Open_targets.tsv": "k0\nk1\nk2\n",
+        }
+    )
     assert list(fairpsl(*INFER).atoms("Open").values()) == pytest.approx([0.5, 0.5, 499 / 999], abs=1e-6)
 
 
 def test_the_python_api(files):
     folder = files(HIRING)
-    result = fairpsl_cli.infer(str(folder / "model.psl"), folder / "data", fairness="rd", delta=0.05, baseline=True, decide=True)
+    result = fairpsl_cli.infer(
+        str(folder / "model.psl"), folder / "data", fairness="rd", delta=0.05, baseline=True, decide=True
+    )
     assert result.values("hire")["p1",] == pytest.approx(0.35)
     assert result.baseline("Hire") == HIRING_SCORES
     assert result.decisions("Hire") == {("p1",): False, ("p2",): True, ("p3",): False, ("p4",): True}

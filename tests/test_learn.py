@@ -3,7 +3,6 @@ import re
 
 import numpy as np
 import pytest
-
 from helpers import HIRING, INFER, tsv
 
 LEARN = ("learn", *INFER[1:])
@@ -23,7 +22,11 @@ def weights(text):
 def noisy_world(power, binary=False):
     rng = np.random.default_rng(0)
     truth = rng.random(400)
-    columns = {"Hint_obs": np.clip(truth + rng.normal(0, 0.03, 400), 0, 1), "Noise_obs": rng.random(400), "Open_truth": (truth > 0.5) * 1 if binary else truth}
+    columns = {
+        "Hint_obs": np.clip(truth + rng.normal(0, 0.03, 400), 0, 1),
+        "Noise_obs": rng.random(400),
+        "Open_truth": (truth > 0.5) * 1 if binary else truth,
+    }
     contents = {f"data/{name}.tsv": tsv(enumerate(np.round(values, 3))) for name, values in columns.items()}
     return contents | {"model.psl": MODEL.format(power), "data/Open_targets.tsv": tsv(range(420))}
 
@@ -47,7 +50,10 @@ def test_linear_rules_are_learned_too(fairpsl, files):
 
 def test_weights_that_cannot_be_bettered_stay(fairpsl, files):
     world = noisy_world(" ^2")
-    files(world | {"model.psl": "2: Open(X) = Hint(X) ^2\n0: !Open(X) ^2\n", "data/Open_truth.tsv": world["data/Hint_obs.tsv"]})
+    files(
+        world
+        | {"model.psl": "2: Open(X) = Hint(X) ^2\n0: !Open(X) ^2\n", "data/Open_truth.tsv": world["data/Hint_obs.tsv"]}
+    )
     outcome = fairpsl(*LEARN).succeeded()
     assert weights(outcome.out) == [2, 0] and "unchanged" in outcome.err
 
@@ -66,13 +72,18 @@ def test_learning_under_a_window_fits_the_constrained_answer(fairpsl, files):
             "data/Open_truth.tsv": tsv((i, 0.5) for i in people),
         }
     )
-    plain, fair = (weights(fairpsl(*LEARN, *flags).succeeded().out) for flags in ((), ("--fairness", "rd", "--delta", "0")))
+    plain, fair = (
+        weights(fairpsl(*LEARN, *flags).succeeded().out) for flags in ((), ("--fairness", "rd", "--delta", "0"))
+    )
     assert plain[0] < 0.2 * plain[1] and fair[1] < 0.2 * fair[0]
 
 
 def test_a_config_learns_from_its_learn_split(fairpsl, files):
     predicates = {f"{name}/1": {"observations": [f"data/{name}_obs.tsv"]} for name in ("Hint", "Noise")}
-    predicates["Open/1"] = {"targets": {"learn": ["data/Open_targets.tsv"], "infer": [["other"]]}, "truth": {"learn": ["data/Open_truth.tsv"]}}
+    predicates["Open/1"] = {
+        "targets": {"learn": ["data/Open_targets.tsv"], "infer": [["other"]]},
+        "truth": {"learn": ["data/Open_truth.tsv"]},
+    }
     files(noisy_world(" ^2") | {"config.json": json.dumps({"rules": "model.psl", "predicates": predicates})})
     assert "400 of 420 targets" in fairpsl("learn", "config.json").succeeded().err
 

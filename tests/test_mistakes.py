@@ -1,7 +1,6 @@
 """Each mistake gets a located message, an exit code, no traceback and no output."""
 
 import pytest
-
 from helpers import HIRING, INFER, in_a_process, tsv
 
 SPEC = "decision: Hire(V)\n"
@@ -34,7 +33,8 @@ RULES = {
     "// nothing": "there is no rule here",
 }
 SPECS = {
-    SPEC + "protectd: Female(V)": "fairness.yaml:2:1: error: unknown key 'protectd'\n    protectd: Female(V)\n    ^\n  hint: did you mean protected?",
+    SPEC
+    + "protectd: Female(V)": "fairness.yaml:2:1: error: unknown key 'protectd'\n    protectd: Female(V)\n    ^\n  hint: did you mean protected?",
     SPEC + "protected: !Female(V)": "put quotes around the formula",
     SPEC + "protected: ! Female(V)": "put quotes around the formula",
     SPEC + "protected: exists U: Female(U)": "put quotes around a formula",
@@ -98,8 +98,13 @@ def test_a_misnamed_file_gets_a_suggestion(fairpsl, files):
 
 def test_check_reports_everything_at_once(fairpsl, files):
     model = "1: Merit(P) -> Hire(Q)\n1: Merit(P) ->\n2: Merrit(P) -> Hire(P)\n"
-    files(HIRING | {"model.psl": model, "data/Merit_obs.tsv": "p1\t0.5\np2\t7\n", "fairness.yaml": SPEC + "protect: Female(V)"})
-    fairpsl("check", *INFER[1:]).failed(2, "model.psl:1:21", "model.psl:2:15", "model.psl:3:4", "Merit_obs.tsv:2", "fairness.yaml:2:1")
+    files(
+        HIRING
+        | {"model.psl": model, "data/Merit_obs.tsv": "p1\t0.5\np2\t7\n", "fairness.yaml": SPEC + "protect: Female(V)"}
+    )
+    fairpsl("check", *INFER[1:]).failed(
+        2, "model.psl:1:21", "model.psl:2:15", "model.psl:3:4", "Merit_obs.tsv:2", "fairness.yaml:2:1"
+    )
 
 
 LIMITS = {
@@ -108,12 +113,25 @@ LIMITS = {
     "length of a rule": ({"model.psl": f"1: {'Merit(P) & ' * 5000}Merit(P) -> Hire(P)"}, "longer than the limit"),
     "nesting of YAML": ({"fairness.yaml": "[" * 50_000}, "nested deeper"),
     "size of YAML": ({"fairness.yaml": "# padding\n" * 200_000}, "over the limit of 1 MiB"),
-    "aliases": ({"fairness.yaml": "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40))}, "aliases expanded"),
+    "aliases": (
+        {"fairness.yaml": "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40))},
+        "aliases expanded",
+    ),
     "columns": ({"data/Female_obs.tsv": "p1" + "\tx" * 5000}, "4,096 columns"),
-    "cross product": ({"model.psl": "1: Many(A) & Many(B) & Many(C) -> Hire('p1')", "data/Many.tsv": tsv(range(3000))}, "27,000,000,000 rows"),
-    "cross product in a sum": ({"model.psl": "1: Many(A) + Many(B) <= Hire(+P)", "data/Many.tsv": tsv(range(9000))}, "--max-ground-rules"),
+    "cross product": (
+        {"model.psl": "1: Many(A) & Many(B) & Many(C) -> Hire('p1')", "data/Many.tsv": tsv(range(3000))},
+        "27,000,000,000 rows",
+    ),
+    "cross product in a sum": (
+        {"model.psl": "1: Many(A) + Many(B) <= Hire(+P)", "data/Many.tsv": tsv(range(9000))},
+        "--max-ground-rules",
+    ),
     "groups": (
-        {"fairness.yaml": SPEC + "groups: Tag(V, T)", "data/Tag.tsv": tsv((i, i) for i in range(3000)), "data/Hire_targets.tsv": tsv(range(3000))},
+        {
+            "fairness.yaml": SPEC + "groups: Tag(V, T)",
+            "data/Tag.tsv": tsv((i, i) for i in range(3000)),
+            "data/Hire_targets.tsv": tsv(range(3000)),
+        },
         "limit is 2,000",
     ),
 }

@@ -1,7 +1,6 @@
 """Richer patterns. The model keeps each value as near to its score as the windows allow."""
 
 import pytest
-
 from helpers import INFER, read_atoms, read_table, tsv
 
 PEOPLE = """id,score,race,sex,dept,qualified,weight,soft
@@ -31,7 +30,14 @@ targets:
 @pytest.fixture
 def infer(fairpsl, files):
     def run(spec, *flags):
-        files({"model.psl": "1: Hire(V) = Score(V) ^2", "data/people.csv": PEOPLE, "data/data.yaml": MANIFEST, "fairness.yaml": f"decision: Hire(V)\n{spec}"})
+        files(
+            {
+                "model.psl": "1: Hire(V) = Score(V) ^2",
+                "data/people.csv": PEOPLE,
+                "data/data.yaml": MANIFEST,
+                "fairness.yaml": f"decision: Hire(V)\n{spec}",
+            }
+        )
         return fairpsl(*INFER, *flags, "--out", "out")
 
     return run
@@ -66,7 +72,9 @@ def test_an_empty_intersection_is_listed_and_small_groups_are_spared(infer):
     outcome = infer("groups:\n- Race(V, R)\n- Sex(V, S)\nmeasures: {rd: 0.3}").succeeded()
     assert sizes()["", "c & f"] == 0 and "c & f [empty]" in outcome.err
     assert sum(sizes().values()) == 7
-    infer("groups: Race(V, R) & Sex(V, S)\nmin_group_size: 2\nmeasures: {rd: 0.3}").failed(2, "no two groups of at least 2")
+    infer("groups: Race(V, R) & Sex(V, S)\nmin_group_size: 2\nmeasures: {rd: 0.3}").failed(
+        2, "no two groups of at least 2"
+    )
     outcome = infer("groups: Dept(V, D) & Sex(V, S)\nmin_group_size: 2\nmeasures: {rd: 0.05}").succeeded()
     assert "not enforced for 2 groups" in outcome.err
     assert (values()[4], values()[6]) == (0.7, 0.6)
@@ -123,7 +131,15 @@ def test_people_with_no_row_are_counted_or_set_apart(infer):
 
 def test_observed_decisions_must_be_placed(fairpsl, files):
     spec = "decision: Hire(V)\nprotected: Female(V)\nmeasures: {rd: 0}\n"
-    files({"model.psl": "1: Hire(V) = 0.5 ^2", "data/Hire_obs.tsv": "p3\t1\n", "data/Hire_targets.tsv": tsv(["p1", "p2"]), "data/Female.tsv": "p1\n", "fairness.yaml": spec})
+    files(
+        {
+            "model.psl": "1: Hire(V) = 0.5 ^2",
+            "data/Hire_obs.tsv": "p3\t1\n",
+            "data/Hire_targets.tsv": tsv(["p1", "p2"]),
+            "data/Female.tsv": "p1\n",
+            "fairness.yaml": spec,
+        }
+    )
     fairpsl(*INFER).failed(2, "observed: exclude")
     files({"fairness.yaml": spec + "observed: exclude"})
     assert fairpsl(*INFER).atoms("Hire") == {("p1",): 0.5, ("p2",): 0.5}

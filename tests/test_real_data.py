@@ -76,10 +76,15 @@ def test_all_19_objectives(fairpsl, name, solver):
 @pytest.mark.parametrize(("measure", "delta"), [("rd", "0.05"), ("rr", "0.05"), ("rc", "0.05"), ("rd", "0.01")])
 @pytest.mark.parametrize("name", [*PAPER_SETS, "iclr"])
 def test_decisions_meet_the_window_on_a_recount(fairpsl, name, measure, delta, budget):
-    fairpsl("infer", *project(name), "--fairness", measure, "--delta", delta, "--decide", *budget, "--out", "out").succeeded()
+    fairpsl(
+        "infer", *project(name), "--fairness", measure, "--delta", delta, "--decide", *budget, "--out", "out"
+    ).succeeded()
     decisions = read_atoms(f"out/decisions/{'Accept' if name == 'iclr' else 'Presents'}.tsv")
     members = read_table("out/members.tsv")
-    groups = ([int(decisions[row["arg1"],]) for row in members if row["group"] == group] for group in ("protected", "unprotected"))
+    groups = (
+        [int(decisions[row["arg1"],]) for row in members if row["group"] == group]
+        for group in ("protected", "unprotected")
+    )
     assert meets(measure, Fraction(delta), *(Fraction(sum(group), len(group)) for group in groups))
     assert not budget or sum(decisions.values()) == len(decisions) // 4
 
@@ -93,7 +98,10 @@ def test_iclr_aucs(fairpsl):
 
 @pytest.mark.parametrize(
     ("name", "counts"),
-    [("villages", {"protected": "1012", "unprotected": "6289"}), ("adult", {"Female": "10771", "Male": "21790", "unknown": "1843"})],
+    [
+        ("villages", {"protected": "1012", "unprotected": "6289"}),
+        ("adult", {"Female": "10771", "Male": "21790", "unknown": "1843"}),
+    ],
 )
 def test_raw_files_load_through_a_manifest(fairpsl, tmp_path, name, counts):
     for source in (*(REAL / name).iterdir(), *(ROOT / "tests/real" / name).iterdir()):

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 
 import pytest
-
 from helpers import HIRING, INFER
 
 SCRIPT = "<script>alert(1)</script>"
@@ -46,11 +45,18 @@ def test_in_a_browser(page, tmp_path, command):
         flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
         flags += f" disable-sync enable-logging=stderr dump-dom user-data-dir={tmp_path}/profile log-net-log={tmp_path}/net.json"
         flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-        arguments = ["chromium", *(f"--{flag}" for flag in flags.split()), "--host-resolver-rules=MAP * ~NOTFOUND", (tmp_path / "page.html").as_uri()]
+        arguments = [
+            "chromium",
+            *(f"--{flag}" for flag in flags.split()),
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+            (tmp_path / "page.html").as_uri(),
+        ]
         browser = subprocess.run(arguments, capture_output=True, text=True, timeout=120, check=True)
         events = (event.get("params", {}) for event in json.loads((tmp_path / "net.json").read_text())["events"])
         # The browser's own requests have no initiator; those of a page from a file have the origin "null".
-        requests = [event["url"] for event in events if event.get("initiator") in ("null", "file://") and "url" in event]
+        requests = [
+            event["url"] for event in events if event.get("initiator") in ("null", "file://") and "url" in event
+        ]
         return browser.stdout, requests, [line for line in browser.stderr.splitlines() if "CONSOLE" in line]
 
     _, requests, errors = load('<img src="http://report.invalid/x.png"><script>missing()</script>')

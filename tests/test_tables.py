@@ -4,7 +4,6 @@ import gzip
 
 import duckdb
 import pytest
-
 from helpers import HIRING, HIRING_SCORES, INFER, read_atoms, read_table, tsv
 
 CLEAN = HIRING["data/Merit_obs.tsv"]
@@ -80,33 +79,58 @@ def test_near_misses_are_named(fairpsl, files, one, other):
     assert f"'{other}' in Hire and '{one}' in Merit differ only in case or form" in fairpsl(*INFER).err
 
 
-AWKWARD = ["o'k", 'say "hi"', "a,b", "東京", "%s $x *", "[red]x[/red]", "../up", "'); DROP TABLE t0; --", "=1+1", "@x", "-3", '"open', "\x1b[31m"]
+AWKWARD = [
+    "o'k",
+    'say "hi"',
+    "a,b",
+    "東京",
+    "%s $x *",
+    "[red]x[/red]",
+    "../up",
+    "'); DROP TABLE t0; --",
+    "=1+1",
+    "@x",
+    "-3",
+    '"open',
+    "\x1b[31m",
+]
 
 
 def test_text_stays_text(fairpsl, files):
     folder = "it's [a] *%$ {x}"
     files(
         {
-            f"{folder}/model.psl": "1: From(Select) & Select != \"o'k\" -> Group(Select) ^2\n1: !Group(From) ^2",
+            f"{folder}/model.psl": '1: From(Select) & Select != "o\'k" -> Group(Select) ^2\n1: !Group(From) ^2',
             f"{folder}/fairness.yaml": "name: =cmd\ndecision: Group(Where)\nprotected: From(Where)",
             f"{folder}/From.tsv": tsv(AWKWARD[::2]),
             f"{folder}/Group_targets.tsv": tsv([*AWKWARD, '"""wrapped"""']),
         }
     )
-    outcome = fairpsl("infer", f"{folder}/model.psl", "--data", folder, "--header", "no", "--out", f"{folder}/out").succeeded()
+    outcome = fairpsl(
+        "infer", f"{folder}/model.psl", "--data", folder, "--header", "no", "--out", f"{folder}/out"
+    ).succeeded()
     expected = {(name,): 0.5 * (index % 2 == 0 and name != "o'k") for index, name in enumerate(AWKWARD)}
     assert read_atoms(f"{folder}/out/atoms/Group.tsv") == pytest.approx(expected | {('"""wrapped"""',): 0}, abs=1e-5)
     members = read_table(f"{folder}/out/members.tsv")
     assert {"'=1+1", "'@x", "-3"} <= {row["arg1"] for row in members} and members[0]["pattern"] == "'=cmd"
     audit = fairpsl("audit", f"{folder}/out/atoms/Group.tsv", "--data", folder, "--header", "no").succeeded()
     assert [row["n"] for row in audit.rows] == ["7", "7", "0", "0", "0"]
-    explained = fairpsl("explain", f"{folder}/model.psl", "--data", folder, "--header", "no", "Group('\x1b[31m')").succeeded()
+    explained = fairpsl(
+        "explain", f"{folder}/model.psl", "--data", folder, "--header", "no", "Group('\x1b[31m')"
+    ).succeeded()
     assert "\x1b" not in outcome.err + explained.out and "\\x1b[31m" in explained.out
     assert "1: !Group('o\\'k') ^2" in fairpsl("ground", f"{folder}/model.psl", "--data", folder, "--header", "no").out
 
 
 def test_a_url_is_only_a_file_name(fairpsl, files):
-    files(HIRING | {"data/data.yaml": "targets: {Hire: {file: 'https://example.invalid/x.parquet', args: [1]}}", "model.psl": "1: !Hire(P)", "fairness.yaml": None})
+    files(
+        HIRING
+        | {
+            "data/data.yaml": "targets: {Hire: {file: 'https://example.invalid/x.parquet', args: [1]}}",
+            "model.psl": "1: !Hire(P)",
+            "fairness.yaml": None,
+        }
+    )
     fairpsl(*INFER).failed(2, "does not exist")
 
 
@@ -118,7 +142,12 @@ MAPPINGS = {
     "args: [1], where: {kind: {not: [x]}}": {("p2",): 1, ("p4",): 1},
     "args: [name], where: {age: {min: 35, max: 60}}": {("Bo",): 1, ("NA",): 1},
     "args: [id], value: kind, true_if: [y, z]": {("p1",): 0, ("p2",): 1, ("p3",): 0, ("p4",): 1},
-    "args: [id, friend], symmetric: true, where: {kind: x}": {("p1", "p2"): 1, ("p2", "p1"): 1, ("p1", "p3"): 1, ("p3", "p1"): 1},
+    "args: [id, friend], symmetric: true, where: {kind: x}": {
+        ("p1", "p2"): 1,
+        ("p2", "p1"): 1,
+        ("p1", "p3"): 1,
+        ("p3", "p1"): 1,
+    },
 }
 
 
@@ -153,11 +182,20 @@ def test_manifest_mistakes(fairpsl, files, mapping, message):
 
 def test_parquet(fairpsl, files, tmp_path):
     files(mapped("args: [id], value: '\"ok\"'", "wide.parquet"))
-    duckdb.sql("""FROM (VALUES (7, true), (8, false), (9, NULL)) t(id, \"\"\"ok\"\"\")""").write_parquet(str(tmp_path / "data/wide.parquet"))
+    duckdb.sql("""FROM (VALUES (7, true), (8, false), (9, NULL)) t(id, \"\"\"ok\"\"\")""").write_parquet(
+        str(tmp_path / "data/wide.parquet")
+    )
     assert fairpsl(*INFER).atoms("Out") == {("7",): 1, ("8",): 0}
 
 
 def test_derived_targets_leave_out_what_is_observed(fairpsl, files):
     manifest = "observations: {Reviews: r.tsv, Likes: l.tsv}\ntargets:\n  Likes(R, P): Reviews(R, P)\n"
-    files({"model.psl": "1: !Likes(R, P)", "data/data.yaml": manifest, "data/r.tsv": "r1\tp1\t1\nr2\tp1\t1\nr3\tp1\t0\n", "data/l.tsv": "r2\tp1\n"})
+    files(
+        {
+            "model.psl": "1: !Likes(R, P)",
+            "data/data.yaml": manifest,
+            "data/r.tsv": "r1\tp1\t1\nr2\tp1\t1\nr3\tp1\t0\n",
+            "data/l.tsv": "r2\tp1\n",
+        }
+    )
     assert fairpsl(*INFER).atoms("Likes") == {("r1", "p1"): 0}

@@ -46,7 +46,7 @@ def explain_atom(
     for census in grounded.censuses:
         if evidence.relations[census.pattern.decision.predicate] is relation:
             for person in np.flatnonzero(census.row == row):
-                lines += ["", *explain_membership(census, person, evidence, inputs.max_ground_rules)]
+                lines += ["", *explain_membership(census, int(person), evidence, inputs.max_ground_rules)]
     lines += _ForceWriter(grounded, solved, top).follow(column)
     if any(not block.squared for block in grounded.program.blocks):
         lines += ["", "With linear or hard rules, these forces are one valid certificate among several."]
@@ -83,9 +83,7 @@ def _tie_break(column: int, grounded: Grounded, solved: Solved, journal: Journal
     low, high = optimal_range(grounded.presolved.variable_of[column], problem, solved.solution.point, journal)
     if high - low < 1e-3:
         return []
-    return [
-        f"Only the tie-break toward 0.5 decided this value: some optimum has any value from {abs(low):.3f} to {high:.3f}."
-    ]
+    return [f"Only the tie-break toward 0.5 decided this: optima give it any value from {abs(low):.3f} to {high:.3f}."]
 
 
 class _ForceWriter:
@@ -127,9 +125,8 @@ class _ForceWriter:
             lines = [f"    {force:+9.4f}  {source}" for source, force in others.items() if sign * force > _NEGLIGIBLE]
             for index in pushing[: self._top]:
                 block, row = int(forces.block[index]), int(forces.row[index])
-                lines.append(
-                    f"    {forces.force[index]:+9.4f}  line {self._provenance.rule(block).location.line}: {self._provenance.text(block, row)}"
-                )
+                line, text = self._provenance.rule(block).location.line, self._provenance.text(block, row)
+                lines.append(f"    {forces.force[index]:+9.4f}  line {line}: {text}")
                 lines += [f"{'':17}{fact}" for fact in self._facts(block, row)]
             if len(rest := pushing[self._top :]):
                 lines.append(f"    {forces.force[rest].sum():+9.4f}  {counted(len(rest), 'more ground rule')}")

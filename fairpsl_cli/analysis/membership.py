@@ -52,7 +52,8 @@ class _Reasoner:
             case Atom():
                 yield fact_line(formula, binding, evidence)
             case Comparison():
-                yield f"{formula_text(formula, substitution(evidence, binding, 0))} is {str(self.holds(formula, binding)).lower()}"
+                truth = str(self.holds(formula, binding)).lower()
+                yield f"{formula_text(formula, substitution(evidence, binding, 0))} is {truth}"
             case Not(operand=operand):
                 yield from self.reasons(operand, binding)
             case And(operands=operands) | Or(operands=operands):

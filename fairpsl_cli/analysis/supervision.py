@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpsl_cli.analysis.losses import logistic_loss, softmax_loss, squared_error
+from fairpsl_cli.analysis.losses import ranking_loss, softmax_loss, squared_error
 from fairpsl_cli.analysis.metrics import all_metrics, categorical_accuracy
 from fairpsl_cli.arrays import Floats, Ints, Mask
 from fairpsl_cli.errors import InputError
@@ -13,7 +13,7 @@ from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.language.syntax import Atom, Linear, Rule
 
 METRIC_COLUMNS = {"auc": "roc_auc", "categorical": "categorical_accuracy", "rmse": "rmse"}
-_LOSSES = {"auc": logistic_loss, "rmse": squared_error}
+_LOSSES = {"auc": ranking_loss, "rmse": squared_error}
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Supervision:
         return float(np.mean(defined)) if defined else np.nan
 
     def training_loss(self, values: Floats) -> tuple[float, Floats]:
-        """The mean over the predicates, and its slope in each value, up to a positive factor for each predicate."""
+        """The total over the predicates, and its slope in each value."""
         losses, slope = [], np.zeros(len(values))
         for relation in self.relations:
             rows = relation.targets[self.training[relation.column[relation.targets]]]
@@ -54,7 +54,7 @@ class Supervision:
                     softmax_loss(*known, entity) if self.metric == "categorical" else _LOSSES[self.metric](*known)
                 )
                 losses.append(loss)
-        return float(np.mean(losses)) if losses else 0.0, slope
+        return sum(losses), slope
 
     def _with_rivals(self, relation: Relation, rows: Ints) -> tuple[Ints, Ints]:
         """All categories of the entities that have a true one among these rows, and each one's entity."""

@@ -69,7 +69,7 @@ class Console:
         self.stop_progress()
         if self._messages > _MOST_MESSAGES:
             say(
-                f"warning: {self._messages - _MOST_MESSAGES:,} more messages are not shown; with --out, run.json has all",
+                f"warning: {self._messages - _MOST_MESSAGES:,} more are not shown; with --out, run.json has all",
                 "warning",
             )
 

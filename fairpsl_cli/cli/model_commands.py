@@ -179,7 +179,7 @@ def explain(**options: Any) -> None:
     show_default=True,
     help="What the held-out truth is judged by.",
 )
-@click.option("--steps", type=click.IntRange(1), default=30, metavar="N", help="The most steps to take.  [default: 30]")
+@click.option("--steps", type=click.IntRange(1), default=60, metavar="N", help="The most steps to take.  [default: 60]")
 @shared.seed
 @shared.solving
 @shared.grounding

@@ -145,7 +145,8 @@ class _Decider:
             free_total = np.clip(np.count_nonzero(scores > 0.5), fewest, most)
             best = np.sort(scores)[len(scores) - total :].sum()
             if abs(total - free_total) > max(1.5, (0.5 if self._options.budget else 0.1) * free_total):
-                problem = f"they select {total:,}, where the scores {f'favour {free_total:,.0f}' if self._options.budget else f'add up to {expected:,.1f}'}"
+                wish = f"favour {free_total:,.0f}" if self._options.budget else f"add up to {expected:,.1f}"
+                problem = f"they select {total:,}, where the scores {wish}"
             elif scores @ decisions.values[columns] < 0.7 * best - 0.5:
                 problem = "many of the best-scored are passed over"
             else:

@@ -58,11 +58,13 @@ class Discovery:
         counts = self.counts
         lines = [
             f"Of {counts['predicted']:,} with a prediction, {counts['outside']:,} are outside the population, "
-            f"{counts['unknown']:,} have no value for a --within factor, and {counts['people']:,} were compared.",
-            f"Scored {counted(counts['scored'], 'formula')} on one half of them, and tested {counts['tested']} on the other.",
+            f"{counts['unknown']:,} lack a --within factor, and {counts['people']:,} were compared.",
+            f"Scored {counted(counts['scored'], 'formula')} on one half, and tested {counts['tested']} on the other.",
         ]
         for each in self.records:
-            found = f"{each['n_group']:,} people, rate {each['rate_group']} against {each['rate_reference']}, adjusted p {each['p_adjusted']}"
+            found = "{n_group:,} people, rate {rate_group} against {rate_reference}, adjusted p {p_adjusted}".format(
+                **each
+            )
             lines += [f"  {each['rank']}. {each['protected']}", f"     {found}"]
         if not self.records:
             return [*lines, "No pattern survived. That does not show fairness: a small gap or group can go unseen."]
@@ -186,7 +188,7 @@ def _people(
         for each in partition(formula, people, evaluator, evidence, frame.decision)
     ]
     codes = np.array(factors, dtype=np.int64).reshape(len(factors), len(people))
-    known = (codes >= 0).all(axis=0)
+    known = codes.min(axis=0, initial=0) >= 0
     counts |= {"outside": counts["predicted"] - len(people), "unknown": int((~known).sum()), "people": int(known.sum())}
     if counts["people"] < 2 * request.min_group_size:
         message = (
@@ -201,7 +203,7 @@ def _people(
     outcome = predictions.value[rows[known]]
     return (
         people.take(known),
-        outcome if request.threshold is None else 1.0 * (outcome >= request.threshold),
+        outcome if request.threshold is None else (outcome >= request.threshold).astype(np.float64),
         stratum,
         counts,
     )

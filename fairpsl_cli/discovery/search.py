@@ -133,7 +133,8 @@ class Search:
 
     def choose(self, candidates: list[Candidate], most: int) -> list[Candidate]:
         """Takes the best, then the best of what that one does not explain, and so on."""
-        sample, chosen = self._sample, []
+        sample = self._sample
+        chosen: list[Candidate] = []
         waiting = {candidate: self._layout.unpack(candidate.bits) for candidate in candidates}
         while waiting and len(chosen) < most:
             merits = {

@@ -38,18 +38,22 @@ def first_row_is_header(staged: Staged, seen_elsewhere: bool, headings: Collecti
     `headings` holds the cells of the rows that a word in the value column proved to be headers.
     """
     row, location = staged.first_row, staged.first_location
-    if staged.first_value_is_word and seen_elsewhere:
+    names = row[:-1] if staged.first_value_is_word else row
+    like_names = staged.first_row_stands_out or all(map(_USUAL_NAMES.fullmatch, names))
+    numbered = any(re.search(r"\d", cell) and not _USUAL_NAMES.fullmatch(cell) for cell in names)
+    if staged.first_value_is_word and (seen_elsewhere or numbered):
         remedy = "fix the value, or say --header yes if every file starts with a header"
         raise InputError(f"value {row[-1]!r} is not a number", location, remedy)
     if seen_elsewhere:
         return False
-    if staged.first_value_is_word or all(cell in headings for cell in row):
+    repeats_a_header = all(cell in headings for cell in row)
+    if staged.first_value_is_word or (repeats_a_header and like_names):
         journal.warn("this line is taken as a header, and skipped", location, "--header yes says so for all files")
         return True
     if any(re.fullmatch(r"[-+.\d]+", cell) for cell in row):
         return False
-    if staged.first_row_stands_out or all(map(_USUAL_NAMES.fullmatch, row)):
+    if like_names or (repeats_a_header and not numbered):
         raise InputError("this line may be a header or a title, or it may be data", location, _CHOOSE)
-    if not any(re.search(r"\d", cell) for cell in row):
+    if not numbered:
         journal.warn("this line is read as data, but may be a header: nothing else mentions it", location, _CHOOSE)
     return False

@@ -166,7 +166,7 @@ def _drop_headers(rows: dict[str, list[_Rows]], constants: Constants, journal: J
 def _refuse_line_breaks(
     rows: dict[str, list[_Rows]], constants: Constants, database: Database, mistakes: Mistakes
 ) -> None:
-    query = f"SELECT id FROM {constants.table} WHERE contains(name, chr(9)) OR contains(name, chr(10)) OR contains(name, chr(13))"
+    query = f"SELECT id FROM {constants.table} WHERE regexp_matches(name, '[\\t\\n\\r]')"
     if len(unwritable := database.arrays(query)["id"]):
         for each in (each for sources in rows.values() for each in sources):
             if (lines := each.line[np.isin(each.ids, unwritable).any(axis=0)]).size:

@@ -124,7 +124,7 @@ class Evidence:
             elif positions.setdefault(term.name, position) != position:
                 fits &= relation.ids[position] == relation.ids[positions[term.name]]
         rows = np.flatnonzero(fits)
-        return Bindings(tuple(positions), relation.ids[np.ix_(list(positions.values()), rows)]), rows
+        return Bindings(tuple(positions), relation.ids[list(positions.values())][:, rows]), rows
 
     def instantiate(self, atom: Atom, bindings: Bindings, kinds: Sequence[Kind] = ()) -> Ints:
         """The arguments of `atom` under each binding."""

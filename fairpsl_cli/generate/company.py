@@ -6,6 +6,7 @@ import numpy as np
 
 from fairpsl_cli.evidence.database import Database
 from fairpsl_cli.generate.writing import export, write_project
+from fairpsl_cli.output.tsv import Content
 
 _STAFF_A_MANAGER, _SECOND_MANAGER = 9, 0.3
 _WOMEN_AMONG_STAFF, _WOMEN_AMONG_MANAGERS = 0.45, 0.25
@@ -40,7 +41,7 @@ def generate_company(folder: Path, people: int, seed: int) -> None:
         if(staff, if(ready, 'yes', 'no'), ''))"""
     reports = {"manager": manager[order], "employee": employee[order], "endorsed": opinion[order] > 1}
     report_cells = "concat_ws(',', 'e' || manager, 'e' || employee, if(endorsed, 'yes', 'no'))"
-    data = {
+    data: dict[str, Content] = {
         "people.csv": [b"id,role,gender,department,years,rating,ready\n", export(database, columns, person_cells)],
         "reports.csv": [b"manager,employee,endorsed\n", export(database, reports, report_cells)],
     }

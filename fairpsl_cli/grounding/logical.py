@@ -114,10 +114,10 @@ def _rows(
 ) -> Groundings:
     """The distance is the slack, less x for each plain unknown and less 1 - x for each negated one."""
     literals = [(each.operand, each.negated) for each in literals_of(rule) if each.operand in atoms]
-    columns = [joined.columns[atoms.index(atom)] for atom, _ in literals]  # type: ignore[arg-type]
+    columns = [joined.columns[atoms.index(atom)] for atom, _ in literals]
     repeated = False
     for first, second in combinations(range(len(literals)), 2):
-        if literals[first][0].predicate == literals[second][0].predicate:  # type: ignore[union-attr]
+        if literals[first][0].predicate == literals[second][0].predicate:
             same = (columns[first] == columns[second]) & (columns[first] >= 0)
             if literals[first][1] != literals[second][1]:
                 keep &= ~same

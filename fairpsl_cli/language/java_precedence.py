@@ -18,7 +18,7 @@ def warn_of_precedence(tree: Tree, text: Text, journal: Journal) -> None:
             if _read_differently(signed_terms(each)):
                 journal.warn(
                     "Java PSL groups this sum differently; fairpsl reads it as written",
-                    text.locate(each.meta.start_pos),  # type: ignore[union-attr]
+                    text.locate(each.meta.start_pos),
                     "put parentheses around each term, and both read it the same way",
                 )
 

@@ -89,7 +89,7 @@ class NodeBuilder:
         self._text = text
 
     def locate(self, node: Any) -> Location:
-        return self._text.locate(node.start_pos if isinstance(node, Token) else node.meta.start_pos)
+        return self._text.locate((node if isinstance(node, Token) else node.meta).start_pos or 0)
 
     def term(self, node: Any) -> Term:
         location = self.locate(node)

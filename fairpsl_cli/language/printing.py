@@ -1,6 +1,7 @@
 """Syntax nodes as text. Parsing the text gives the same node again."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 from fairpsl_cli.language.syntax import (
     And,
@@ -26,6 +27,7 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\t": "\\t", "\n": "\\n", "\
 
 # Text to print in place of variables.
 Substitution = Mapping[str, str]
+_AS_WRITTEN: Substitution = MappingProxyType({})
 
 
 def quoted(constant: str) -> str:
@@ -46,7 +48,7 @@ def _term(term: Term, substitution: Substitution) -> str:
     return f"+{term.name}" if term.summed else substitution.get(term.name, term.name)
 
 
-def formula_text(formula: Formula, substitution: Substitution = {}) -> str:
+def formula_text(formula: Formula, substitution: Substitution = _AS_WRITTEN) -> str:
     match formula:
         case Atom(name=name, terms=terms):
             return f"{name}({', '.join(_term(term, substitution) for term in terms)})"
@@ -109,7 +111,7 @@ def _literals(literals: Sequence[Literal], connective: str, substitution: Substi
     return connective.join("!" * literal.negated + formula_text(literal.operand, substitution) for literal in literals)
 
 
-def rule_text(rule: Rule, substitution: Substitution = {}) -> str:
+def rule_text(rule: Rule, substitution: Substitution = _AS_WRITTEN) -> str:
     statement, filters = rule.statement, ""
     if isinstance(statement, Clause):
         sides = [_literals(statement.body, " & ", substitution), _literals(statement.head, " | ", substitution)]

@@ -32,7 +32,7 @@ def _normal(formula: Formula, negated: bool, names: dict[str, str], serial: Iter
                 replace(term, name=names.get(term.name, term.name)) if isinstance(term, Variable) else term
                 for term in terms
             )
-            leaf = replace(formula, terms=renamed)  # type: ignore[arg-type]
+            leaf = replace(formula, terms=renamed)
             return Not(leaf) if negated else leaf
         case Not(operand=operand):
             return _normal(operand, not negated, names, serial)
@@ -99,7 +99,8 @@ def check_safe(formula: Formula, bound: Iterable[str]) -> None:
         raise InputError(
             f"nothing says what {name} ranges over",
             variable.location,
-            f"tie it to an atom, as in `exists {name}: Knows(V, {name}) & ...` or `forall {name}: Knows(V, {name}) -> ...`",
+            f"tie it to an atom, as in `exists {name}: Knows(V, {name}) & ...` "
+            f"or `forall {name}: Knows(V, {name}) -> ...`",
         )
 
 

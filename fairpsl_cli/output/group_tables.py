@@ -70,7 +70,9 @@ def group_files(
     evidence: Evidence, outcomes: Sequence[Outcomes], measurements: Sequence[Measurement]
 ) -> dict[str, Content]:
     rounded = ("value", "rate_group", "rate_reference", "price")
-    records = [vars(each) | {key: fixed(getattr(each, key), 4) for key in rounded} for each in measurements]
+    records: list[dict[str, Any]] = [
+        vars(each) | {key: fixed(getattr(each, key), 4) for key in rounded} for each in measurements
+    ]
     for record in records:
         record |= {end: _bound(record[end]) for end in ("lower", "upper")}
     width = max((len(each.census.pattern.decision.terms) for each in outcomes), default=1)

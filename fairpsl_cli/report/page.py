@@ -67,7 +67,7 @@ def _pattern(
     own = [row for row in groups if row["pattern"] == name]
     places = [row for row in own if row["weight"] != "NA"]
     shown = sorted(sorted(places, key=lambda row: -int(row["n"]))[:_MOST_GROUPS], key=places.index)
-    rows = [
+    rows: list[dict[str, Any]] = [
         row
         | {
             "key": (name, row["stratum"], row["group"]),

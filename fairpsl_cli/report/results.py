@@ -65,7 +65,8 @@ class Results:
         database, content = Database(), read_bytes(path, Journal(), limits.TABLE_BYTES)
         names = content[: content.find(b"\n")].decode(errors="replace").split("\t")
         columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
-        reader = f"read_csv({literal(str(database.scratch_file(content)))}, auto_detect=false, header=true, delim='\t', quote='\"', escape='\"', columns={{{columns}}})"
+        dialect = "auto_detect=false, header=true, delim='\t', quote='\"', escape='\"'"
+        reader = f"read_csv({literal(str(database.scratch_file(content)))}, {dialect}, columns={{{columns}}})"
         arguments = ", ".join(name for name in names if re.fullmatch(r"arg\d+", name))
         table = database.read(
             f"""SELECT pattern, coalesce(stratum, '') AS stratum, "group" AS class, [{arguments}] AS who,
@@ -97,7 +98,8 @@ class Results:
             people.changes[key(row)] = dict(zip(counts, row[3:], strict=True))
         for row in database.rows(
             f"""SELECT pattern, stratum, class, who, baseline, score {compared} WHERE abs(change) > {_MOVED}
-            QUALIFY row_number() OVER (PARTITION BY pattern, change > 0 ORDER BY abs(change) DESC, who) <= {_MOST_MOVERS}
+            QUALIFY row_number() OVER (PARTITION BY pattern, change > 0 ORDER BY abs(change) DESC, who)
+                <= {_MOST_MOVERS}
             ORDER BY change DESC, who"""
         ):
             who = ", ".join(map(_unescaped, filter(None, row[3])))

@@ -76,7 +76,9 @@ def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]
 
 def sweep_verdict(rows: Sequence[Row]) -> Verdict:
     baseline, runs = rows[0], rows[1:]
-    rates = f"{number(baseline['rate_group']):.3f} for the “{baseline['group']}” group and {number(baseline['rate_reference']):.3f} for the “{baseline['reference']}” group"
+    rates = " and ".join(
+        f"{number(baseline[f'rate_{key}']):.3f} for the “{baseline[key]}” group" for key in ("group", "reference")
+    )
     sentences, costs = [f"Without fairness the average score is {rates}."], []
     for measure in dict.fromkeys(run["measure"] for run in runs):
         met = [run for run in runs if run["measure"] == measure and run["satisfied"] == "true"]
@@ -105,7 +107,10 @@ def sweep_verdict(rows: Sequence[Row]) -> Verdict:
 
 def discovery_verdict(record: dict[str, Any], rows: Sequence[Row]) -> Verdict:
     counts = record["counts"]
-    method = f"The search used half of {counts['people']:,} people, and {counted(counts['tested'], 'candidate')} went on to a test on the other half."
+    method = (
+        f"The search used half of {counts['people']:,} people, and "
+        f"{counted(counts['tested'], 'candidate')} went on to a test on the other half."
+    )
     if not rows:
         return Verdict(
             "neutral",
@@ -113,7 +118,10 @@ def discovery_verdict(record: dict[str, Any], rows: Sequence[Row]) -> Verdict:
             [method, "That does not show fairness: a small gap, or a small group, can go unseen."],
         )
     first = rows[0]
-    largest = f"The clearest has {int(first['n_group']):,} people, with a rate of {first['rate_group']} against {first['rate_reference']} for the others."
+    largest = (
+        f"The clearest has {int(first['n_group']):,} people, with a rate of {first['rate_group']} "
+        f"against {first['rate_reference']} for the others."
+    )
     caution = "A disparity is not proof of discrimination. It is a place to look."
     return Verdict(
         "caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", [largest, method, caution]

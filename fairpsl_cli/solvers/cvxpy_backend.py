@@ -122,7 +122,9 @@ def minimise_linear(
         for mask, integer in parts
     ]
     pairs = [(mask, variable) for (mask, _), variable in zip(parts, variables, strict=True)]
-    rows = [sum(matrix[:, mask] @ variable for mask, variable in pairs) + constant <= 0] if len(constant) else []
+    rows: list[Any] = (
+        [sum(matrix[:, mask] @ variable for mask, variable in pairs) + constant <= 0] if len(constant) else []
+    )
     model = cp.Problem(cp.Minimize(sum(cost[mask] @ variable for mask, variable in pairs)), rows)
     _run(model, "HIGHS", journal, mip_rel_gap=relative_gap, mip_abs_gap=1e-7, mip_feasibility_tolerance=1e-8)
     x = np.empty(len(cost))

@@ -157,7 +157,8 @@ def _merge_equal_rows(
     row_of = (np.cumsum(leads, dtype=np.int32) - 1)[leader]
     weight = totals(row_of, np.repeat([side.weight for side in sides], counts), int(np.count_nonzero(leads)))
 
-    blocks, pending, origins, start = [], [], [], 0
+    pending: list[csr_array] = []
+    blocks, origins, start = [], [], 0
     for side, mask, count in zip(sides, several, counts, strict=True):
         origins.append(Origin(side.block, side.sign, mask, row_of[start : start + count]))
         chosen = mask.copy()
