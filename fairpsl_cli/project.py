@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fairpsl_cli import limits
+from fairpsl_cli.documents import read_document
 from fairpsl_cli.errors import InputError, Location, Mistakes, did_you_mean
 from fairpsl_cli.evidence.catalog import Catalog, Derived, ListFile, Role
 from fairpsl_cli.evidence.config import CONFIG_SUFFIXES, read_config
@@ -126,6 +127,8 @@ def _read_catalog(data: Path, journal: Journal) -> Catalog:
     if data.suffix.lower() in (".tsv", ".csv", ".txt", ".gz", ".parquet"):
         message = "--data takes a folder, a manifest or a PSL .data file, not a table"
         raise InputError(message, Location(str(data)), "give its folder, or map its columns in a data.yaml")
+    if data.suffix.lower() in CONFIG_SUFFIXES and "rules" in read_document(data, journal).entries():
+        return read_config(data, "infer", journal).catalog
     return read_manifest(data, journal)
 
 

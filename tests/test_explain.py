@@ -25,7 +25,7 @@ def test_the_forces_on_an_interior_atom_balance(fairpsl, files):
 
 
 @pytest.mark.parametrize("solver", ["auto", "native"])
-@pytest.mark.parametrize("rank", [0, 8, 16])
+@pytest.mark.parametrize("rank", [0, 4, 8])
 def test_hard_rules_are_followed_and_every_atom_balances(fairpsl, rank, solver):
     # Only an atom above 0 is sure to have forces on it, since the prior then pulls it down.
     scores = fairpsl("infer", *PAPER[1:], "--fairness", "rd", "--delta", "0.01").atoms("Presents")

@@ -32,7 +32,7 @@ def _normal(formula: Formula, negated: bool, names: dict[str, str], serial: Iter
                 replace(term, name=names.get(term.name, term.name)) if isinstance(term, Variable) else term
                 for term in terms
             )
-            leaf = replace(formula, terms=renamed)
+            leaf = replace(formula, terms=renamed)  # type: ignore[arg-type]
             return Not(leaf) if negated else leaf
         case Not(operand=operand):
             return _normal(operand, not negated, names, serial)
@@ -40,7 +40,7 @@ def _normal(formula: Formula, negated: bool, names: dict[str, str], serial: Iter
             connective = And if isinstance(formula, And) != negated else Or
             parts = [_normal(operand, negated, names, serial) for operand in operands]
             flat = (each for part in parts for each in (part.operands if isinstance(part, connective) else [part]))
-            return connective(tuple(flat))  # type: ignore[attr-defined]
+            return connective(tuple(flat))
         case Quantified(universal=universal, variables=variables, operand=operand):
             fresh = {name: f"{name}{_MARK}{next(serial)}{_UNIVERSAL * universal}" for name in variables}
             exists = _exists(tuple(fresh.values()), _normal(operand, universal, names | fresh, serial))
