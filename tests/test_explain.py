@@ -36,7 +36,7 @@ def test_hard_rules_are_followed_and_every_atom_balances(fairpsl, rank, solver):
         .out
     )
     assert f"Forces on HighQuality('p{author[1:]}')" in text and "one valid certificate" in text
-    assert len(forces(text)) == 2 and all(forces(text))
+    assert len(forces(text)) == 2 and forces(text)[1] and f"Submits('{author}', 'p{author[1:]}')" in text
     assert [sum(each) for each in forces(text)] == pytest.approx([0, 0], abs=1e-3)
 
 

@@ -37,7 +37,9 @@ def test_useless_rules_fall_toward_zero_and_only_weights_change(fairpsl, files, 
     files(world)
     outcome = fairpsl(*LEARN).succeeded()
     useful, useless = weights(outcome.out)[:2], weights(outcome.out)[2:]
-    assert 0 <= max(useless) < 0.1 * min(useful)
+    assert min(useless) >= 0 and max(useless) < 0.05
+    # A rule that pulls up works against the one that pulls down.
+    assert useless[0] < 0.1 * useful[1] and useless[1] < 0.1 * useful[0]
     assert re.sub(r"(?m)^[\d.e-]+", "", outcome.out) == re.sub(r"(?m)^[\d.]+", "", world["model.psl"])
     assert "400 of 420 targets have truth; the rest are latent" in outcome.err
 

@@ -125,8 +125,7 @@ class _ForceWriter:
             lines = [f"    {force:+9.4f}  {source}" for source, force in others.items() if sign * force > _NEGLIGIBLE]
             for index in pushing[: self._top]:
                 block, row = int(forces.block[index]), int(forces.row[index])
-                line, text = self._provenance.rule(block).location.line, self._provenance.text(block, row)
-                lines.append(f"    {forces.force[index]:+9.4f}  line {line}: {text}")
+                lines.append(f"    {forces.force[index]:+9.4f}  {self._cited(forces, index)}")
                 lines += [f"{'':17}{fact}" for fact in self._facts(block, row)]
             if len(rest := pushing[self._top :]):
                 lines.append(f"    {forces.force[rest].sum():+9.4f}  {counted(len(rest), 'more ground rule')}")
@@ -135,6 +134,15 @@ class _ForceWriter:
                 yield from (f"  {title}", *lines)
         if not shown:
             yield "  None: no rule presses on it at this value."
+        hard = np.array([self._provenance.rule(block).weight is None for block in forces.block], dtype=bool)
+        idle = np.flatnonzero(hard & forces.tight & (np.abs(forces.force) <= _NEGLIGIBLE))
+        if len(idle):
+            yield "  Held, with no force needed, by"
+            yield from (f"{'':15}{self._cited(forces, index)}" for index in idle[: self._top])
+
+    def _cited(self, forces: Forces, index: int) -> str:
+        block, row = int(forces.block[index]), int(forces.row[index])
+        return f"line {self._provenance.rule(block).location.line}: {self._provenance.text(block, row)}"
 
     def _facts(self, block: int, row: int) -> Iterator[str]:
         evidence, values = self._evidence, self._solved.values

@@ -28,6 +28,7 @@ class Condition:
     def complexity(self) -> float:
         """Roughly the number of atoms. The small parts settle which of two equal formulas is plainer."""
         oddities = sum(attribute.negated for attribute in self.attributes) + (self.quantifier != SOME)
+        oddities += sum(len(hop.relation.ids) - 2 for hop in self.path)
         return max(len(self.attributes), 1) + 0.5 * len(self.path) + 0.02 * oddities
 
 

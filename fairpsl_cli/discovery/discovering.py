@@ -26,7 +26,7 @@ from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.fairness.spec import parse_condition, parse_decision, parse_partition
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import formula_text
-from fairpsl_cli.language.syntax import Atom
+from fairpsl_cli.language.syntax import Atom, leaves
 from fairpsl_cli.options import Inputs
 from fairpsl_cli.output import tsv
 from fairpsl_cli.output.folder import write_folder
@@ -162,11 +162,13 @@ def _is_asked_for(key: str, request: Request) -> bool:
 
 
 def _searchable(frame: Pattern, evidence: Evidence, request: Request) -> list[Relation]:
-    """The decision and whatever is inferred cannot define a group."""
+    """The decision, whatever is inferred, and a legitimate factor cannot define a group."""
+    factors = {leaf.predicate for formula in frame.strata for leaf in leaves(formula) if isinstance(leaf, Atom)}
+    barred = {frame.decision.predicate, *factors.difference(request.include)}
     relations = [
         relation
         for key, relation in evidence.relations.items()
-        if _is_asked_for(key, request) and key != frame.decision.predicate and len(relation) and not relation.is_open
+        if _is_asked_for(key, request) and key not in barred and len(relation) and not relation.is_open
     ]
     if not relations:
         raise InputError("there is no observed predicate to search")

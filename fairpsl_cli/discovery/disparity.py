@@ -10,6 +10,8 @@ from fairpsl_cli.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.fairness.measures import Measure
 
 _Z = NormalDist().inv_cdf(0.975)
+# So few people can all fare alike by chance, so their stratum's variance stands in for their own.
+_FEW = 20
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,15 @@ class Estimate:
 
 
 def estimate(sample: Sample, group: Mask, measure: Measure) -> Estimate:
-    """The reference rate is that of the others, weighted to the group's own mix of strata. The interval is 95%."""
-    inside, outside = sample.moments(group), sample.moments(~group)
-    shares = np.where(outside[0] > 0, inside[0], 0)
-    shares = shares / max(shares.sum(), 1)
+    """Both rates weight the strata as Mantel and Haenszel do, by how much each can tell. The interval is 95%."""
+    inside, outside, (everyone, _, pooled) = sample.moments(group), sample.moments(~group), sample.moments()
+    shares = inside[0] * outside[0] / np.maximum(everyone, 1)
+    shares = shares / (shares.sum() or 1)
     rates = [float((shares * means).sum()) for _, means, _ in (inside, outside)]
-    variances = [float((shares**2 * spread / np.maximum(sizes, 1)).sum()) for sizes, _, spread in (inside, outside)]
+    variances = [
+        float((shares**2 * np.where(sizes < _FEW, pooled, spread) / np.maximum(sizes, 1)).sum())
+        for sizes, _, spread in (inside, outside)
+    ]
     value = measure.value(*rates)
     if value is None or (measure.is_ratio and value == 0):
         return Estimate(rates[0], rates[1], value, None, None)

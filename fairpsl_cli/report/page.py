@@ -95,7 +95,7 @@ def _pattern(
         "histograms": [
             (row["title"], people.histograms[row["key"]])
             for row in rows
-            if row["key"] in people.histograms and row["weight"] != "NA"
+            if SCORE in people.histograms.get(row["key"], {}) and row["weight"] != "NA"
         ],
         "changes": [(row["title"], people.changes[row["key"]]) for row in rows if row["key"] in people.changes],
         "movers": people.movers.get(name, []),
