@@ -90,7 +90,9 @@ def subgroups(people: Any) -> list[Any]:
     task = pysubgroup.SubgroupDiscoveryTask(
         table, pysubgroup.BinaryTarget("promoted", 0), selectors, pysubgroup.StandardQF(0.5), result_set_size=3, depth=3
     )
-    return [np.asarray(result[1].covers(table), dtype=bool) for result in pysubgroup.BeamSearch().execute(task).results]
+    with np.errstate(invalid="ignore"):
+        results = pysubgroup.BeamSearch().execute(task).results
+    return [np.asarray(result[1].covers(table), dtype=bool) for result in results]
 
 
 def best_overlap(groups: list[Any], planted: Any) -> float:

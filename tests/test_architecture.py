@@ -10,7 +10,34 @@ import fairpsl_cli
 
 PACKAGE = ROOT / "fairpsl_cli"
 # Each may import only those before it.
-LAYERS = ["errors", "limits", "arrays", "options", "journal", "files", "documents", "run_record", "program", "language", "evidence", "grounding", "fairness", "solvers", "decisions", "project", "infeasibility", "pipeline", "output", "generate", "report", "analysis", "discovery", "api", "cli", "__main__"]
+LAYERS = [
+    "errors",
+    "limits",
+    "arrays",
+    "options",
+    "journal",
+    "files",
+    "documents",
+    "run_record",
+    "program",
+    "language",
+    "evidence",
+    "grounding",
+    "fairness",
+    "solvers",
+    "decisions",
+    "project",
+    "infeasibility",
+    "pipeline",
+    "output",
+    "generate",
+    "report",
+    "analysis",
+    "discovery",
+    "api",
+    "cli",
+    "__main__",
+]
 HOMES = {
     "click": {"cli"},
     "rich": {"cli"},

@@ -199,3 +199,31 @@ def test_derived_targets_leave_out_what_is_observed(fairpsl, files):
         }
     )
     assert fairpsl(*INFER).atoms("Likes") == {("r1", "p1"): 0}
+
+
+def test_a_point_may_mark_thousands_where_commas_mark_decimals(fairpsl, files):
+    files(mapped("args: [id], value: pay, range: [0, 60000]") | {"data/wide.csv": "id;pay\np1;950,5\np2;12.000\n"})
+    fairpsl(*INFER).failed(2, "wide.csv:3", "decimals or thousands")
+
+
+def test_a_declared_header_that_is_a_person_is_flagged(fairpsl, files):
+    headed = {name: f"who\tvalue\n{text}" for name, text in HIRING.items() if "Merit" in name or "Hire" in name}
+    files(HIRING | headed)
+    assert "Female_obs.tsv:1: warning: --header yes skips this line" in fairpsl(*INFER, "--header", "yes").err
+
+
+def test_a_group_value_in_another_case_is_flagged(fairpsl, files):
+    files(
+        HIRING
+        | {
+            "data/Sex.tsv": "p1\tF\np2\tf\np3\tM\np4\tNA\n",
+            "fairness.yaml": "decision: Hire(V)\nprotected: Sex(V, 'F')",
+        }
+    )
+    outcome = fairpsl(*INFER).succeeded()
+    assert (
+        "'f' in Sex and 'F' in the text differ only in case" in outcome.err and "no row about them" not in outcome.err
+    )
+    files({"fairness.yaml": "decision: Hire(V)\ngroups: Sex(V, S)"})
+    outcome = fairpsl(*INFER).succeeded()
+    assert "'F' and 'f' differ only in case" in outcome.err and "'NA' is taken for a group" in outcome.err

@@ -42,7 +42,8 @@ from fairpsl_cli.output.group_tables import Outcomes, group_files
 from fairpsl_cli.output.record import run_record
 from fairpsl_cli.output.summary import describe_miss, pattern_summary, worst
 from fairpsl_cli.output.tsv import fixed, significant
-from fairpsl_cli.project import Project, describe, load, no_spec
+from fairpsl_cli.project import Description, Project, describe, load, no_spec
+from fairpsl_cli.run_record import read_record
 
 _COLUMNS = [
     *("pattern", "stratum", "group", "reference", "basis", "n", "granted", "rate", "rate_low", "rate_high"),
@@ -100,6 +101,8 @@ def audit_predictions(
         raise no_spec(inputs)
     names = [pattern.decision.name for pattern in description.patterns]
     predictions = open_predictions(path, inputs.encoding, journal)
+    if path.is_dir() and not inputs.spec:
+        _warn_of_other_spec(path, description, journal)
     kinds = [SCORES, DECISIONS] if threshold is not None else [DECISIONS, SCORES]
     attach(predictions, catalog, names, kinds)
     if before:
@@ -113,6 +116,17 @@ def audit_predictions(
             _audit_pattern(audit, pattern, threshold, journal)
     mistakes.raise_if_any()
     return audit
+
+
+def _warn_of_other_spec(results: Path, description: Description, journal: Journal) -> None:
+    def without_windows(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [document | {"measures": None} for document in documents]
+
+    spec = read_record(results).get("spec") or {}
+    documents = [pattern.as_document() for pattern in description.patterns]
+    if spec.get("patterns") and without_windows(spec["patterns"]) != without_windows(documents):
+        message = f"these results were made with other patterns ({spec.get('path')}) than those of {description.spec}"
+        journal.warn(message, remedy="choose the spec with --spec")
 
 
 def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, journal: Journal) -> None:
@@ -134,14 +148,14 @@ def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, jour
     yes_no = threshold is not None or bool(((given == 0) | (given == 1)).all())
     if threshold is not None:
         values = np.where(np.isnan(scores), np.nan, scores >= threshold)
-    outcomes = Outcomes(census, None if yes_no and threshold is None else scores, values if yes_no else None, earlier)
-    found = measure(census, values == 1, DECISION, enforcing=True) if yes_no else []
-    if outcomes.scores is not None:
-        found = [
-            *measure(census, scores, SCORE, enforcing=not yes_no),
-            *measure(census, above_cutoff(scores), CUTOFF),
-            *found,
-        ]
+    shown_scores = None if yes_no and threshold is None else scores
+    outcomes = Outcomes(census, shown_scores, values if yes_no else None, earlier, with_cutoff=not yes_no)
+    found = [] if shown_scores is None else measure(census, scores, SCORE, enforcing=not yes_no)
+    found += (
+        measure(census, values == 1, DECISION, enforcing=True)
+        if yes_no
+        else measure(census, above_cutoff(scores), CUTOFF)
+    )
     found += [] if earlier is None else measure(census, earlier, "baseline")
 
     audit.outcomes.append(outcomes)

@@ -71,7 +71,11 @@ def _find_atom(text: str, evidence: Evidence) -> tuple[Relation, int]:
         ]
         row = int(lookup(np.array(ids), relation.ids)[0])
     if row < 0:
-        remedy = f"one that is listed is {evidence.atom_text(relation, 0)}" if len(relation) else ""
+        remedy = (
+            f"constants must match exactly; one that is listed is {evidence.atom_text(relation, 0)}"
+            if len(relation)
+            else ""
+        )
         raise InputError(f"{ground_atom(name, constants)} is neither a target nor observed", remedy=remedy)
     return relation, row
 

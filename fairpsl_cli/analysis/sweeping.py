@@ -98,7 +98,9 @@ def sweep(inputs: Inputs, names: Sequence[str], deltas_text: str, solving: Solvi
     grounded = pipeline.prepare(pipeline.load_model(inputs, first, journal, [Role.TRUTH]), journal)
     solving, plain = for_many_solves(solving, grounded.program), grounded.with_windows(())
     baseline = pipeline.solve_or_explain(plain, solving, journal)
-    records = [{"measure": "none", "delta": None} | _findings(plain, baseline, baseline, "rd")]
+    # A window that cannot bind makes the baseline's row look at the same pairs of groups as the others.
+    any_gap = grounded.with_windows((Window.around_parity(MEASURES["rd"], 1),))
+    records = [{"measure": "none", "delta": None} | _findings(any_gap, baseline, baseline, "rd") | {"satisfied": None}]
     earlier: dict[float, Solved] = {}
     for each in measures:
         # From the widest window down: an answer that already meets the next one is its optimum too.
@@ -153,6 +155,6 @@ def _findings(run: Grounded, solved: Solved, baseline: Solved, leading: str) -> 
         "crossed_up": int((after & ~before).sum()),
         "crossed_down": int((before & ~after).sum()),
         **{name: fixed(metrics[name], 4) for name in ("accuracy", "roc_auc")},
-        "satisfied": not failures(found) if run.enforces else None,
+        "satisfied": not failures(found),
         **{name: getattr(pair, name) for name in ("pattern", "stratum", "group", "reference")},
     }

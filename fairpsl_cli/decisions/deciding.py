@@ -177,6 +177,7 @@ class _Decider:
         except Infeasible:
             advice.append("no budget would do")
         demands = ["the fairness windows"] * bool(self._rows.labels) + [f"--budget {budget}"] * bool(budget)
+        demands += ["no_levelling_down"] * bool(self._rows.floors)
         message = f"no yes/no decisions can meet {' and '.join(demands) or 'the hard rules'} in whole numbers"
         return InfeasibleError(message, remedy="; ".join(advice))
 

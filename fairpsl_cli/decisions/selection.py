@@ -18,8 +18,8 @@ from fairpsl_cli.solvers.problem import widened
 
 _FIRST_SEGMENTS = 32
 _NEAR = np.unique(np.concatenate([np.arange(9), np.round(1.5 ** np.arange(45))]).astype(np.int64))
-# With this many classes, as when everyone has a weight of their own, proving the last digit can take hours.
-_MANY_CLASSES, _GAP_WITH_MANY = 500, 1e-5
+# With this many classes, as under weights or hard rules, proving the last digit can take hours.
+_MANY_CLASSES, _GAP_WITH_MANY = 40, 1e-4
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fairpsl_cli.evidence import cells as reading
 from fairpsl_cli.evidence.catalog import InlineRows, ListFile, Predicate, Role
 from fairpsl_cli.evidence.cells import Cells, number_sql
 from fairpsl_cli.evidence.database import Database, literal
-from fairpsl_cli.evidence.headers import names_a_column, stands_out
+from fairpsl_cli.evidence.headers import names_a_column, oddness
 from fairpsl_cli.evidence.staging import Staged
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Inputs
@@ -35,12 +35,17 @@ def stage_list_file(
         cells = _selected(database, cells, *source.selection)
     header = source.header or inputs.header
     head = database.rows(f"SELECT line, {cells.row_width}, * EXCLUDE (line) FROM {cells.table} LIMIT 200")
+    skipped = None
     if header == "yes" and head:
-        database.run(f"DELETE FROM {cells.table} WHERE line = {head.pop(0)[0]}")
+        line, _, *row = head.pop(0)
+        skipped = cells.locate(line), tuple(filter(None, row[: predicate.arity]))
+        database.run(f"DELETE FROM {cells.table} WHERE line = {line}")
     if not head:
         arity = predicate.arity or 1
         nothing = ", ".join(f"'' AS a{index}" for index in range(arity))
-        return Staged(f"SELECT 0 AS line, {nothing}, 1.0 AS value WHERE false", arity, str(source.path))
+        return Staged(
+            f"SELECT 0 AS line, {nothing}, 1.0 AS value WHERE false", arity, str(source.path), skipped_row=skipped
+        )
 
     sample = [tuple(cell or "" for cell in row[2 : 2 + row[1]]) for row in head]
     widths = [len(row) for row in sample]
@@ -61,13 +66,13 @@ def stage_list_file(
     value = f"coalesce({number_sql(f'c{arity}')}, 'NaN'::DOUBLE)" if has_value else "1::DOUBLE"
     staged = Staged(f"SELECT line, {arguments}, {value} AS value FROM {cells.table}", arity, str(source.path))
     if not may_be_header or (has_value and not first_value_is_word):
-        return staged
+        return replace(staged, skipped_row=skipped)
     return replace(
         staged,
         first_row=sample[0],
         first_location=cells.locate(first_line),
         first_value_is_word=first_value_is_word,
-        first_row_stands_out=stands_out(sample),
+        first_row_oddness=oddness(sample),
     )
 
 

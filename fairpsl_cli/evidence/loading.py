@@ -9,7 +9,7 @@ from fairpsl_cli.arrays import Floats, Ints, run_starts
 from fairpsl_cli.errors import InputError, Location, Mistakes, counted
 from fairpsl_cli.evidence.catalog import Catalog, Columns, Derived, InlineRows, Kind, Predicate, Role, WideTable
 from fairpsl_cli.evidence.cells import typed_sql
-from fairpsl_cli.evidence.constants import Constants
+from fairpsl_cli.evidence.constants import ABSENT, Constants
 from fairpsl_cli.evidence.database import Database
 from fairpsl_cli.evidence.formulas import Evaluator, above_zero
 from fairpsl_cli.evidence.headers import first_row_is_header
@@ -106,7 +106,7 @@ class _Stager:
                     if isinstance(source, InlineRows):
                         each = stage_inline_rows(database, source, predicate)
                     elif isinstance(source, Columns):
-                        each = stage_columns(database, source, self._open(source.table), self._journal)
+                        each = stage_columns(database, source, self._open(source.table), role, self._journal)
                     else:
                         each = stage_list_file(database, source, predicate, role, self._inputs, self._journal)
                     if predicate.arity is not None:
@@ -151,6 +151,13 @@ def _drop_headers(rows: dict[str, list[_Rows]], constants: Constants, journal: J
     seen[constants.mentioned] = True
     for each in every:
         seen[each.ids[:, each.line != first_line(each)] if first_line(each) else each.ids] = True
+    for location, row in (each.staged.skipped_row for each in every if each.staged.skipped_row):
+        if any(known != ABSENT and seen[known] for known in map(constants.id_of, row)):
+            journal.warn(
+                "--header yes skips this line, but other rows mention it as data",
+                location,
+                "give this file a header too",
+            )
     headings = {cell for each in every if each.staged.first_value_is_word for cell in each.staged.first_row}
     for sources in rows.values():
         for index, each in enumerate(sources):

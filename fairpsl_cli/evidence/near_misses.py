@@ -19,11 +19,13 @@ def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | 
         return None
     places: dict[object, list[tuple[str, Ints]]] = {}
     for atom in (leaf for leaf in leaves if isinstance(leaf, Atom)):
-        relations = [evidence.relations[atom.predicate], evidence.others.get((atom.predicate, Role.PREDICTION))]
+        listed = evidence.relations[atom.predicate]
+        relations = {listed.name: listed, "the predictions": evidence.others.get((atom.predicate, Role.PREDICTION))}
         for position, term in enumerate(atom.terms):
-            found = [(each.name, each.ids[position]) for each in relations if each is not None]
+            found = [(name, each.ids[position]) for name, each in relations.items() if each is not None]
             if isinstance(term, Constant):
-                found.append(("the text", np.array([evidence.constants.id_of(term.text)])))
+                written = evidence.constants.id_of(term.text)
+                found = [*((name, ids[ids != written]) for name, ids in found), ("the text", np.array([written]))]
             places.setdefault((atom, position) if isinstance(term, Constant) else term.name, []).extend(found)
     for joined in places.values():
         present = [(name, np.isin(twins, ids)) for name, ids in joined]
@@ -33,5 +35,5 @@ def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | 
             _, stray, partner = np.intersect1d(families[strays], families[partners], return_indices=True)
             if len(stray):
                 one, other = map(quoted, evidence.constants.names(twins[[strays[stray[0]], partners[partner[0]]]]))
-                return f"{one} in {first} and {other} in {second} differ only in case or form, and do not join"
+                return f"{one} in {first} and {other} in {second} differ only in case or form, and do not match"
     return None

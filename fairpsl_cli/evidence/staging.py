@@ -18,4 +18,6 @@ class Staged:
     first_row: tuple[str, ...] = ()
     first_location: Location | None = None
     first_value_is_word: bool = False
-    first_row_stands_out: bool = False
+    first_row_oddness: float = 0.0
+    # The row that was skipped because the user said that there is a header.
+    skipped_row: tuple[Location, tuple[str, ...]] | None = None

@@ -72,7 +72,7 @@ class Evidence:
         known = {relation.name.lower(): relation.name for relation in self.inferred}
         for name in (name for name in names if name.lower() not in known):
             remedy = did_you_mean(name, known.values(), f"those with targets are: {', '.join(known.values())}")
-            raise InputError(f"--predicate {name} has no targets", remedy=remedy)
+            raise InputError(f"there is no predicate {name} with targets", remedy=remedy)
         return [relation for relation in self.inferred if not names or relation.name.lower() in map(str.lower, names)]
 
     @property

@@ -1,12 +1,13 @@
 """Sources that a manifest maps from the columns of a CSV, TSV or Parquet table."""
 
+import re
 from dataclasses import dataclass
 
 from fairpsl_cli import limits
 from fairpsl_cli.documents import Node
 from fairpsl_cli.errors import InputError, Location, counted, did_you_mean
 from fairpsl_cli.evidence import cells as reading
-from fairpsl_cli.evidence.catalog import Columns, RowFilter, WideTable
+from fairpsl_cli.evidence.catalog import Columns, Role, RowFilter, WideTable
 from fairpsl_cli.evidence.cells import Cells, number_sql
 from fairpsl_cli.evidence.database import Database, literal
 from fairpsl_cli.evidence.list_files import bad_value_message
@@ -26,6 +27,7 @@ class OpenTable:
     cells: Cells
     names: list[str]
     header_line: int = 0
+    decimal_commas: bool = False
 
     def column(self, reference: Node) -> str:
         """SQL for a column given by name, by position from 1, or as the row number."""
@@ -67,7 +69,8 @@ def open_table(database: Database, table: WideTable, inputs: Inputs, journal: Jo
         header_line, width, *headings = first[0]
         names = names or [heading or "" for heading in headings[:width]]
     rows = f"(SELECT row_number() OVER () AS row, * FROM {cells.table} WHERE line > {header_line})"
-    opened = OpenTable(Cells(rows, cells.width, table.path, text), names, header_line)
+    decimal_commas = delimiter == ";" or (delimiter != "," and re.search(r"\d,\d", text) is not None)
+    opened = OpenTable(Cells(rows, cells.width, table.path, text), names, header_line, decimal_commas)
     if names:
         _check_widths(database, opened, delimiter, journal)
     return opened
@@ -100,8 +103,8 @@ def _open_parquet(database: Database, table: WideTable, journal: Journal) -> Ope
     return OpenTable(Cells(rows, len(names), table.path, ""), list(table.columns) or names)
 
 
-def stage_columns(database: Database, source: Columns, table: OpenTable, journal: Journal) -> Staged:
-    return _Mapper(database, source, table, journal).stage()
+def stage_columns(database: Database, source: Columns, table: OpenTable, role: Role, journal: Journal) -> Staged:
+    return _Mapper(database, source, table, journal).stage(role)
 
 
 class _Mapper:
@@ -109,12 +112,23 @@ class _Mapper:
         self._database, self._source, self._table, self._journal = database, source, table, journal
         self._conditions = ["true"]
 
-    def stage(self) -> Staged:
+    def stage(self, role: Role) -> Staged:
         source = self._source
         for row_filter in source.where:
             self._conditions += self._filter(row_filter)
         arguments = [self._present(reference) for reference in source.arguments]
+        rows_with_arguments = self._rows
         value = self._value(self._present(source.value)) if source.value else "1"
+        if source.value and role is Role.OBSERVED:
+            query = (
+                f"SELECT count(*), min(line) FROM {rows_with_arguments} AND NOT coalesce({self._conditions[-1]}, false)"
+            )
+            [(missing, line)] = self._database.rows(query)
+            if missing:
+                message = f"{source.value.text()} is missing on {counted(missing, 'row')}, which yield no atom"
+                self._journal.note(
+                    message, self._table.cells.locate(line), "in a logical rule, an unlisted closed atom is 0"
+                )
         orders = [arguments, [arguments[1], arguments[0], *arguments[2:]]] if source.symmetric else [arguments]
         queries = [
             f"SELECT line, {', '.join(f'{cell} AS a{index}' for index, cell in enumerate(order))}, "
@@ -174,15 +188,17 @@ class _Mapper:
 
     def _number(self, column: str, low: float, high: float) -> str:
         number, cells = number_sql(column), self._table.cells
-        # Above 1, `1,234` may be a fraction or a thousand.
-        ambiguous = f"regexp_full_match({column}, '-?[1-9][0-9]{{0,2}},[0-9]{{3}}')" if high > 1 else "false"
+        # `1,234` may be a fraction or a thousand. Where commas may mark decimals, so may `1.234`.
+        marks = ",." if self._table.decimal_commas else ","
+        grouped = f"regexp_full_match({column}, '-?[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}')"
+        ambiguous = f"({grouped} AND 1000 * {number} BETWEEN {low!r} AND {high!r})"
         for line, text, value, is_ambiguous in self._database.rows(
             f"SELECT line, {column}, {number}, {ambiguous} FROM {self._rows} AND "
             f"({ambiguous} OR NOT coalesce({number} BETWEEN {low!r} AND {high!r}, false)) ORDER BY line LIMIT 1"
         ):
             if is_ambiguous:
-                message = f"the comma in {text!r} may mark decimals or thousands"
-                raise InputError(message, cells.locate(line), "write the number with a point, or with no separator")
+                message = f"the separator in {text!r} may mark decimals or thousands"
+                raise InputError(message, cells.locate(line), "save the numbers with no thousands separator")
             remedy = "list markers under `missing`, map words with `true_if`, and scale numbers with `range`"
             bounds = f"[{number_text(low)}, {number_text(high)}]"
             raise InputError(bad_value_message(text, value, bounds), cells.locate(line), remedy)

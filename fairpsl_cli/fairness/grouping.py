@@ -29,9 +29,10 @@ from fairpsl_cli.fairness.census import (
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import formula_text, ground_atom
-from fairpsl_cli.language.syntax import Atom, Formula, Not, free_variables, leaves
+from fairpsl_cli.language.syntax import Atom, Formula, Not, Variable, free_variables, leaves
 
 _JOINER = " & "
+_MISSING_MARKERS = {"", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"}
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,19 @@ class _CensusTaker:
                 codes = np.full(len(self._people), -1)
                 codes[remaining] = factor.codes
                 factors.append(Factor(codes, factor.names))
+                self._warn_of_odd_names(factor.names, formula)
         return factors
+
+    def _warn_of_odd_names(self, names: list[str], formula: Formula) -> None:
+        spellings: dict[str, str] = {}
+        for name in names:
+            if (first := spellings.setdefault(name.casefold(), name)) != name:
+                self._journal.warn(
+                    f"{first!r} and {name!r} differ only in case, and are separate groups", formula.location
+                )
+            if name in _MISSING_MARKERS:
+                remedy = "if it marks a missing value, list it under `missing` in a manifest, or use `known`"
+                self._journal.warn(f"{name!r} is taken for a group", formula.location, remedy)
 
     def take(self, observed: Mask, predicted: Mask) -> Census:
         pattern = self._pattern
@@ -239,6 +252,9 @@ class _CensusTaker:
             self._journal.warn(f"no weight is listed for {unweighted:,}, who are counted as unknown", atom.location)
         self._leave_out(rows < 0, UNKNOWN)
         _require_observed(self._evidence, atom, relation, rows[self._remaining])
+        if weightless := int(np.count_nonzero(relation.value[rows[self._remaining]] == 0)):
+            remedy = "to keep weights in proportion, a manifest's `range` must start at 0"
+            self._journal.warn(f"{weightless:,} have the weight 0, and count for nothing", atom.location, remedy)
         return np.rint(np.append(relation.value, 0.0)[rows] * WEIGHT_UNITS) / WEIGHT_UNITS
 
     def _contrasts(self, groups: Sequence[Group], names: list[str]) -> tuple[Contrast, ...]:
@@ -266,7 +282,11 @@ class _CensusTaker:
             return 0
         mentioned = np.zeros(len(members), dtype=bool)
         for atom in (leaf for leaf in leaves(pattern.protected) if isinstance(leaf, Atom)):
-            listed = self._evidence.select(atom)[0]
+            # A row with another constant, such as Sex(V, 'm') for Sex(V, 'f'), is still a row about them.
+            terms = tuple(
+                term if isinstance(term, Variable) else Variable(f"#{i}") for i, term in enumerate(atom.terms)
+            )
+            listed = self._evidence.select(Atom(atom.name, terms))[0]
             if shared := [name for name in listed.names if name in pattern.variables]:
                 mentioned |= lookup(self._people.of(shared)[:, members], listed.of(shared)) >= 0
         return int(np.count_nonzero(~mentioned))

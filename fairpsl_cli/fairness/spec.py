@@ -147,7 +147,15 @@ class _PatternReader:
         low, high = (0, _WIDEST_RATIO) if measure.is_ratio else (-1, 1)
         if given[0] < low or given[-1] > high:
             raise InputError(f"bounds on {measure.name} lie from {low} to {high}", node.location)
-        return Window(measure, *bounds)
+        window = Window(measure, *bounds)
+        if window.excess(0.5, 0.5) > 0:
+            if "groups" in self._fields and "reference" not in self._fields:
+                message = f"{window} excludes equal rates, so it cannot hold for both orders of a pair of groups"
+                raise InputError(message, node.location, "name a `reference` group")
+            self._journal.warn(
+                f"{window} excludes equal rates, so it demands a gap", node.location, "80% is written 0.8"
+            )
+        return window
 
 
 def _name(node: Node) -> str:

@@ -6,7 +6,7 @@ observations:
   Employee: {table: people, args: [id], where: {role: staff}}
   Gender: {table: people, args: [id, gender]}
   Department: {table: people, args: [id, department]}
-  Rating: {table: people, args: [id], value: rating, range: [1, 5]}
+  Rating: {table: people, args: [id], value: rating, range: [1, 5], where: {role: staff}}
   Service: {table: people, args: [id], value: years, range: [0, 20]}
   Manages: {table: reports, args: [manager, employee]}
   Endorses: {table: reports, args: [manager, employee], value: endorsed}

@@ -36,17 +36,22 @@ class Outcomes:
     scores: Floats | None
     decisions: Floats | None = None
     baseline: Floats | None = None
+    with_cutoff: bool = True
 
     @property
     def by_basis(self) -> Mapping[str, Floats | Mask]:
-        cutoff = None if self.scores is None else above_cutoff(self.scores)
+        cutoff = above_cutoff(self.scores) if self.scores is not None and self.with_cutoff else None
         pairs = zip(_BASES, (self.scores, cutoff, self.decisions, self.baseline), strict=True)
         return {basis: values for basis, values in pairs if values is not None}
 
     def group_records(self) -> list[dict[str, Any]]:
         census, name = self.census, self.census.pattern.name
         rates = {f"rate_{basis}": census.rates(values) for basis, values in self.by_basis.items()}
-        near = np.zeros(len(census.place), dtype=bool) if self.scores is None else undecided(self.scores)
+        near = (
+            undecided(self.scores)
+            if self.scores is not None and self.with_cutoff
+            else np.zeros(len(census.place), bool)
+        )
         near_counts = np.bincount(census.place[near & (census.place >= 0)], minlength=len(census.groups))
         enforced = set(census.compared if census.pattern.windows else ())
         records = [

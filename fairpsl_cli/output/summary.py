@@ -1,5 +1,6 @@
 """The short summary for standard error."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -31,11 +32,20 @@ def aligned(rows: Iterable[Sequence[Any]], left: int = 1) -> list[str]:
 
 
 def worst(measurements: Iterable[Measurement]) -> Measurement:
-    """The one furthest from parity, among the enforced if there are any. Undefined is furthest of all."""
+    """The one furthest past its window or nearest to its edge, or with no window furthest from parity.
+
+    Enforced ones come first, and undefined is worst of all.
+    """
 
     def badness(each: Measurement) -> tuple[bool, bool, float]:
-        distance = float("inf") if each.value is None else abs(each.value - MEASURES[each.measure].parity)
-        return each.enforced, each.satisfied is False, round(distance, 9)
+        if each.value is None:
+            return each.enforced, each.satisfied is False, math.inf
+        edges = [sign * (each.value - end) for sign, end in ((-1, each.lower), (1, each.upper)) if end is not None]
+        return (
+            each.enforced,
+            each.satisfied is False,
+            round(max(edges, default=abs(each.value - MEASURES[each.measure].parity)), 9),
+        )
 
     return max(measurements, key=badness)
 

@@ -42,15 +42,17 @@ def delta_axis(axes: Any, deltas: Sequence[float]) -> None:
 def trade_off(records: Sequence[Mapping[str, Any]], file_format: str) -> bytes:
     """`records` are the rows of `sweep.tsv`, with the baseline first."""
     baseline, runs = records[0], records[1:]
-    panels = {"objective": "Objective (lower fits the rules better)", "rd": "Gap between the groups (RD)"}
+    panels = {"objective": "Objective (lower fits the rules better)", "rd": "Gap between the groups (size of RD)"}
     if not math.isnan(number(baseline["roc_auc"])):
         panels["roc_auc"] = "ROC AUC against the truth"
     figure = Figure(figsize=(3.7 * len(panels), 3.8), layout="constrained")
     for axes, (column, title) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-        axes.axhline(number(baseline[column]), color="#555555", linestyle="--", linewidth=1, label="without fairness")
+        axes.axhline(
+            abs(number(baseline[column])), color="#555555", linestyle="--", linewidth=1, label="without fairness"
+        )
         for measure, (colour, marker) in STYLES.items():
             if own := [run for run in runs if run["measure"] == measure]:
-                points = ([number(run.get(key)) for run in own] for key in ("delta", column))
+                points = ([abs(number(run.get(key))) for run in own] for key in ("delta", column))
                 axes.plot(*points, color=colour, marker=marker, fillstyle="none", label=f"{measure.upper()} enforced")
         delta_axis(axes, [number(run["delta"]) for run in runs])
         axes.ticklabel_format(axis="y", useOffset=False)
