@@ -8,7 +8,7 @@ from fairpsl_cli import limits
 from fairpsl_cli.documents import read_document
 from fairpsl_cli.errors import InputError, Location, Mistakes, did_you_mean
 from fairpsl_cli.evidence.catalog import Catalog, Derived, ListFile, Role
-from fairpsl_cli.evidence.config import CONFIG_SUFFIXES, read_config
+from fairpsl_cli.evidence.config import CONFIG_SUFFIXES, Config, read_config
 from fairpsl_cli.evidence.declarations import set_arity
 from fairpsl_cli.evidence.folder import scan_folder
 from fairpsl_cli.evidence.loading import load_evidence
@@ -46,6 +46,11 @@ class Description:
         derived = [leaf for each in sources if isinstance(each, Derived) for leaf in (each.head, *leaves(each.formula))]
         return [*(leaf for part in (*self.rules, *self.patterns) for leaf in part.leaves), *derived]  # type: ignore[attr-defined]
 
+    def adopt(self, config: Config) -> Catalog:
+        """Takes over a config's options, and returns its data."""
+        self.inputs = replace(self.inputs, skip_unlisted=self.inputs.skip_unlisted or config.skip_unlisted)
+        return config.catalog
+
     def required_catalog(self) -> Catalog:
         if self.catalog is None:
             self.mistakes.raise_if_any()
@@ -77,8 +82,7 @@ def describe(
     with mistakes.collect():
         if inputs.model and inputs.model.suffix.lower() in CONFIG_SUFFIXES:
             config = read_config(inputs.model, phase, journal)
-            found.texts, found.catalog = config.rules, config.catalog
-            found.inputs = replace(inputs, skip_unlisted=inputs.skip_unlisted or config.skip_unlisted)
+            found.texts, found.catalog = config.rules, found.adopt(config)
         elif inputs.model:
             found.texts = [read_text(inputs.model, journal, limits.MODEL_BYTES)]
     parsed = [rule for text in found.texts for rule in parse_rules(text, journal, mistakes)]
@@ -86,7 +90,7 @@ def describe(
     if inputs.data:
         of_config, found.catalog = found.catalog, None
         with mistakes.collect():
-            found.catalog = _combined(of_config, _read_catalog(inputs.data, journal))
+            found.catalog = _combined(of_config, _read_catalog(inputs.data, found, phase, journal))
     if with_spec:
         found.spec = inputs.spec or _find_spec(inputs)
     with mistakes.collect():
@@ -118,7 +122,7 @@ def _find_spec(inputs: Inputs) -> Path | None:
     return next((path for path in candidates if path.exists()), None)
 
 
-def _read_catalog(data: Path, journal: Journal) -> Catalog:
+def _read_catalog(data: Path, found: Description, phase: str, journal: Journal) -> Catalog:
     if not data.exists():
         raise missing_file(data)
     if data.is_dir():
@@ -128,7 +132,7 @@ def _read_catalog(data: Path, journal: Journal) -> Catalog:
         message = "--data takes a folder, a manifest or a PSL .data file, not a table"
         raise InputError(message, Location(str(data)), "give its folder, or map its columns in a data.yaml")
     if data.suffix.lower() in CONFIG_SUFFIXES and "rules" in read_document(data, journal).entries():
-        return read_config(data, "infer", journal).catalog
+        return found.adopt(read_config(data, phase, journal))
     return read_manifest(data, journal)
 
 

@@ -153,3 +153,16 @@ def test_levelling_down_is_found_against_the_baseline(fairpsl, files):
     files({"fairness.yaml": HIRING["fairness.yaml"] + "no_levelling_down: yes"})
     outcome = fairpsl("audit", "out", "--data", "data", *RD)
     assert outcome.code == 1 and "unprotected fell from 0.6750 to 0.5000" in outcome.err
+
+
+def test_leaving_out_a_whole_group_does_not_pass(fairpsl, files):
+    spec = "decision: Hire(V)\ngroups: Race(V, R)"
+    files(
+        {
+            "data/fairness.yaml": spec,
+            "data/Race.tsv": "p1\ta\np2\tunknown\np3\tc\n",
+            "predictions.tsv": "p1\t1\np2\t1\n",
+        }
+    )
+    fairpsl(*AUDIT, *RD).failed(2, "none of the 1 in 'c' has a prediction")
+    assert [row["group"] for row in fairpsl(*AUDIT).rows][:4] == ["a", "c", "'unknown'", "unknown"]

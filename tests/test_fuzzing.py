@@ -1,4 +1,4 @@
-"""Quick, seeded mutations of valid inputs, and every input that fuzzing has found a fault with."""
+"""Quick, seeded mutations of valid inputs."""
 
 import pytest
 from fuzzing import TARGETS, exercise, whole_project
@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 PIECES = [*"()[]{}'\",:;.!&|+-*/^%#=<>@\\\t\n 0é\x00", "1e999", "null", "->", "|X|", "exists X:"]
 EDITS = st.lists(st.tuples(st.integers(0, 250), st.integers(0, 6), st.sampled_from(["", *PIECES])), max_size=4)
-FINDS = []
 
 
 @pytest.mark.parametrize("kind", TARGETS)
@@ -22,8 +21,3 @@ def test_mutations_give_a_result_or_a_located_error(kind, tmp_path):
         exercise(kind, text, tmp_path)
 
     check()
-
-
-@pytest.mark.parametrize(("kind", "content"), FINDS)
-def test_finds(kind, content, tmp_path):
-    exercise(kind, content, tmp_path)

@@ -196,3 +196,8 @@ def test_the_python_api(files):
     assert read_json(folder / "out/run.json")["options"]["delta"] == 0.05
     with pytest.raises(fairpsl_cli.InputError, match="needs a --delta"):
         fairpsl_cli.infer(folder / "model.psl", folder / "data", fairness="rd")
+
+
+def test_a_tiny_coefficient_is_a_slope_and_not_a_tie(fairpsl, files):
+    files(HIRING | {"model.psl": "1: 0.0000001 * Hire(P) <= 0"})
+    assert set(fairpsl(*INFER).atoms("Hire").values()) == {0}

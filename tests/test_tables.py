@@ -227,3 +227,20 @@ def test_a_group_value_in_another_case_is_flagged(fairpsl, files):
     files({"fairness.yaml": "decision: Hire(V)\ngroups: Sex(V, S)"})
     outcome = fairpsl(*INFER).succeeded()
     assert "'F' and 'f' differ only in case" in outcome.err and "'NA' is taken for a group" in outcome.err
+
+
+def test_blanks_before_a_quote(fairpsl, files):
+    files(HIRING | {"data/Female_obs.tsv": None, "data/Female.csv": '  "p1",1\n\t"p2",  "1"\n'})
+    assert fairpsl(*INFER).measure("rd") == 0.45
+
+
+@pytest.mark.parametrize("first", ["V1", "Applicants 2026"])
+def test_a_header_with_digits_is_flagged(fairpsl, files, first):
+    files({"model.psl": "1: !Hire(P)", "data/Hire_targets.tsv": f"{first}\nann\nbo\ncy d\n"})
+    assert "Hire_targets.tsv:1: warning: this line is read as data" in fairpsl(*INFER).err
+
+
+def test_targets_are_derived_in_the_order_written(fairpsl, files):
+    manifest = "predicates: {J/1: open, H/1: open, S/1: closed}\nobservations: {S: s.tsv}\ntargets:\n  H(X): S(X)\n  J(X): H(X)\n"
+    files({"model.psl": "1: !H(X)\n1: !J(X)", "data/data.yaml": manifest, "data/s.tsv": "p1\n"})
+    assert fairpsl(*INFER).atoms("J") == {("p1",): 0}

@@ -77,11 +77,14 @@ def attach(
         raise InputError(
             f"one file cannot hold the predictions of {' and '.join(keys.values())}", place, "give a results folder"
         )
-    # A file of predictions that lies in the data folder is not a predicate of its own.
-    for key, predicate in list(catalog.predicates.items()):
-        paths = [getattr(source, "path", Path()) for sources in predicate.sources.values() for source in sources]
-        if key not in keys and [path.resolve() for path in paths] == [predictions.path.resolve()]:
-            del catalog.predicates[key]
+    # A file of predictions that lies in the data folder is not evidence as well.
+    for key, predicate in list(catalog.predicates.items()) if catalog.from_file_names else ():
+        observed = predicate.sources.get(Role.OBSERVED, [])
+        if [getattr(source, "path", Path()).resolve() for source in observed] == [predictions.path.resolve()]:
+            if key in keys:
+                del predicate.sources[Role.OBSERVED]
+            elif len(predicate.sources) == 1 and predictions.path.stem.lower() == key:
+                del catalog.predicates[key]
     for name in keys.values():
         if (source := predictions.source(name, kinds)) is None:
             raise InputError(

@@ -37,7 +37,9 @@ def decide(
     try:
         return _Decider(relations, evidence, presolved, rows, scores, options, journal).run()
     except Unsolved as failure:
-        raise LimitError(f"HiGHS could not find the decisions: {failure}") from None
+        raise LimitError(
+            f"HiGHS could not find the decisions: {failure}", remedy="widen the windows, or round the people's weights"
+        ) from None
 
 
 class _Decider:
@@ -172,8 +174,9 @@ class _Decider:
         try:
             choice = self._choice(self._rows, float(self._nearest(self._rows, margin=margin).sum()), margin)
             chosen = Classes(choice, self._journal).best(self._gains)
-            totals = (f"{total:.0f}" for total in self._totals[:, : choice.count] @ chosen.astype(np.float64))
-            advice.append(f"the nearest budget that would do is {' and '.join(totals)}")
+            totals = self._totals[:, : choice.count] @ chosen.astype(np.float64)
+            ends = dict.fromkeys(f"{total:.0f}" for total in (totals.min(), totals.max()))
+            advice.append(f"the nearest budget that would do is {':'.join(ends)}")
         except Infeasible:
             advice.append("no budget would do")
         demands = ["the fairness windows"] * bool(self._rows.labels) + [f"--budget {budget}"] * bool(budget)

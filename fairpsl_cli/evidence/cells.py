@@ -80,6 +80,10 @@ def read_cells(database: Database, path: Path, text: str, delimiter: str, quotin
     padded = f"{text}\n" if not text.endswith("\n") else text
     if "\n\n" in padded or padded.startswith("\n"):
         padded = re.sub(r"(?m)^\n", " \n", padded)
+    if quoting:
+        # DuckDB sees an opening quote only after at most one blank.
+        blanks = f"[{_BLANKS.replace(delimiter, '')}]++"
+        padded = re.sub(f'(?<![^{re.escape(delimiter)}\n]){blanks}(?=")', "", padded)
     content = f"{padded}{'end' if quoting else ''}".encode()
     width = _widest_row(content, delimiter, path)
     scratch = database.scratch_file(content)

@@ -21,15 +21,19 @@ def names_a_column(value_cell: str) -> bool:
     return not _NOT_A_NAME.fullmatch(value_cell)
 
 
-def oddness(sample: Sequence[tuple[str, ...]]) -> float:
-    """The share of the rows below it that the first is built unlike, as `person` is above `p1` and `p2`."""
-    shares = [
-        sum(bool(re.search(feature, cell)) for cell in rest) / len(rest)
+def stands_out(sample: Sequence[tuple[str, ...]]) -> bool:
+    """Whether a column's first cell is built unlike all those below it, as `person` is above `p1` and `p2`."""
+    return any(
+        len(rest) > 1 and not re.search(feature, first) and all(re.search(feature, cell) for cell in rest)
         for first, *rest in zip(*sample, strict=False)
         for feature in (r"\d", r"^[-+.\d]+$", r"^\S+$")
-        if len(rest) > 1 and not re.search(feature, first)
-    ]
-    return max(shares, default=0.0)
+    )
+
+
+def has_a_like(sample: Sequence[tuple[str, ...]]) -> bool:
+    """Whether a later row differs from the first only in its digits, as `p2` does from `p1`."""
+    first, *rest = (re.sub(r"\d+", "0", row[0]) for row in sample)
+    return "0" in first and (first in rest or not rest)
 
 
 def first_row_is_header(staged: Staged, seen_elsewhere: bool, headings: Collection[str], journal: Journal) -> bool:
@@ -39,7 +43,7 @@ def first_row_is_header(staged: Staged, seen_elsewhere: bool, headings: Collecti
     """
     row, location = staged.first_row, staged.first_location
     names = row[:-1] if staged.first_value_is_word else row
-    like_names = staged.first_row_oddness == 1 or all(map(_USUAL_NAMES.fullmatch, names))
+    like_names = staged.first_row_stands_out or all(map(_USUAL_NAMES.fullmatch, names))
     numbered = any(re.search(r"\d", cell) and not _USUAL_NAMES.fullmatch(cell) for cell in names)
     if staged.first_value_is_word and (seen_elsewhere or numbered):
         remedy = "fix the value, or say --header yes if every file starts with a header"
@@ -54,6 +58,6 @@ def first_row_is_header(staged: Staged, seen_elsewhere: bool, headings: Collecti
         return False
     if like_names or (repeats_a_header and not numbered):
         raise InputError("this line may be a header or a title, or it may be data", location, _CHOOSE)
-    if not numbered or staged.first_row_oddness > 0.5:
+    if not staged.first_row_has_a_like:
         journal.warn("this line is read as data, but may be a header: nothing else mentions it", location, _CHOOSE)
     return False

@@ -10,7 +10,7 @@ from fairpsl_cli.evidence import cells as reading
 from fairpsl_cli.evidence.catalog import InlineRows, ListFile, Predicate, Role
 from fairpsl_cli.evidence.cells import Cells, number_sql
 from fairpsl_cli.evidence.database import Database, literal
-from fairpsl_cli.evidence.headers import names_a_column, oddness
+from fairpsl_cli.evidence.headers import has_a_like, names_a_column, stands_out
 from fairpsl_cli.evidence.staging import Staged
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Inputs
@@ -72,7 +72,8 @@ def stage_list_file(
         first_row=sample[0],
         first_location=cells.locate(first_line),
         first_value_is_word=first_value_is_word,
-        first_row_oddness=oddness(sample),
+        first_row_stands_out=stands_out(sample),
+        first_row_has_a_like=has_a_like(sample),
     )
 
 

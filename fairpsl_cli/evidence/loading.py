@@ -75,12 +75,13 @@ def load_evidence(
     mistakes.raise_if_any()
 
     derivations = [(key, each) for key in predicates for each in predicates[key].sources.get(Role.TARGET, [])]
-    order = list(catalog.predicates)
-    for key, source in sorted(derivations, key=lambda pair: order.index(pair[0])):
-        if derive and isinstance(source, Derived):
-            rows[key].append(_derive(source, evidence, inputs))
-            listed = [each for each in rows[key] if each.role in _LISTED]
-            evidence.relations[key] = _merge(predicates[key], listed, constants, journal)
+    derived = [(key, source) for key, source in derivations if derive and isinstance(source, Derived)]
+    for key, source in sorted(derived, key=lambda pair: pair[1].head.location.line):
+        rows[key].append(_derive(source, evidence, inputs))
+        if not len(rows[key][-1].line):
+            journal.warn("this formula yields no target", source.head.location)
+        listed = [each for each in rows[key] if each.role in _LISTED]
+        evidence.relations[key] = _merge(predicates[key], listed, constants, journal)
 
     columns_used = 0
     for relation in evidence.inferred:
@@ -173,11 +174,11 @@ def _drop_headers(rows: dict[str, list[_Rows]], constants: Constants, journal: J
 def _refuse_line_breaks(
     rows: dict[str, list[_Rows]], constants: Constants, database: Database, mistakes: Mistakes
 ) -> None:
-    query = f"SELECT id FROM {constants.table} WHERE regexp_matches(name, '[\\t\\n\\r]')"
+    query = f"SELECT id FROM {constants.table} WHERE regexp_matches(name, '[\\t\\n\\r\\x1a]')"
     if len(unwritable := database.arrays(query)["id"]):
         for each in (each for sources in rows.values() for each in sources):
             if (lines := each.line[np.isin(each.ids, unwritable).any(axis=0)]).size:
-                message = "a constant here holds a tab or a line break, which TSV results cannot"
+                message = "a constant here holds a tab or a line break, or DOS's end-of-file mark"
                 mistakes.add(message, Location(each.staged.path, int(lines.min())), "check the quotes on this row")
 
 

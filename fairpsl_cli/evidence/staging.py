@@ -18,6 +18,7 @@ class Staged:
     first_row: tuple[str, ...] = ()
     first_location: Location | None = None
     first_value_is_word: bool = False
-    first_row_oddness: float = 0.0
+    first_row_stands_out: bool = False
+    first_row_has_a_like: bool = False
     # The row that was skipped because the user said that there is a header.
     skipped_row: tuple[Location, tuple[str, ...]] | None = None

@@ -16,6 +16,7 @@ from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.near_misses import near_miss
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.fairness.census import (
+    LEFT_OUT,
     OUTSIDE,
     PROTECTED,
     UNKNOWN,
@@ -28,11 +29,11 @@ from fairpsl_cli.fairness.census import (
 )
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
 from fairpsl_cli.journal import Journal
-from fairpsl_cli.language.printing import formula_text, ground_atom
+from fairpsl_cli.language.printing import formula_text, ground_atom, quoted
 from fairpsl_cli.language.syntax import Atom, Formula, Not, Variable, free_variables, leaves
 
 _JOINER = " & "
-_MISSING_MARKERS = {"", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"}
+_MISSING_MARKERS = {"", "unknown", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"}
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,9 @@ class _CensusTaker:
             ):
                 codes = np.full(len(self._people), -1)
                 codes[remaining] = factor.codes
-                factors.append(Factor(codes, factor.names))
+                # A value such as 'unknown' goes in quotes, to tell its group from those who are left out.
+                names = [quoted(name) if name in LEFT_OUT.values() else name for name in factor.names]
+                factors.append(Factor(codes, names))
                 self._warn_of_odd_names(factor.names, formula)
         return factors
 
@@ -180,6 +183,7 @@ class _CensusTaker:
         weight = self._weights()
         for factor in strata + classes:
             self._leave_out(factor.codes < 0, UNKNOWN)
+        self._check_predicted(classes, predicted)
         self._leave_out(~predicted, UNPREDICTED)
 
         members, shape = self._remaining, [len(factor.names) for factor in strata + classes]
@@ -205,6 +209,19 @@ class _CensusTaker:
         self._check(census)
         return census
 
+    def _check_predicted(self, classes: list[Factor], predicted: Mask) -> None:
+        """A system that leaves out a whole group must not pass for fair to it."""
+        known = self._remaining
+        for factor in classes if self._pattern.groups else ():
+            sizes, covered = (
+                np.bincount(factor.codes[who], minlength=len(factor.names)) for who in (known, known[predicted[known]])
+            )
+            for index in np.flatnonzero((covered == 0) & (sizes >= max(self._pattern.min_group_size, 1))):
+                message = f"pattern {self._pattern.name}: none of the {sizes[index]:,} in {factor.names[index]!r} has a prediction"
+                if self._pattern.windows:
+                    raise InputError(message, self._pattern.location, "add them, or leave them out of the `population`")
+                self._journal.warn(message, self._pattern.location)
+
     def _find_population(self, observed: Mask) -> None:
         pattern = self._pattern
         if pattern.observed == "exclude":
@@ -225,6 +242,8 @@ class _CensusTaker:
         if pattern.parity is None:
             return []
         positive = self._holds(pattern.label) if pattern.label else self._truth()
+        if pattern.parity != EQUAL_OPPORTUNITY and len(np.unique(positive[self._remaining])) == 1:
+            self._journal.warn("everyone has the same label, so only half of equalised odds applies", pattern.location)
         if pattern.parity == EQUAL_OPPORTUNITY:
             self._leave_out(~positive, OUTSIDE)
             return [Factor(np.zeros(len(positive), dtype=np.int64), ["label=1"])]

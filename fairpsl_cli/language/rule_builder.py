@@ -1,6 +1,5 @@
 """From the parse tree of one rule to a clause or a linear relation."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -81,8 +80,8 @@ class RuleBuilder(NodeBuilder):
 
     def _number(self, token: Token) -> float:
         value = float(token)
-        if math.isinf(value) or abs(value) > _LARGEST_NUMBER:
-            raise InputError(f"the number {token} is too large", self.locate(token), "stay within 1e15")
+        if value and not 1 / _LARGEST_NUMBER <= abs(value) <= _LARGEST_NUMBER:
+            raise InputError(f"the number {token} is out of range", self.locate(token), "use 0, or 1e-15 to 1e15")
         return value
 
     def _clause(self, tree: Any) -> Clause:

@@ -115,7 +115,10 @@ def warn_of_measures(inference: Inference, journal: Journal) -> None:
     for name in dict.fromkeys(each.pattern for each in measurements):
         own = [each for each in measurements if each.pattern == name]
         if undefined := failures(own):
-            journal.warn(describe_miss(undefined[0]), remedy="its reference group is granted nothing, or everything")
+            journal.warn(
+                f"on the scores, {describe_miss(undefined[0])}",
+                remedy="its reference group is granted nothing, or everything",
+            )
         met = {
             (each.stratum, each.group, each.reference, each.measure) for each in own if each.enforced and each.satisfied
         }

@@ -31,6 +31,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 400_000},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 400_000},
 }
+# Weights with many digits and a window of no width make a subset-sum problem, which could run for days.
+_MOST_NODES = 200_000
 _TIME_LIMITS = {"CLARABEL": "time_limit", "HIGHS": "time_limit", "OSQP": "time_limit", "SCS": "time_limit_secs"}
 
 
@@ -126,7 +128,15 @@ def minimise_linear(
         [sum(matrix[:, mask] @ variable for mask, variable in pairs) + constant <= 0] if len(constant) else []
     )
     model = cp.Problem(cp.Minimize(sum(cost[mask] @ variable for mask, variable in pairs)), rows)
-    _run(model, "HIGHS", journal, mip_rel_gap=relative_gap, mip_abs_gap=1e-7, mip_feasibility_tolerance=1e-8)
+    _run(
+        model,
+        "HIGHS",
+        journal,
+        mip_rel_gap=relative_gap,
+        mip_abs_gap=1e-7,
+        mip_feasibility_tolerance=1e-8,
+        mip_max_nodes=_MOST_NODES,
+    )
     x = np.empty(len(cost))
     for mask, variable in pairs:
         x[mask] = variable.value

@@ -22,6 +22,7 @@ _FIRST_BALANCE = 0.35
 _WORK_WITHOUT_KERNEL = 3e7
 # The solver gives up after this much work, or this many steps if that is more.
 _MOST_WORK, _MOST_STEPS = 5e9, 200_000
+_LAST_SECONDS = 1.0
 
 
 def solve_natively(problem: Problem, goal: Goal, journal: Journal, start: Point | None = None) -> Point:
@@ -81,7 +82,9 @@ class _Search:
         proven: Point | None = None
         last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
         while self._steps < last_step:
-            self._journal.time_left()
+            # With a proven point in hand, the time limit only ends the polishing.
+            if self._journal.time_left() < _LAST_SECONDS * (proven is not None):
+                break
             # Short rounds at first, while the working set and the balance are still far off.
             steps = int(np.clip(self._steps // 8, 16, max(64, 2e6 // self._entries)))
             restarted = self._method.advance(steps, self._steps + steps, self._kernel())
@@ -102,7 +105,7 @@ class _Search:
             complete = not goal.exact or left_out.max(initial=0) <= _EXACT
             if close and replace(certificate, objective=certificate.objective + missed).meets(goal.tolerance):
                 if proven is None:
-                    last_step = min(last_step, 50 * self._steps + _MOST_WORK / 5 / self._entries)
+                    last_step = min(last_step, 20 * self._steps + _MOST_WORK / 5 / (self._entries + 3000))
                 proven = self._widened(point)
                 if exact and complete:
                     break

@@ -90,9 +90,15 @@ def presolve(program: Program) -> Presolved:
     del hinges
 
     blocks, constant, kind, weight, origins = _merge_equal_rows(sides, several, size)
-    force_unit = min((side.weight for side in sides if side.weight), default=1.0)
+    force_unit = min((_force_of(side) for side in sides if side.weight), default=1.0)
     problem = Problem(pieces, blocks, constant, kind, weight, multiplicity, force_unit, offset)
     return Presolved(program, problem, variable_of, origins)
+
+
+def _force_of(side: _Side) -> float:
+    """A weighted row's weight, less in step with its coefficients where even the largest is below 1."""
+    largest = max(side.matrix.data.max(initial=0), -side.matrix.data.min(initial=0))
+    return side.weight * min(float(largest) or 1.0, 1.0)
 
 
 def _equal_variables(program: Program) -> Ints:

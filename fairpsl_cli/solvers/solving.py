@@ -142,7 +142,7 @@ def _break_ties(
                 Goal(1e-6, True, options.solver == "auto"),
                 journal,
             )
-        except (Unsolved, Infeasible):
+        except (Unsolved, Infeasible, LimitError):
             return point.x, False
         x[ties.free] = nearest.x
         canonical &= optimality_error(projection, nearest) <= exact_enough
