@@ -217,7 +217,7 @@ class _CensusTaker:
                 np.bincount(factor.codes[who], minlength=len(factor.names)) for who in (known, known[predicted[known]])
             )
             for index in np.flatnonzero((covered == 0) & (sizes >= max(self._pattern.min_group_size, 1))):
-                message = f"pattern {self._pattern.name}: none of the {sizes[index]:,} in {factor.names[index]!r} has a prediction"
+                message = f"none of the {sizes[index]:,} in {factor.names[index]!r} has a prediction"
                 if self._pattern.windows:
                     raise InputError(message, self._pattern.location, "add them, or leave them out of the `population`")
                 self._journal.warn(message, self._pattern.location)

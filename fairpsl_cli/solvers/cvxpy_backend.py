@@ -32,7 +32,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 400_000},
 }
 # Weights with many digits and a window of no width make a subset-sum problem, which could run for days.
-_MOST_NODES = 200_000
+_MOST_NODES = 30_000
 _TIME_LIMITS = {"CLARABEL": "time_limit", "HIGHS": "time_limit", "OSQP": "time_limit", "SCS": "time_limit_secs"}
 
 
