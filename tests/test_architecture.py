@@ -47,6 +47,7 @@ HOMES = {
     "duckdb": {"evidence.database"},
     "cvxpy": {"solvers.cvxpy_backend"},
     "numba": {"solvers.kernel"},
+    "llvmlite": {"solvers.kernel"},
     "matplotlib": {"report"},
     "jinja2": {"report"},
 }

@@ -9,7 +9,9 @@ from functools import cache
 from typing import Any
 
 import numba
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 
 _INDICES, _VALUES = "u4[::1]", "f8[::1]"
 _SPARSE = f"Tuple(({_INDICES}, {_INDICES}, {_INDICES}, {_VALUES}))"
@@ -17,6 +19,28 @@ _SIGNATURE = (
     f"void(i8, i8, f8, {_SPARSE}, {_SPARSE}, UniTuple({_VALUES}, 4), UniTuple({_INDICES}, 2), "
     f"UniTuple({_VALUES}, 5), UniTuple({_VALUES}, 4), UniTuple({_VALUES}, 4))"
 )
+
+
+# How many entries ahead to ask for a value from memory.
+_AHEAD = 48
+
+
+def _prefetch_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, word(0), word(3), word(1)]
+    )
+    return context.get_dummy_value()
+
+
+def _prefetch_typing(_: Any, array: Any, index: Any) -> Any:
+    return numba.void(array, numba.uint64), _prefetch_code
+
+
+# Ties are scattered, so without this hint most of a step is spent waiting for memory.
+_prefetch = intrinsic(_prefetch_typing)
 
 
 def _iterate(
@@ -41,7 +65,7 @@ def _iterate(
     stiffness, left, right, slope, curvature = variable_terms
     x, x_anchor, x_next, x_reflected = primal
     y, y_anchor, y_next, y_move = dual
-    one = numba.uint32(1)
+    one, ahead, last_entry = numba.uint32(1), numba.uint64(_AHEAD), numba.uint64(max(len(row_index) - 1, 0))
     for step in range(start, start + steps):
         anchoring = 1.0 / (step + 2.0)
         last = step == start + steps - 1
@@ -50,6 +74,7 @@ def _iterate(
                 spring = stiffness[j] * balance
                 force = -spring * x[j]
                 for entry in range(column_start[j], column_start[j + one]):
+                    _prefetch(y, column_index[min(entry + ahead, last_entry)])
                     force += column_value[entry] * y[column_index[entry]]
                 # The minimum is rarely far from the piece that held it one step ago.
                 piece = numba.uint64(piece_at[j])
@@ -72,6 +97,7 @@ def _iterate(
             for i in range(row_blocks[block], row_blocks[block + 1]):
                 residual = constant[i]
                 for entry in range(row_start[i], row_start[i + one]):
+                    _prefetch(x_reflected, row_index[min(entry + ahead, last_entry)])
                     residual += row_value[entry] * x_reflected[row_index[entry]]
                 rate = dual_step[i] * balance
                 multiplier = (y[i] + rate * residual) / (1.0 + rate * softness[i])
