@@ -119,12 +119,12 @@ def infer(
     solved = solve_or_explain(grounded, solving, journal, unconstrained)
     decisions = None
     if deciding:
-        from fairpsl_cli.decisions.deciding import decide
+        from fairpsl_cli.decisions.deciding import Decider
 
         with journal.stage("decide"):
-            decisions = decide(
+            decisions = Decider(
                 decided, project.evidence, grounded.presolved, solved.rows, solved.values, deciding, journal
-            )
+            ).decide()
     return Inference(grounded, solved, (unconstrained or solved) if baseline else None, decisions, shown)
 
 

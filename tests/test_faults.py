@@ -125,6 +125,22 @@ native.certify = lambda *a: print("solving", flush=True) or original(*a)
     assert not (tmp_path / "out").exists()
 
 
+def test_ctrl_c_inside_a_solver_that_does_not_listen(files, tmp_path):
+    # Hashing holds the main thread in C for hours, as HiGHS and Clarabel can.
+    stuck = """
+import cvxpy, hashlib
+cvxpy.Problem.solve = lambda *a, **k: print("solving", flush=True) or hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+"""
+    (tmp_path / "scratch").mkdir()
+    process = start_process(
+        *INFER, folder=files(HIRING), prelude=stuck, environment={"TMPDIR": str(tmp_path / "scratch")}
+    )
+    assert process.stdout.readline() == "solving\n"
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130
+    assert not list((tmp_path / "scratch").iterdir())
+
+
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 def test_parallel_make_with_a_cold_cache_in_a_read_only_install(files, tmp_path):
     # A file where __pycache__ would go stops even root from caching beside the code.

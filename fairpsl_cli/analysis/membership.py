@@ -8,7 +8,7 @@ from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, Matches, lookup
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.census import LEFT_OUT, Census
-from fairpsl_cli.fairness.grouping import two_valued
+from fairpsl_cli.fairness.factors import two_valued
 from fairpsl_cli.grounding.groundings import substitution
 from fairpsl_cli.language.printing import formula_text
 from fairpsl_cli.language.safety import normal_form, was_universal, written_name

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import Any
 import click
 
 from fairpsl_cli import __version__
-from fairpsl_cli.cli import model_commands, result_commands
+from fairpsl_cli.cli import interrupts, model_commands, result_commands
 from fairpsl_cli.cli.console import say
 from fairpsl_cli.cli.shared import example
 from fairpsl_cli.errors import FairPSLError, LimitError
@@ -71,31 +70,20 @@ def run(arguments: Sequence[str] | None = None) -> int:
         say("error: out of memory", "error")
         return LimitError.exit_code
     except Exception:
-        if _Interrupt.seen:
+        if interrupts.seen.is_set():
             return _INTERRUPTED
         say(f"{traceback.format_exc()}error: this is a bug in fairpsl; please report it with the lines above", "error")
         return _INTERNAL_ERROR
 
 
-class _Interrupt:
-    """Libraries turn Ctrl-C into errors of their own, so the signal itself is remembered."""
-
-    seen = False
-
-    @classmethod
-    def handle(cls, number: int, frame: Any) -> None:
-        cls.seen = True
-        raise KeyboardInterrupt
-
-
 def main() -> None:
     # Nothing here gains from threads in BLAS, and starting them takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    signal.signal(signal.SIGINT, _Interrupt.handle)
     # The work is in arrays. Collecting often would only scan the libraries' own objects as they are imported.
     gc.set_threshold(200_000, 50, 50)
-    code = run()
-    code = _INTERRUPTED if _Interrupt.seen else code
+    with interrupts.watched(_INTERRUPTED):
+        code = run()
+    code = _INTERRUPTED if interrupts.seen.is_set() else code
     try:
         sys.stdout.flush()
     except OSError:

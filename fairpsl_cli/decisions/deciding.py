@@ -25,24 +25,7 @@ from fairpsl_cli.solvers.problem import Infeasible, Unsolved
 _MARGINS = (0.0, 1e-6, 1e-3)
 
 
-def decide(
-    relations: list[Relation],
-    evidence: Evidence,
-    presolved: Presolved,
-    rows: RateRows,
-    scores: Floats,
-    options: Deciding,
-    journal: Journal,
-) -> Decisions:
-    try:
-        return _Decider(relations, evidence, presolved, rows, scores, options, journal).run()
-    except Unsolved as failure:
-        raise LimitError(
-            f"HiGHS could not find the decisions: {failure}", remedy="widen the windows, or round the people's weights"
-        ) from None
-
-
-class _Decider:
+class Decider:
     """Its variables are the units, the hard rows' other variables, the windows' helpers, and for each predicate the
     distance of its total from the wanted range.
     """
@@ -112,7 +95,14 @@ class _Decider:
             return within(float(np.abs(self._score_sums - np.round(self._score_sums)).sum()))
         return within(float(self._nearest(self._rows, margin=margin).sum()))
 
-    def run(self) -> Decisions:
+    def decide(self) -> Decisions:
+        try:
+            return self._decide()
+        except Unsolved as failure:
+            remedy = "widen the windows, or round the people's weights"
+            raise LimitError(f"HiGHS could not find the decisions: {failure}", remedy=remedy) from None
+
+    def _decide(self) -> Decisions:
         units = self._units
         if (stuck := np.flatnonzero((units.lower > units.upper)[units.of_column])).size:
             atom = self._evidence.atom_text(*self._evidence.target_at(self._columns[stuck[0]]))

@@ -20,7 +20,7 @@ from fairpsl_cli.evidence.catalog import Role
 from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, distinct
 from fairpsl_cli.evidence.store import Evidence, Relation
-from fairpsl_cli.fairness.grouping import partition, two_valued
+from fairpsl_cli.fairness.factors import partition, two_valued
 from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.fairness.spec import parse_condition, parse_decision, parse_partition

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from fairpsl_cli import limits
-from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts, totals
+from fairpsl_cli.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.errors import InputError, LimitError, counted, did_you_mean
 from fairpsl_cli.evidence.catalog import Role
-from fairpsl_cli.evidence.formulas import Evaluator, Reading
+from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.near_misses import near_miss
-from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
+from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.fairness.census import (
     LEFT_OUT,
     OUTSIDE,
@@ -27,83 +26,11 @@ from fairpsl_cli.fairness.census import (
     Contrast,
     Group,
 )
+from fairpsl_cli.fairness.factors import JOINER, Factor, partition, require_observed, two_valued, warn_of_odd_names
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
 from fairpsl_cli.journal import Journal
-from fairpsl_cli.language.printing import formula_text, ground_atom, quoted
-from fairpsl_cli.language.syntax import Atom, Formula, Not, Variable, free_variables, leaves
-
-_JOINER = " & "
-_MISSING_MARKERS = {"", "unknown", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"}
-
-
-@dataclass(frozen=True)
-class Factor:
-    """Each person's index in `names`, or -1 for no value."""
-
-    codes: Ints
-    names: list[str]
-
-
-def two_valued(evidence: Evidence, threshold: float | None) -> Reading:
-    """Theorem 1: a group stays a constant, and the problem convex, if its atoms are observed and 0 or 1."""
-
-    def read(atom: Atom, relation: Relation, rows: Ints) -> Mask:
-        _require_observed(evidence, atom, relation, rows)
-        values = relation.value[rows]
-        if threshold is not None:
-            return values >= threshold
-        if (fractional := rows[(values != 0) & (values != 1)]).size:
-            row = fractional.min()
-            raise InputError(
-                f"{evidence.atom_text(relation, row)} is {relation.value[row]:g} ({relation.location(row)}), but an "
-                "atom in a group formula must be 0 or 1, since a person is in a group or not (Theorem 1)",
-                atom.location,
-                "add `threshold: 0.5` to count values from 0.5 up as true",
-            )
-        return values == 1
-
-    return read
-
-
-def _require_observed(evidence: Evidence, atom: Atom, relation: Relation, rows: Ints) -> None:
-    if (inferred := rows[relation.column[rows] != OBSERVED]).size:
-        raise InputError(
-            f"{evidence.atom_text(relation, inferred.min())} is inferred, but a group formula may use only observed "
-            "atoms: otherwise the groups move with the answer and the problem is not convex (Theorem 1)",
-            atom.location,
-            "define the group by observed predicates",
-        )
-
-
-def partition(
-    formula: Formula, people: Bindings, evaluator: Evaluator, evidence: Evidence, decision: Atom
-) -> list[Factor]:
-    """A factor for each further free variable of the formula, or else one for its truth."""
-    further = [name for name in free_variables(formula) if name not in people.names]
-    if not further:
-        return [Factor(1 - evaluator.holds(formula, people), [formula_text(formula), formula_text(Not(formula))])]
-    solutions = evaluator.solve(formula, people, [*people.names, *further])
-    person = lookup(solutions.of(people.names), people.ids)
-    if not (first := run_starts(person)).all():
-        row = int(first.argmin())
-        who = ground_atom(decision.name, evidence.constants.names(evidence.instantiate(decision, solutions)[:, row]))
-        both = (_JOINER.join(evidence.constants.names(solutions.of(further)[:, each])) for each in (row - 1, row))
-        raise InputError(
-            f"{who} falls under both {' and '.join(map(repr, both))}, but a person belongs to one class",
-            formula.location,
-            "for groups that overlap, write one pattern with `protected` for each",
-        )
-    factors = []
-    for name in further:
-        values, which = np.unique(solutions[name], return_inverse=True)
-        if len(values) > limits.GROUPS:
-            raise LimitError(
-                f"{name} has {len(values):,} values; the limit is {limits.GROUPS:,} groups", formula.location
-            )
-        codes = np.full(len(people), -1)
-        codes[person] = which
-        factors.append(Factor(codes, evidence.constants.names(values)))
-    return factors
+from fairpsl_cli.language.printing import quoted
+from fairpsl_cli.language.syntax import Atom, Formula, Variable, leaves
 
 
 def census_of_listed(pattern: Pattern, evidence: Evidence, limit: int, journal: Journal) -> Census:
@@ -156,19 +83,8 @@ class _CensusTaker:
                 # A value such as 'unknown' goes in quotes, to tell its group from those who are left out.
                 names = [quoted(name) if name in LEFT_OUT.values() else name for name in factor.names]
                 factors.append(Factor(codes, names))
-                self._warn_of_odd_names(factor.names, formula)
+                warn_of_odd_names(factor.names, formula, self._journal)
         return factors
-
-    def _warn_of_odd_names(self, names: list[str], formula: Formula) -> None:
-        spellings: dict[str, str] = {}
-        for name in names:
-            if (first := spellings.setdefault(name.casefold(), name)) != name:
-                self._journal.warn(
-                    f"{first!r} and {name!r} differ only in case, and are separate groups", formula.location
-                )
-            if name in _MISSING_MARKERS:
-                remedy = "if it marks a missing value, list it under `missing` in a manifest, or use `known`"
-                self._journal.warn(f"{name!r} is taken for a group", formula.location, remedy)
 
     def take(self, observed: Mask, predicted: Mask) -> Census:
         pattern = self._pattern
@@ -196,7 +112,7 @@ class _CensusTaker:
         sizes = np.bincount(self._place[members], minlength=math.prod(shape))
         weights = totals(self._place[members], weight[members], len(sizes))
         stratum_names, class_names = (
-            [*map(_JOINER.join, product(*(each.names for each in part)))] for part in (strata, classes)
+            [*map(JOINER.join, product(*(each.names for each in part)))] for part in (strata, classes)
         )
         groups = tuple(
             Group(stratum, name, int(size), float(total), bool(total > 0 and size >= pattern.min_group_size))
@@ -270,7 +186,7 @@ class _CensusTaker:
         if unweighted := int(np.count_nonzero(rows[self._remaining] < 0)):
             self._journal.warn(f"no weight is listed for {unweighted:,}, who are counted as unknown", atom.location)
         self._leave_out(rows < 0, UNKNOWN)
-        _require_observed(self._evidence, atom, relation, rows[self._remaining])
+        require_observed(self._evidence, atom, relation, rows[self._remaining])
         if weightless := int(np.count_nonzero(relation.value[rows[self._remaining]] == 0)):
             remedy = "to keep weights in proportion, a manifest's `range` must start at 0"
             self._journal.warn(f"{weightless:,} have the weight 0, and count for nothing", atom.location, remedy)
@@ -280,7 +196,7 @@ class _CensusTaker:
         pattern = self._pattern
         reference = UNPROTECTED if pattern.protected else None
         if pattern.reference:
-            reference = _JOINER.join(item.text() for item in pattern.reference.items())
+            reference = JOINER.join(item.text() for item in pattern.reference.items())
             if reference not in names:
                 remedy = did_you_mean(reference, names, f"the groups are: {', '.join(names[:20])}")
                 raise InputError(f"there is no group {reference!r}", pattern.reference.location, remedy)

@@ -1,0 +1,98 @@
+"""Sorting people into classes by a formula, under the conditions of the paper's Theorem 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli import limits
+from fairpsl_cli.arrays import Ints, Mask, run_starts
+from fairpsl_cli.errors import InputError, LimitError
+from fairpsl_cli.evidence.formulas import Evaluator, Reading
+from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
+from fairpsl_cli.journal import Journal
+from fairpsl_cli.language.printing import formula_text, ground_atom
+from fairpsl_cli.language.syntax import Atom, Formula, Not, free_variables
+
+JOINER = " & "
+_MISSING_MARKERS = {"", "unknown", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"}
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Each person's index in `names`, or -1 for no value."""
+
+    codes: Ints
+    names: list[str]
+
+
+def two_valued(evidence: Evidence, threshold: float | None) -> Reading:
+    """Theorem 1: a group stays a constant, and the problem convex, if its atoms are observed and 0 or 1."""
+
+    def read(atom: Atom, relation: Relation, rows: Ints) -> Mask:
+        require_observed(evidence, atom, relation, rows)
+        values = relation.value[rows]
+        if threshold is not None:
+            return values >= threshold
+        if (fractional := rows[(values != 0) & (values != 1)]).size:
+            row = fractional.min()
+            raise InputError(
+                f"{evidence.atom_text(relation, row)} is {relation.value[row]:g} ({relation.location(row)}), but an "
+                "atom in a group formula must be 0 or 1, since a person is in a group or not (Theorem 1)",
+                atom.location,
+                "add `threshold: 0.5` to count values from 0.5 up as true",
+            )
+        return values == 1
+
+    return read
+
+
+def require_observed(evidence: Evidence, atom: Atom, relation: Relation, rows: Ints) -> None:
+    if (inferred := rows[relation.column[rows] != OBSERVED]).size:
+        raise InputError(
+            f"{evidence.atom_text(relation, inferred.min())} is inferred, but a group formula may use only observed "
+            "atoms: otherwise the groups move with the answer and the problem is not convex (Theorem 1)",
+            atom.location,
+            "define the group by observed predicates",
+        )
+
+
+def partition(
+    formula: Formula, people: Bindings, evaluator: Evaluator, evidence: Evidence, decision: Atom
+) -> list[Factor]:
+    """A factor for each further free variable of the formula, or else one for its truth."""
+    further = [name for name in free_variables(formula) if name not in people.names]
+    if not further:
+        return [Factor(1 - evaluator.holds(formula, people), [formula_text(formula), formula_text(Not(formula))])]
+    solutions = evaluator.solve(formula, people, [*people.names, *further])
+    person = lookup(solutions.of(people.names), people.ids)
+    if not (first := run_starts(person)).all():
+        row = int(first.argmin())
+        who = ground_atom(decision.name, evidence.constants.names(evidence.instantiate(decision, solutions)[:, row]))
+        both = (JOINER.join(evidence.constants.names(solutions.of(further)[:, each])) for each in (row - 1, row))
+        raise InputError(
+            f"{who} falls under both {' and '.join(map(repr, both))}, but a person belongs to one class",
+            formula.location,
+            "for groups that overlap, write one pattern with `protected` for each",
+        )
+    factors = []
+    for name in further:
+        values, which = np.unique(solutions[name], return_inverse=True)
+        if len(values) > limits.GROUPS:
+            raise LimitError(
+                f"{name} has {len(values):,} values; the limit is {limits.GROUPS:,} groups", formula.location
+            )
+        codes = np.full(len(people), -1)
+        codes[person] = which
+        factors.append(Factor(codes, evidence.constants.names(values)))
+    return factors
+
+
+def warn_of_odd_names(names: list[str], formula: Formula, journal: Journal) -> None:
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            journal.warn(f"{first!r} and {name!r} differ only in case, and are separate groups", formula.location)
+        if name in _MISSING_MARKERS:
+            remedy = "if it marks a missing value, list it under `missing` in a manifest, or use `known`"
+            journal.warn(f"{name!r} is taken for a group", formula.location, remedy)
