@@ -5,6 +5,7 @@ FAIRPSL := $(BIN)/fairpsl
 # A folder of third-party data sets, for the benchmarks. docs/performance.md lists them.
 REAL ?= $(FAIRPSL_REAL_DATA)
 real = $(if $(REAL),$(wildcard $(addprefix $(REAL)/,$(1))))
+ON_ALL_CORES := -n auto --maxprocesses 8 --dist worksteal
 
 .PHONY: demo test lint test-install test-oldest fuzz bench bench-all paper clean
 .DELETE_ON_ERROR:
@@ -14,7 +15,7 @@ demo: $(FAIRPSL)
 		--fairness rd --delta 0.01 --baseline --out build/demo
 
 test: $(VENV)/has-test
-	$(BIN)/pytest
+	$(BIN)/pytest $(ON_ALL_CORES)
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .
@@ -30,7 +31,7 @@ test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	sed -n '/^install_requires/,/^$$/s/>=/==/p' setup.cfg > .venv-oldest/oldest.txt
 	.venv-oldest/bin/pip install -q -c .venv-oldest/oldest.txt -e '.[test]'
-	.venv-oldest/bin/pytest
+	.venv-oldest/bin/pytest $(ON_ALL_CORES)
 
 SECONDS ?= 60
 fuzz: $(VENV)/has-fuzz
