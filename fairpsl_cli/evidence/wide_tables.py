@@ -98,8 +98,9 @@ def _open_parquet(database: Database, table: WideTable, journal: Journal) -> Ope
     scratch = database.scratch_file(read_bytes(table.path, journal, limits.TABLE_BYTES, table.cited_at))
     stored = database.read(f"SELECT * FROM read_parquet({literal(str(scratch))})", table.path)
     names = [row[0] for row in database.rows(f"DESCRIBE {stored}")]
-    text = ", ".join(f"nullif(trim(#{index + 1}::VARCHAR), '') AS c{index}" for index in range(len(names)))
-    rows = f"(SELECT row_number() OVER () AS row, row::INTEGER AS line, * FROM (SELECT {text} FROM {stored}))"
+    columns = ", ".join(f"c{index}" for index in range(len(names)))
+    text = f"SELECT nullif(trim(COLUMNS(*)::VARCHAR), '') FROM {stored} AS renamed({columns})"
+    rows = f"(SELECT row_number() OVER () AS row, row::INTEGER AS line, * FROM ({text}) AS cells({columns}))"
     return OpenTable(Cells(rows, len(names), table.path, ""), list(table.columns) or names)
 
 
