@@ -1,7 +1,8 @@
 """Weight learning against Java PSL's default learner.
 
 Both start from equal weights and get the same half of the truth. Each learned model is then solved by fairpsl, so
-that only the weights differ, and scored on the other half. Figures are means over random splits.
+that only the weights differ, and scored on the other half. Figures are means over random splits, and the lead
+comes with its standard error.
 """
 
 import re
@@ -9,6 +10,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import sem
 
 from benchmarks import java_psl
 from benchmarks.harness import FAIRPSL, WORK, options, print_header, print_row, project_arguments, timed
@@ -68,15 +70,24 @@ def one_split(source: Path, seed: int) -> tuple[str, list[float]]:
 
 
 def main() -> None:
-    arguments = options(__doc__)
+    arguments = options(__doc__, repeats=10)
     print_header(
-        "Data", "Metric", "Equal weights", "Java PSL", "fairpsl", "Lead in each split", "Seconds, Java / fairpsl"
+        "Data", "Metric", "Equal weights", "Java PSL", "fairpsl", "Lead", "Splits won", "Seconds, Java / fairpsl"
     )
     for source in arguments.projects:
         metrics, splits = zip(*(one_split(source, seed) for seed in range(1, arguments.repeats + 1)), strict=True)
         *scores, java, fair = np.mean(splits, axis=0)
-        leads = ", ".join(f"{split[2] - split[1]:+.4f}" for split in splits)
-        print_row([source.name, metrics[0], *(f"{score:.4f}" for score in scores), leads, f"{java:.0f} / {fair:.1f}"])
+        leads = np.array([split[2] - split[1] for split in splits])
+        print_row(
+            [
+                source.name,
+                metrics[0],
+                *(f"{score:.4f}" for score in scores),
+                f"{leads.mean():+.4f} ± {sem(leads):.4f}",
+                f"{(leads > 0).sum()} of {len(leads)}",
+                f"{java:.0f} / {fair:.1f}",
+            ]
+        )
 
 
 if __name__ == "__main__":
