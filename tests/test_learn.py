@@ -50,6 +50,14 @@ def test_linear_rules_are_learned_too(fairpsl, files):
     assert max(found[2:]) < min(found[:2])
 
 
+def test_a_useful_rule_recovers_from_a_faint_start(fairpsl, files):
+    model = "0.001: Open(X) = Hint(X) ^2\n100: Open(X) = Noise(X) ^2\n"
+    files(noisy_world(" ^2") | {"model.psl": model})
+    hint, noise = weights(fairpsl(*LEARN).succeeded().out)
+    # Least squares weighs each source by the inverse of its error's variance: 0.03² against 1/6.
+    assert noise < 0.05 * hint
+
+
 def test_weights_that_cannot_be_bettered_stay(fairpsl, files):
     world = noisy_world(" ^2")
     files(

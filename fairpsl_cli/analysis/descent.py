@@ -2,7 +2,7 @@
 
 The loss is that of the answer itself, under the hard rules and the windows. Its gradient comes from two more
 solves, with every atom nudged up the loss and down it: a rule whose penalty is higher on the better side is holding
-the answer back. The weights then move by the signs of that gradient, on a log scale.
+the answer back. The weights then move against that gradient, on a log scale, each by a step of its own.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,9 @@ from fairpsl_cli.solvers.solving import optimise
 
 # Steps in the logarithm of a weight: they grow while its gradient keeps its sign, and halve when it turns.
 _FIRST_STEP, _LONGEST_STEP, _GROWTH = 0.5, 1.2, 1.3
+# A weight with a sixteenth of the steepest slope takes half its step. By signs alone, faint slopes sink their rules
+# before these can prove useful, and the descent stalls.
+_SLOPE_POWER = 0.25
 _LIGHTEST = 1e-4
 # How far the nudge should move the atoms: enough to cross the nearest kinks of linear rules.
 _NUDGE = 0.02
@@ -87,11 +90,12 @@ class Descent:
                 self._journal.warn(f"learning stopped at step {number}, whose weights could not be solved")
                 return
             strength *= float(np.clip(_NUDGE / max(moved, 1e-9), 0.25, 4))
-            sign = np.sign(np.where(np.abs(weights * gradient) > 1e-6, gradient, 0))
+            steepness = np.abs(np.nan_to_num(weights * gradient))
+            sign = np.sign(np.where(steepness > 1e-6, gradient, 0))
             turned, kept = sign * direction < 0, sign * direction > 0
             step = np.where(turned, step / 2, np.where(kept, np.minimum(step * _GROWTH, _LONGEST_STEP), step))
             direction = np.where(turned, 0, sign)
-            logs = logs - direction * step
+            logs = logs - direction * step * (steepness / (steepness.max() or 1)) ** _SLOPE_POWER
             logs = np.maximum(logs - np.nanmax(logs), np.log(_LIGHTEST))
 
     def _gradient(self, grounded: Grounded, solved: Solved, strength: float) -> tuple[Floats, float]:
