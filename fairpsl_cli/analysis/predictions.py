@@ -10,7 +10,7 @@ import numpy as np
 from fairpsl_cli.arrays import Floats
 from fairpsl_cli.errors import InputError, Location, did_you_mean
 from fairpsl_cli.evidence.catalog import Catalog, ListFile, Role
-from fairpsl_cli.evidence.cells import read_table_text
+from fairpsl_cli.evidence.cells import is_parquet, read_table_text
 from fairpsl_cli.evidence.formulas import Evaluator, above_zero
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
@@ -54,6 +54,8 @@ def open_predictions(path: Path, encoding: str | None, journal: Journal) -> Pred
         # Our own files are UTF-8 with no header, whatever the options say of the evidence.
         sources = {key: ListFile(file, header="no", encoding="utf-8") for key, file in listed.items()}
         return Predictions(path, sources)
+    if is_parquet(path):
+        return Predictions(path, {}, ListFile(path))
     text = read_table_text(path, encoding, None, journal)
     if not text.strip():
         raise InputError("there are no predictions here", Location(str(path)), "did the command that makes them fail?")

@@ -1,12 +1,16 @@
-"""From delimited text to a DuckDB query over its cells, each row with its line number."""
+"""From delimited text or typed columns to a DuckDB table of cells, each row with its line number."""
 
 import csv
+import io
+import json
 import re
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from fairpsl_cli import limits
 from fairpsl_cli.errors import InputError, LimitError, Location
@@ -18,7 +22,9 @@ from fairpsl_cli.journal import Journal
 DELIMITERS = ("\t", ";", ",")
 _BLANKS = " \t\u00a0"
 _SAMPLE_LINES = 200
-_LONGEST_LINE = 2**21
+_ROWS_AT_ONCE = 10_000
+# DuckDB would otherwise take a folder named `c0=x`, anywhere in the path, for a column.
+PLAIN_PATH = "hive_partitioning=false"
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Cells:
     table: str
     width: int
     path: Path
-    text: str
+    text: str = ""
 
     @property
     def columns(self) -> list[str]:
@@ -50,15 +56,18 @@ def locate_line(path: Path, text: str, line: int) -> Location:
 
 
 def read_table_text(path: Path, encoding: str | None, cited_at: Location | None, journal: Journal) -> str:
-    data = read_bytes(path, journal, limits.TABLE_BYTES, cited_at)
+    return as_table_text(read_bytes(path, journal, limits.TABLE_BYTES, cited_at), path, encoding)
+
+
+def as_table_text(data: bytes, path: Path, encoding: str | None) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         remedy = "export a workbook as CSV, and end the name of a gzip file in .gz"
         raise InputError("this is a workbook or an archive, not text", Location(str(path)), remedy)
     return decode(data, path, encoding, "name its encoding with --encoding, such as cp1252 or utf-16-le")
 
 
-def sample_lines(text: str) -> list[str]:
-    lines = (match[0].strip() for match in re.finditer(r"[^\n]+", text))
+def sample_lines(text: str, skip: int = 0) -> list[str]:
+    lines = (match[0].strip() for match in islice(re.finditer(r"[^\n]*\n|[^\n]+", text), skip, None))
     return [line[:10_000] for line in islice(filter(None, lines), _SAMPLE_LINES)]
 
 
@@ -72,75 +81,168 @@ def likeliest_delimiter(lines: list[str]) -> str:
     return max(DELIMITERS, key=splitting.__getitem__) if any(splitting.values()) else ","
 
 
-def read_cells(database: Database, path: Path, text: str, delimiter: str, quoting: bool) -> Cells:
+def split_cells(
+    database: Database, path: Path, text: str, delimiter: str, journal: Journal, quoting: bool = True, skip: int = 0
+) -> Cells:
     """With `quoting`, quotes protect delimiters and line breaks. Without it they only wrap a cell."""
-    quoting = quoting and '"' in text
-    # DuckDB skips empty lines, which would shift the line numbers; and it drops an unclosed quote with all that
-    # follows, which shows as the loss of the extra last row.
-    padded = f"{text}\n" if not text.endswith("\n") else text
-    if "\n\n" in padded or padded.startswith("\n"):
-        padded = re.sub(r"(?m)^\n", " \n", padded)
-    if quoting:
-        # DuckDB sees an opening quote only after at most one blank.
-        blanks = f"[{_BLANKS.replace(delimiter, '')}]++"
-        padded = re.sub(f'(?<![^{re.escape(delimiter)}\n]){blanks}(?=")', "", padded)
-    content = f"{padded}{'end' if quoting else ''}".encode()
-    width = _widest_row(content, delimiter, path)
-    scratch = database.scratch_file(content)
-    quote = literal('"' if quoting else "")
-    names = [f"c{index}" for index in range(width)]
-    reader = (
-        f"read_csv({literal(str(scratch))}, auto_detect=false, header=false, delim={literal(delimiter)}, "
-        f"quote={quote}, escape={quote}, columns={dict.fromkeys(names, 'VARCHAR')}, null_padding=true, "
-        f"new_line='\\n', parallel={not quoting}, max_line_size={_LONGEST_LINE}, buffer_size={4 * _LONGEST_LINE})"
-    )
-    cells = {name: name for name in names}
-    if any(blank in padded for blank in _BLANKS.replace(delimiter, "")):
-        cells = {name: f"trim({cell}, {literal(_BLANKS)})" for name, cell in cells.items()}
-    if '"' in text and not quoting:
-        cells = {name: _unwrapped(cell) for name, cell in cells.items()}
-    cleaned = ", ".join(f"nullif({cell}, '') AS {name}" for name, cell in cells.items())
-    filled = f"coalesce({', '.join(names)}) IS NOT NULL"
-    if not quoting:
-        query = f"SELECT * FROM (SELECT (row_number() OVER ())::INTEGER AS line, {cleaned} FROM {reader})"
-        result = Cells(database.read(f"{query} WHERE {filled}", path), width, path, text)
-    else:
-        breaks = f"len(string_split(concat({', '.join(names)}), chr(10)))"
-        rows = database.read(f"SELECT {breaks} AS lines, {cleaned} FROM {reader}", path)
-        _check_quotes_close(database, rows, content.count(b"\n") + 1, path, text)
-        line = "(sum(lines) OVER (ORDER BY rowid) - lines + 1)::INTEGER"
-        query = f"SELECT * FROM (SELECT {line} AS line, {', '.join(names)} FROM {rows})"
-        last = content.count(b"\n")
-        result = Cells(database.create(f"{query} WHERE {filled} AND line <= {last} ORDER BY line"), width, path, text)
-        database.drop(rows)
+    body = "".join(text.split("\n", skip)[skip:]) if skip else text
+    if quoting and '"' in body:
+        try:
+            rows = _quoted_rows(database, body, delimiter, path, skip)
+        except _BadQuotes as error:
+            # Most programs write tab-separated text with no quoting, so there a stray quote is just a character.
+            if delimiter != "\t":
+                raise error.located(path, text, skip) from None
+        else:
+            # The reader passes over spaces before a quote, but not over other blanks.
+            cells = _as_cells(database, rows, path, text, _BLANKS, f"[{_BLANKS[1:]}][{_BLANKS}]*")
+            _warn_of_swallowed_rows(database, rows, cells, delimiter, journal)
+            return cells
+    rows = _plain_rows(database, body, delimiter, path, skip)
+    blanks = "".join(blank for blank in _BLANKS if blank != delimiter and blank in body)
+    return _as_cells(database, rows, path, text, blanks, f"[{_BLANKS}]*" if '"' in body else None)
+
+
+def _plain_rows(database: Database, text: str, delimiter: str, path: Path, skip: int) -> str:
+    """A query for each row's `line` and list of `cells`. Reading whole lines keeps the empty ones in the count."""
+    scratch = database.scratch_file(text.encode())
+    options = f"auto_detect=false, header=false, delim=chr(0), quote='', escape='', new_line='\\n', {PLAIN_PATH}"
+    sizes = f"max_line_size={limits.LINE_BYTES}, buffer_size={4 * limits.LINE_BYTES}"
+    reader = f"read_csv({literal(str(scratch))}, {options}, {sizes}, columns={{'text': 'VARCHAR'}})"
+    try:
+        table = database.read(f"SELECT string_split(text, {literal(delimiter)}) AS cells FROM {reader}", path)
+    except InputError:
+        longest = max(io.StringIO(text), key=len)
+        raise _too_long(Location(str(path), skip + text.count("\n", 0, text.index(longest)) + 1)) from None
     scratch.unlink()
-    return result
+    return f"(SELECT (rowid + {skip + 1})::INTEGER AS line, cells FROM {table})"
 
 
-def _widest_row(content: bytes, delimiter: str, path: Path) -> int:
-    octets = np.frombuffer(content, np.uint8)
-    line_ends = np.flatnonzero(octets == ord("\n"))
-    lengths = np.diff(line_ends, prepend=-1)
-    if lengths.max() >= _LONGEST_LINE:
-        message = f"this line is over the limit of {_LONGEST_LINE // 2**20} MiB"
-        raise LimitError(message, Location(str(path), int(lengths.argmax()) + 1))
-    widths = np.diff(np.searchsorted(np.flatnonzero(octets == ord(delimiter)), line_ends), prepend=0) + 1
-    if widths.max() > limits.TABLE_COLUMNS:
-        message = f"this row is over the limit of {limits.TABLE_COLUMNS:,} columns"
-        raise LimitError(message, Location(str(path), int(widths.argmax()) + 1))
-    return int(widths.max())
+def _too_long(location: Location) -> LimitError:
+    return LimitError(f"this line is over the limit of {limits.LINE_BYTES // 2**20} MiB", location)
 
 
-def _unwrapped(cell: str) -> str:
-    inside = f"""replace({cell}[2:-2], '""', '"')"""
-    return f"""CASE WHEN regexp_full_match({cell}, '"([^"]|"")*"') THEN {inside} ELSE {cell} END"""
+class _BadQuotes(Exception):
+    def __init__(self, problem: csv.Error, first_line: int, last_line: int) -> None:
+        self._problem, self._first_line, self._last_line = str(problem), first_line, last_line
+
+    def located(self, path: Path, text: str, skip: int) -> InputError | LimitError:
+        location, one_line = locate_line(path, text, skip + self._first_line), self._first_line == self._last_line
+        if one_line and "limit" in self._problem:
+            return _too_long(replace(location, excerpt=""))
+        if one_line and "expected after" in self._problem:
+            remedy = 'a quoted cell ends at its closing quote, and a quote inside it is written ""'
+            return InputError("the quotes in this row do not add up", location, remedy)
+        return InputError("a quote that opens here is never closed", location)
 
 
-def _check_quotes_close(database: Database, rows: str, lines: int, path: Path, text: str) -> None:
-    [(read, in_last_row)] = database.rows(f"SELECT sum(lines), arg_max(lines, rowid) FROM {rows}")
-    if read != lines or in_last_row != 1:
-        line = max((read or 0) - (in_last_row or 0), 0) + 1
-        raise InputError("a quote that opens here or just below is never closed", locate_line(path, text, line))
+def _csv_rows(text: str, delimiter: str, strict: bool = True) -> Iterator[list[list[str]]]:
+    """Batches of rows. Python's reader is used because DuckDB's drops or joins stray quotes without a word."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+
+    def start() -> Any:
+        lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="\n")
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+    reader = start()
+    try:
+        yield from iter(lambda: list(islice(reader, _ROWS_AT_ONCE)), [])
+    except csv.Error as problem:
+        again, ends = start(), [0]
+        with suppress(csv.Error):
+            ends.extend(again.line_num for _ in again)
+        raise _BadQuotes(problem, ends[-1] + 1, reader.line_num) from None
+
+
+def _quoted_rows(database: Database, text: str, delimiter: str, path: Path, skip: int) -> str:
+    def as_json(strict: bool) -> bytes:
+        batches = (json.dumps(batch, ensure_ascii=False)[1:-1] for batch in _csv_rows(text, delimiter, strict))
+        return f"[{','.join(batches)}]".encode()
+
+    try:
+        content = as_json(strict=True)
+    except _BadQuotes:
+        # The reader is told to be lenient only if blanks after a closing quote are all that it objects to.
+        deque(
+            _csv_rows(
+                re.sub(f'"[{_BLANKS.replace(delimiter, "")}]++(?![^{re.escape(delimiter)}\n])', '"', text), delimiter
+            ),
+            0,
+        )
+        content = as_json(strict=False)
+    scratch = database.scratch_file(content)
+    options = f"format='array', records=false, columns={{'cells': 'VARCHAR[]'}}, {PLAIN_PATH}"
+    table = database.read(f"SELECT cells FROM read_json({literal(str(scratch))}, {options})", path)
+    scratch.unlink()
+    breaks = "coalesce(len(string_split(array_to_string(cells, ''), chr(10))) - 1, 0)"
+    line = f"(rowid + {skip + 1} + sum(breaks) OVER (ORDER BY rowid) - breaks)::INTEGER"
+    return database.create(
+        f"SELECT {line} AS line, * FROM (SELECT rowid, cells, {breaks} AS breaks FROM {table}) ORDER BY line"
+    )
+
+
+def _as_cells(database: Database, rows: str, path: Path, text: str, blanks: str, before_quote: str | None) -> Cells:
+    """`blanks` are trimmed. A cell loses the quotes around it if what stands `before_quote` fits that pattern."""
+    [(width,)] = database.rows(f"SELECT greatest(max(len(cells)), 1) FROM {rows}")
+    if width > limits.TABLE_COLUMNS:
+        [(line,)] = database.rows(f"SELECT min(line) FROM {rows} WHERE len(cells) > {limits.TABLE_COLUMNS}")
+        raise LimitError(f"this row is over the limit of {limits.TABLE_COLUMNS:,} columns", Location(str(path), line))
+
+    def cleaned(raw: str) -> str:
+        cell = f"trim({raw}, {literal(blanks)})" if blanks else raw
+        if before_quote is not None:
+            wrapped = f"""regexp_full_match({raw}, '{before_quote}"([^"]|"")*"[{_BLANKS}]*')"""
+            cell = f"""CASE WHEN {wrapped} THEN replace({cell}[2:-2], '""', '"') ELSE {cell} END"""
+        return f"nullif({cell}, '')"
+
+    columns = ", ".join(f"{cleaned(f'cells[{index + 1}]')} AS c{index}" for index in range(width))
+    return without_blank_rows(database, Cells(f"(SELECT line, {columns} FROM {rows})", width, path, text))
+
+
+def without_blank_rows(database: Database, cells: Cells) -> Cells:
+    filled = f"coalesce({', '.join(cells.columns)}) IS NOT NULL"
+    return replace(cells, table=database.create(f"SELECT * FROM {cells.table} WHERE {filled}"))
+
+
+def _warn_of_swallowed_rows(database: Database, rows: str, cells: Cells, delimiter: str, journal: Journal) -> None:
+    """Two stray quotes make one cell of the rows between them. It then has a row's delimiters for each line break."""
+    inside = "regexp_replace(array_to_string(cells, ''), '\\n+', chr(10), 'g')"
+    delimiters, breaks = (f"(len(string_split({inside}, {mark})) - 1)" for mark in (literal(delimiter), "chr(10)"))
+    whole_rows = f"breaks > 0 AND {delimiters} = {breaks} * (len(cells) - 1)"
+    for line, last in database.rows(f"SELECT line, line + breaks FROM {rows} WHERE {whole_rows} LIMIT 3"):
+        remedy = "if the quote that opens it is a stray one, those rows are lost: remove it"
+        journal.warn(f"the quoted cell on lines {line} to {last} seems to hold whole rows", cells.locate(line), remedy)
+
+
+def without_indent(database: Database, cells: Cells) -> Cells:
+    """Moves each row left over its empty first cells, as Java PSL does by stripping each line."""
+    if not database.rows(f"SELECT 1 FROM {cells.table} WHERE c0 IS NULL LIMIT 1"):
+        return cells
+    indent = " ".join(f"WHEN {name} IS NOT NULL THEN {index}" for index, name in enumerate(cells.columns))
+    rows = f"(SELECT line, [{', '.join(cells.columns)}] AS cells, CASE {indent} END AS indent FROM {cells.table})"
+    moved = ", ".join(f"cells[indent + {index + 1}] AS {name}" for index, name in enumerate(cells.columns))
+    return replace(cells, table=database.create(f"SELECT line, {moved} FROM {rows}"))
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def parquet_cells(
+    database: Database, path: Path, cited_at: Location | None, journal: Journal
+) -> tuple[Cells, list[str]]:
+    """The cells, with row numbers for lines, and the names of the columns."""
+    scratch = database.scratch_file(read_bytes(path, journal, limits.TABLE_BYTES, cited_at))
+    stored = database.read(f"SELECT * FROM read_parquet({literal(str(scratch))}, {PLAIN_PATH})", path)
+    scratch.unlink()
+    # Otherwise the text of a moment in time would depend on this machine's zone and locale.
+    database.run("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+    names = [row[0] for row in database.rows(f"DESCRIBE {stored}")]
+    cells = Cells(stored, len(names), path)
+    columns = ", ".join(f"nullif(trim({name}::VARCHAR), '') AS {name}" for name in cells.columns)
+    renamed = f"{stored} AS renamed({', '.join(cells.columns)})"
+    query = f"SELECT (row_number() OVER ())::INTEGER AS line, {columns} FROM {renamed}"
+    return replace(cells, table=database.create(query)), names
 
 
 def number_sql(cell: str) -> str:
@@ -156,9 +258,3 @@ def typed_sql(cell: str, kind: Kind) -> str:
         return cell
     cast = f"TRY_CAST({cell} AS {kind.value})::VARCHAR"
     return f"CASE WHEN regexp_full_match({cell}, '[-+]?[0-9]+') THEN {cast} END" if kind is Kind.INTEGER else cast
-
-
-def folded_sql(cell: str) -> str:
-    """SQL for a constant without its case or form, so that `Alice` meets `alice` and `7` meets `7.0`."""
-    number = f"regexp_replace({cell}, '^\\+?0*([0-9]+?)([.,]0*)?$', '\\1')"
-    return f"CASE WHEN {cell} < ':' THEN lower({number}) ELSE lower(nfc_normalize({cell})) END"

@@ -8,8 +8,8 @@ import numpy as np
 
 from fairpsl_cli.arrays import Ints
 from fairpsl_cli.evidence.catalog import Kind
-from fairpsl_cli.evidence.cells import folded_sql
 from fairpsl_cli.evidence.database import Database
+from fairpsl_cli.evidence.spelling import with_folded_names
 
 ABSENT = -1
 
@@ -66,8 +66,9 @@ class Constants:
     @cached_property
     def twins(self) -> tuple[Ints, Ints]:
         """The constants that differ from another only in case or form, and a number for each such family."""
+        names = with_folded_names(self._database, f"FROM {self.table}")
         found = self._database.arrays(
-            f"WITH folded AS MATERIALIZED (SELECT id, hash({folded_sql('name')}) AS family FROM {self.table}) "
+            f"WITH folded AS MATERIALIZED (SELECT id, hash(folded) AS family FROM {names}) "
             f"SELECT id, (family >> 1)::BIGINT AS family FROM folded "
             f"SEMI JOIN (SELECT family FROM folded GROUP BY family HAVING count(*) > 1) USING (family) ORDER BY id"
         )

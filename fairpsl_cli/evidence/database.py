@@ -68,8 +68,8 @@ class Database:
             self._connection.execute(f"CREATE TABLE {name} AS {query}")
         except duckdb.OutOfMemoryException:
             raise LimitError("out of memory") from None
-        except (duckdb.Error, UnicodeDecodeError) as error:
-            raise _unreadable(str(error), origin) from None
+        except (duckdb.Error, UnicodeDecodeError):
+            raise InputError("this is not a readable table of its kind", Location(str(origin))) from None
         return name
 
     def drop(self, table: str) -> None:
@@ -105,15 +105,3 @@ class Database:
 def _no_scratch(error: Exception) -> FairPSLError:
     reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
     return OutputError(f"cannot write a temporary file: {reason}", remedy="free some space, or set TMPDIR")
-
-
-def _unreadable(message: str, origin: Path) -> InputError:
-    first = message.splitlines()[0]
-    line = first.rpartition("Line: ")[2]
-    if not line.isdigit():
-        return InputError("this is not a readable table of its kind", Location(str(origin)))
-    return InputError(
-        "the quotes or the number of cells in this row do not add up",
-        Location(str(origin), int(line)),
-        'a quoted cell ends at its closing quote, and a quote inside it is written ""',
-    )

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from fairpsl_cli.errors import InputError, Location, Mistakes
 from fairpsl_cli.evidence.catalog import Catalog, ListFile, Role
+from fairpsl_cli.evidence.cells import is_parquet
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.run_record import files_of_run
 
-_FILE_NAME = re.compile(r"([^\W\d_]\w*?)(?:_(obs|targets|truth))?\.(?:tsv|txt|csv)(?:\.gz)?", re.IGNORECASE)
+_FILE_NAME = re.compile(r"([^\W\d_]\w*?)(?:_(obs|targets|truth))?\.(?:(?:tsv|txt|csv)(?:\.gz)?|parquet)", re.IGNORECASE)
 _ROLES = {"obs": Role.OBSERVED, "targets": Role.TARGET, "truth": Role.TRUTH}
 _OTHER_TABLE = re.compile(r"[^.~].*(_(obs|targets|truth)\b.*|\.(tsv|csv|xlsx?|parquet)(\.gz)?)", re.IGNORECASE)
 
@@ -16,7 +17,9 @@ _OTHER_TABLE = re.compile(r"[^.~].*(_(obs|targets|truth)\b.*|\.(tsv|csv|xlsx?|pa
 def scan_folder(folder: Path, journal: Journal) -> Catalog:
     catalog, mistakes = Catalog(folder, from_file_names=True), Mistakes()
     try:
-        paths = sorted(path for path in folder.iterdir() if not path.is_dir())
+        paths = sorted(
+            filter(lambda path: not path.is_dir(), folder.iterdir()), key=lambda path: (is_parquet(path), path)
+        )
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None
     results = files_of_run(folder)
@@ -29,6 +32,11 @@ def scan_folder(folder: Path, journal: Journal) -> Catalog:
             continue
         predicate = catalog.declare(match[1], Location(str(path)))
         role = _ROLES[(match[2] or "obs").lower()]
+        if is_parquet(path) and role in predicate.sources:
+            journal.warn(
+                f"this file is not read, since another holds the {role.value} of {predicate.name}", Location(str(path))
+            )
+            continue
         for earlier in predicate.sources.get(role, []):
             assert isinstance(earlier, ListFile)
             message = f"both this file and {earlier.path.name} hold the {role.value} of {predicate.name}"

@@ -23,17 +23,9 @@ _MOST_BAD_ROWS = 5
 def stage_list_file(
     database: Database, source: ListFile, predicate: Predicate, role: Role, inputs: Inputs, journal: Journal
 ) -> Staged:
-    text = source.content
-    if text is None:
-        text = reading.read_table_text(source.path, source.encoding or inputs.encoding, source.cited_at, journal)
-    lines = reading.sample_lines(text)
-    delimiter = _delimiter(source, lines, predicate.arity)
-    if delimiter == "\t" and (text.startswith(("\t", " ")) or "\n\t" in text or "\n " in text):
-        text = re.sub(r"(?m)^[\t ]+", "", text)
-    cells = reading.read_cells(database, source.path, text, delimiter, quoting=delimiter != "\t")
+    cells, header = _open(database, source, predicate.arity, inputs, journal)
     if source.selection:
         cells = _selected(database, cells, *source.selection)
-    header = source.header or inputs.header
     head = database.rows(f"SELECT line, {cells.row_width}, * EXCLUDE (line) FROM {cells.table} LIMIT 200")
     skipped = None
     if header == "yes" and head:
@@ -75,6 +67,28 @@ def stage_list_file(
         first_row_stands_out=stands_out(sample),
         first_row_has_a_like=has_a_like(sample),
     )
+
+
+def _open(
+    database: Database, source: ListFile, arity: int | None, inputs: Inputs, journal: Journal
+) -> tuple[Cells, str]:
+    """The cells, and whether they start with a header."""
+    if reading.is_parquet(source.path):
+        cells, names = reading.parquet_cells(database, source.path, source.cited_at, journal)
+        # pandas stores an index that nobody asked for as a last column.
+        if names[-1] == "__index_level_0__" and cells.width > 1:
+            cells = replace(
+                cells,
+                table=database.create(f"SELECT * EXCLUDE ({cells.columns[-1]}) FROM {cells.table}"),
+                width=cells.width - 1,
+            )
+        return reading.without_blank_rows(database, cells), "no"
+    text = source.content
+    if text is None:
+        text = reading.read_table_text(source.path, source.encoding or inputs.encoding, source.cited_at, journal)
+    delimiter = _delimiter(source, reading.sample_lines(text), arity)
+    cells = reading.split_cells(database, source.path, text, delimiter, journal, quoting=delimiter != "\t")
+    return reading.without_indent(database, cells) if delimiter == "\t" else cells, source.header or inputs.header
 
 
 def _selected(database: Database, cells: Cells, kind: str, name: str) -> Cells:

@@ -9,7 +9,7 @@ from fairpsl_cli.arrays import Ints
 from fairpsl_cli.evidence.catalog import Role
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.language.printing import quoted
-from fairpsl_cli.language.syntax import Atom, Comparison, Constant
+from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Variable
 
 
 def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | None:
@@ -18,6 +18,7 @@ def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | 
     if not len(twins):
         return None
     places: dict[object, list[tuple[str, Ints]]] = {}
+    leaves = list(leaves)
     for atom in (leaf for leaf in leaves if isinstance(leaf, Atom)):
         listed = evidence.relations[atom.predicate]
         relations = {listed.name: listed, "the predictions": evidence.others.get((atom.predicate, Role.PREDICTION))}
@@ -27,6 +28,11 @@ def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | 
                 written = evidence.constants.id_of(term.text)
                 found = [*((name, ids[ids != written]) for name, ids in found), ("the text", np.array([written]))]
             places.setdefault((atom, position) if isinstance(term, Constant) else term.name, []).extend(found)
+    for comparison in (leaf for leaf in leaves if isinstance(leaf, Comparison) and leaf.operator != "%"):
+        sides = [each for term in comparison.terms if isinstance(term, Variable) for each in places.get(term.name, [])]
+        for written in (evidence.constants.id_of(term.text) for term in comparison.terms if isinstance(term, Constant)):
+            sides = [*((name, ids[ids != written]) for name, ids in sides), ("the text", np.array([written]))]
+        places[comparison] = sides
     for joined in places.values():
         present = [(name, np.isin(twins, ids)) for name, ids in joined]
         for (first, in_first), (second, in_second) in permutations(present, 2):
@@ -37,3 +43,11 @@ def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | 
                 one, other = map(quoted, evidence.constants.names(twins[[strays[stray[0]], partners[partner[0]]]]))
                 return f"{one} in {first} and {other} in {second} differ only in case or form, and do not match"
     return None
+
+
+def twins_among(evidence: Evidence, ids: Ints) -> list[str]:
+    """Two of these constants that differ only in case or form, if there are any."""
+    twins, families = evidence.constants.twins
+    among = np.isin(twins, ids)
+    found, counts = np.unique(families[among], return_counts=True)
+    return evidence.constants.names(twins[among & np.isin(families, found[counts > 1][:1])][:2])

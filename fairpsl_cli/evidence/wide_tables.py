@@ -1,9 +1,8 @@
 """Sources that a manifest maps from the columns of a CSV, TSV or Parquet table."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fairpsl_cli import limits
 from fairpsl_cli.documents import Node
 from fairpsl_cli.errors import InputError, Location, counted, did_you_mean
 from fairpsl_cli.evidence import cells as reading
@@ -11,8 +10,8 @@ from fairpsl_cli.evidence.catalog import Columns, Role, RowFilter, WideTable
 from fairpsl_cli.evidence.cells import Cells, number_sql
 from fairpsl_cli.evidence.database import Database, literal
 from fairpsl_cli.evidence.list_files import bad_value_message
+from fairpsl_cli.evidence.spelling import with_folded_names
 from fairpsl_cli.evidence.staging import Staged
-from fairpsl_cli.files import read_bytes
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import number_text
 from fairpsl_cli.options import Inputs
@@ -53,14 +52,14 @@ class OpenTable:
 
 
 def open_table(database: Database, table: WideTable, inputs: Inputs, journal: Journal) -> OpenTable:
-    if table.path.suffix.lower() == ".parquet":
-        return _open_parquet(database, table, journal)
+    if reading.is_parquet(table.path):
+        cells, names = reading.parquet_cells(database, table.path, table.cited_at, journal)
+        return OpenTable(
+            replace(cells, table=f"(SELECT line AS row, * FROM {cells.table})"), list(table.columns) or names
+        )
     text = reading.read_table_text(table.path, table.encoding or inputs.encoding, table.cited_at, journal)
-    if table.skip:
-        *skipped, rest = text.split("\n", table.skip)
-        text = "\n" * len(skipped) + rest
-    delimiter = table.delimiter or reading.likeliest_delimiter(reading.sample_lines(text))
-    cells = reading.read_cells(database, table.path, text, delimiter, quoting=True)
+    delimiter = table.delimiter or reading.likeliest_delimiter(reading.sample_lines(text, table.skip))
+    cells = reading.split_cells(database, table.path, text, delimiter, journal, skip=table.skip)
     names, header_line = list(table.columns), 0
     first = database.rows(f"SELECT line, {cells.row_width}, * EXCLUDE (line) FROM {cells.table} LIMIT 1")
     if not first:
@@ -92,16 +91,6 @@ def _check_widths(database: Database, table: OpenTable, delimiter: str, journal:
     if named > 2:
         for (line,) in database.rows(f"SELECT line FROM {cells.table} WHERE {cells.row_width} = 1 LIMIT 1"):
             journal.warn("this row has only one cell; if it is a note or a total, delete it", cells.locate(line))
-
-
-def _open_parquet(database: Database, table: WideTable, journal: Journal) -> OpenTable:
-    scratch = database.scratch_file(read_bytes(table.path, journal, limits.TABLE_BYTES, table.cited_at))
-    stored = database.read(f"SELECT * FROM read_parquet({literal(str(scratch))})", table.path)
-    names = [row[0] for row in database.rows(f"DESCRIBE {stored}")]
-    columns = ", ".join(f"c{index}" for index in range(len(names)))
-    text = f"SELECT nullif(trim(COLUMNS(*)::VARCHAR), '') FROM {stored} AS renamed({columns})"
-    rows = f"(SELECT row_number() OVER () AS row, row::INTEGER AS line, * FROM ({text}) AS cells({columns}))"
-    return OpenTable(Cells(rows, len(names), table.path, ""), list(table.columns) or names)
 
 
 def stage_columns(database: Database, source: Columns, table: OpenTable, role: Role, journal: Journal) -> Staged:
@@ -162,10 +151,14 @@ class _Mapper:
     def _check_spelling(self, column: str, values: tuple[Node, ...]) -> None:
         """A cell that differs from a listed value only in case or form would silently fail the test."""
         listed = ", ".join(literal(node.text()) for node in values)
-        folded = ", ".join(reading.folded_sql(literal(node.text())) for node in values)
+        cells = (
+            f"SELECT min(line) AS id, {column} AS name FROM {self._table.cells.table} WHERE name <> '' GROUP BY name"
+        )
+        wanted = f"SELECT -generate_subscripts([{listed}], 1), unnest([{listed}])"
+        names = with_folded_names(self._database, f"FROM {self._database.create(f'{cells} UNION ALL {wanted}')}")
         for line, cell in self._database.rows(
-            f"SELECT line, {column} FROM {self._table.cells.table} "
-            f"WHERE {column} NOT IN ({listed}) AND {reading.folded_sql(column)} IN ({folded}) LIMIT 1"
+            f"SELECT id, name FROM {names} WHERE name NOT IN ({listed}) "
+            f"AND folded IN (SELECT folded FROM {names} WHERE id < 0) ORDER BY id LIMIT 1"
         ):
             message = f"{cell!r} differs only in case or form from a value listed at {values[0].location}"
             self._journal.warn(message, self._table.cells.locate(line), "it does not match; list both spellings")

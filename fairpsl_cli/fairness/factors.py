@@ -1,5 +1,6 @@
 """Sorting people into classes by a formula, under the conditions of the paper's Theorem 1."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from fairpsl_cli.arrays import Ints, Mask, run_starts
 from fairpsl_cli.errors import InputError, LimitError
 from fairpsl_cli.evidence.formulas import Evaluator, Reading
 from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.evidence.near_misses import twins_among
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import formula_text, ground_atom
@@ -20,10 +22,11 @@ _MISSING_MARKERS = {"", "unknown", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", 
 
 @dataclass(frozen=True)
 class Factor:
-    """Each person's index in `names`, or -1 for no value."""
+    """Each person's index in `names`, or -1 for no value. `twins` are two names that differ only in case or form."""
 
     codes: Ints
     names: list[str]
+    twins: Sequence[str] = ()
 
 
 def two_valued(evidence: Evidence, threshold: float | None) -> Reading:
@@ -84,15 +87,16 @@ def partition(
             )
         codes = np.full(len(people), -1)
         codes[person] = which
-        factors.append(Factor(codes, evidence.constants.names(values)))
+        factors.append(Factor(codes, evidence.constants.names(values), twins_among(evidence, values)))
     return factors
 
 
-def warn_of_odd_names(names: list[str], formula: Formula, journal: Journal) -> None:
-    spellings: dict[str, str] = {}
-    for name in names:
-        if (first := spellings.setdefault(name.casefold(), name)) != name:
-            journal.warn(f"{first!r} and {name!r} differ only in case, and are separate groups", formula.location)
+def warn_of_odd_names(factor: Factor, formula: Formula, journal: Journal) -> None:
+    if factor.twins:
+        first, second = factor.twins
+        how = "case" if first.casefold() == second.casefold() else "form"
+        journal.warn(f"{first!r} and {second!r} differ only in {how}, and are separate groups", formula.location)
+    for name in factor.names:
         if name in _MISSING_MARKERS:
             remedy = "if it marks a missing value, list it under `missing` in a manifest, or use `known`"
             journal.warn(f"{name!r} is taken for a group", formula.location, remedy)

@@ -83,7 +83,7 @@ class _CensusTaker:
                 # A value such as 'unknown' goes in quotes, to tell its group from those who are left out.
                 names = [quoted(name) if name in LEFT_OUT.values() else name for name in factor.names]
                 factors.append(Factor(codes, names))
-                warn_of_odd_names(factor.names, formula, self._journal)
+                warn_of_odd_names(factor, formula, self._journal)
         return factors
 
     def take(self, observed: Mask, predicted: Mask) -> Census:

@@ -65,7 +65,7 @@ class Results:
         database, content = Database(), read_bytes(path, Journal(), limits.TABLE_BYTES)
         names = content[: content.find(b"\n")].decode(errors="replace").split("\t")
         columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
-        dialect = "auto_detect=false, header=true, delim='\t', quote='\"', escape='\"'"
+        dialect = "auto_detect=false, header=true, delim='\t', quote='\"', escape='\"', hive_partitioning=false"
         reader = f"read_csv({literal(str(database.scratch_file(content)))}, {dialect}, columns={{{columns}}})"
         arguments = ", ".join(name for name in names if re.fullmatch(r"arg\d+", name))
         table = database.read(
