@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fairpsl_cli import limits
-from fairpsl_cli.documents import read_document
 from fairpsl_cli.errors import InputError, Location, Mistakes, did_you_mean
 from fairpsl_cli.evidence.catalog import Catalog, Derived, ListFile, Role
-from fairpsl_cli.evidence.config import CONFIG_SUFFIXES, Config, read_config
+from fairpsl_cli.evidence.config import CONFIG_SUFFIXES, Config, is_config, read_config
 from fairpsl_cli.evidence.declarations import set_arity
 from fairpsl_cli.evidence.folder import scan_folder
 from fairpsl_cli.evidence.loading import load_evidence
@@ -78,7 +77,7 @@ def describe(
 ) -> Description:
     """Reads the model, the description of the data and the spec. `windows` replace those of every pattern."""
     found = Description(inputs)
-    mistakes = found.mistakes
+    mistakes, config = found.mistakes, None
     with mistakes.collect():
         if inputs.model and inputs.model.suffix.lower() in CONFIG_SUFFIXES:
             config = read_config(inputs.model, phase, journal)
@@ -87,6 +86,8 @@ def describe(
             found.texts = [read_text(inputs.model, journal, limits.MODEL_BYTES)]
     parsed = [rule for text in found.texts for rule in parse_rules(text, journal, mistakes)]
     found.rules = check_rules(parsed, journal, mistakes)
+    if config:
+        found.rules = config.weighing.applied(found.rules)
     if inputs.data:
         of_config, found.catalog = found.catalog, None
         with mistakes.collect():
@@ -131,7 +132,7 @@ def _read_catalog(data: Path, found: Description, phase: str, journal: Journal) 
     if data.suffix.lower() in (".tsv", ".csv", ".txt", ".gz", ".parquet"):
         message = "--data takes a folder, a manifest or a PSL .data file, not a table"
         raise InputError(message, Location(str(data)), "give its folder, or map its columns in a data.yaml")
-    if data.suffix.lower() in CONFIG_SUFFIXES and "rules" in read_document(data, journal).entries():
+    if is_config(data):
         return found.adopt(read_config(data, phase, journal))
     return read_manifest(data, journal)
 

@@ -55,7 +55,7 @@ def explain_atom(
 
 def _find_atom(text: str, evidence: Evidence) -> tuple[Relation, int]:
     """Here an argument is a constant whether or not it is in quotes."""
-    if bare := re.fullmatch(r"""\s*(\w+)\s*\(([^'"]*)\)\s*""", text):
+    if bare := re.fullmatch(r"""\s*([\w$]+)\s*\(([^'"]*)\)\s*""", text):
         name, constants = bare[1], [part.strip() for part in bare[2].split(",")]
     else:
         atom = parse_atom(Text(text, "ATOM"))

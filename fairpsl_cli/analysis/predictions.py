@@ -61,7 +61,7 @@ def open_predictions(path: Path, encoding: str | None, journal: Journal) -> Pred
         raise InputError("there are no predictions here", Location(str(path)), "did the command that makes them fail?")
     if not text.startswith(_STREAM_HEADER):
         return Predictions(path, {}, ListFile(path, content=text))
-    named, line = {}, re.compile(r"\n(atom|decision|baseline)\t(\w+)\t")
+    named, line = {}, re.compile(r"\n(atom|decision|baseline)\t([\w$]+)\t")
     position = 0
     while match := line.search(text, position):
         named[match[1], match[2]] = ListFile(path, content=text, header="no", selection=(match[1], match[2]))

@@ -19,7 +19,7 @@ _TYPES = {
 
 def declare(catalog: Catalog, key: str, location: Location) -> Predicate:
     """Declares `Name` or `Name/arity`."""
-    match = re.fullmatch(r"([^\W\d_]\w*)(?:\s*/\s*([0-9]{1,9}))?", key.strip())
+    match = re.fullmatch(r"((?!\d)[\w$]+)(?:\s*/\s*([0-9]{1,9}))?", key.strip())
     if not match:
         raise InputError(f"{key!r} is not a predicate name", location, "write Name or Name/2")
     predicate = catalog.declare(match[1], location)

@@ -9,7 +9,9 @@ from fairpsl_cli.evidence.cells import is_parquet
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.run_record import files_of_run
 
-_FILE_NAME = re.compile(r"([^\W\d_]\w*?)(?:_(obs|targets|truth))?\.(?:(?:tsv|txt|csv)(?:\.gz)?|parquet)", re.IGNORECASE)
+_FILE_NAME = re.compile(
+    r"((?!\d)[\w$]+?)(?:_(obs|targets|truth))?\.(?:(?:tsv|txt|csv)(?:\.gz)?|parquet)", re.IGNORECASE
+)
 _ROLES = {"obs": Role.OBSERVED, "targets": Role.TARGET, "truth": Role.TRUTH}
 _OTHER_TABLE = re.compile(r"[^.~].*(_(obs|targets|truth)\b.*|\.(tsv|csv|xlsx?|parquet)(\.gz)?)", re.IGNORECASE)
 

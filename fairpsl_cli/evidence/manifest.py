@@ -18,7 +18,9 @@ _MAPPING_KEYS = ("table", "args", "value", "range", "true_if", "where", "symmetr
 
 
 def read_manifest(path: Path, journal: Journal) -> Catalog:
-    fields = read_document(path, journal).fields(["predicates", "tables", *_SECTIONS])
+    fields = read_document(path, journal, java=path.suffix.lower() == ".data").fields(
+        ["predicates", "tables", *_SECTIONS]
+    )
     sections = {key: node.entries() for key, node in fields.items()}
     catalog, mistakes = Catalog(path.parent), Mistakes()
     closed: set[str] = set()
@@ -99,7 +101,7 @@ class _SourceReader:
         for key in ("range", "true_if"):
             if key in fields and ("value" not in fields or {"range", "true_if"} <= fields.keys()):
                 raise InputError("`value` names a column, and takes either `range` or `true_if`", fields[key].key)
-        arguments = tuple(fields["args"].items())
+        arguments = tuple(fields["args"].cells())
         symmetric = "symmetric" in fields and fields["symmetric"].flag()
         if symmetric and len(arguments) < 2:
             raise InputError("a symmetric relation needs two arguments to swap", fields["symmetric"].key)
@@ -111,7 +113,7 @@ class _SourceReader:
             scale=_scale(fields["range"]) if "range" in fields else None,
             true_if=_listed(fields["true_if"]) if "true_if" in fields else (),
             where=tuple(_row_filter(Node(column, test.key), test) for column, test in where.items()),
-            missing=tuple(item.text() for item in fields["missing"].items()) if "missing" in fields else (),
+            missing=tuple(item.text() for item in fields["missing"].cells()) if "missing" in fields else (),
             symmetric=symmetric,
         )
 
@@ -133,7 +135,7 @@ class _SourceReader:
             self._folder / fields["file"].text(),
             fields["file"].location,
             header="header" not in fields or fields["header"].flag(),
-            columns=tuple(item.text() for item in fields["columns"].items()) if "columns" in fields else (),
+            columns=tuple(item.text() for item in fields["columns"].cells()) if "columns" in fields else (),
             delimiter=delimiter,
             skip=fields["skip"].count() if "skip" in fields else 0,
             encoding=fields["encoding"].text() if "encoding" in fields else None,
@@ -141,9 +143,9 @@ class _SourceReader:
 
 
 def _listed(node: Node) -> tuple[Node, ...]:
-    if not node.items():
+    if not node.cells():
         raise InputError("give at least one value here", node.location)
-    return tuple(node.items())
+    return tuple(node.cells())
 
 
 def _scale(node: Node) -> tuple[float, float]:

@@ -196,7 +196,7 @@ class _CensusTaker:
         pattern = self._pattern
         reference = UNPROTECTED if pattern.protected else None
         if pattern.reference:
-            reference = JOINER.join(item.text() for item in pattern.reference.items())
+            reference = JOINER.join(item.text() for item in pattern.reference.cells())
             if reference not in names:
                 remedy = did_you_mean(reference, names, f"the groups are: {', '.join(names[:20])}")
                 raise InputError(f"there is no group {reference!r}", pattern.reference.location, remedy)

@@ -61,7 +61,7 @@ class Pattern:
             "name": self.name,
             **{key: formula_text(formula) for key, formula in formulas.items() if formula},
             "groups": [formula_text(formula) for formula in self.groups],
-            "reference": [item.text() for item in self.reference.items()] if self.reference else None,
+            "reference": [item.text() for item in self.reference.cells()] if self.reference else None,
             "strata": [formula_text(formula) for formula in self.strata],
             **({"label": TRUTH} if self.label_is_truth else {}),
             **{

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, Tree, UnexpectedToken
 
 from fairpsl_cli import limits
 from fairpsl_cli.errors import InputError, LimitError, Location
@@ -22,6 +22,7 @@ _STRAY_CHARACTERS = {
     "@": ("unknown function", "the functions are @Min[a, b] and @Max[a, b]"),
     "=": ("a single = does not compare constants", "use == or !="),
 }
+_MISTAKEN_OPERATORS = {"=>": "write -> for an implication, or >= between sums", "=<": "write <=", "<>": "write !="}
 
 
 @cache
@@ -33,20 +34,28 @@ def _grammar(name: str) -> Lark:
 
 def tokenize(grammar: str, text: Text) -> list[Token]:
     tokens = []
-    try:
-        for token in _grammar(grammar).lex(text.content, dont_ignore=True):
-            if token.type == "BLOCK_COMMENT" and not token[2:].endswith("*/"):
-                raise InputError("this comment never ends", text.locate(token.start_pos or 0), "close it with */")
-            if token.type not in _grammar(grammar).ignore_tokens:
-                tokens.append(token)
-    except UnexpectedCharacters as error:
-        known = (advice for characters, advice in _STRAY_CHARACTERS.items() if error.char in characters)
-        message, remedy = next(known, (f"unexpected character {error.char!r}", "a constant goes in quotes"))
-        raise InputError(f"syntax error: {message}", text.locate(error.pos_in_stream or 0), remedy) from None
+    for token in _grammar(grammar).lex(text.content, dont_ignore=True):
+        if token.type == "BLOCK_COMMENT" and not token[2:].endswith("*/"):
+            raise InputError("this comment never ends", text.locate(token.start_pos or 0), "close it with */")
+        if token.type == "STRAY" or token.type not in _grammar(grammar).ignore_tokens:
+            tokens.append(token)
     return tokens
 
 
+def _stray_character(offset: int, text: Text) -> InputError:
+    character, pair = text.content[offset], text.content[max(offset - 1, 0) : offset + 1]
+    if pair in _MISTAKEN_OPERATORS:
+        return InputError(
+            f"syntax error: there is no operator {pair}", text.locate(offset - 1), _MISTAKEN_OPERATORS[pair]
+        )
+    known = (advice for characters, advice in _STRAY_CHARACTERS.items() if character in characters)
+    message, remedy = next(known, (f"unexpected character {character!r}", "a constant goes in quotes"))
+    return InputError(f"syntax error: {message}", text.locate(offset), remedy)
+
+
 def parse_tokens(grammar: str, tokens: Sequence[Token], text: Text) -> Tree:
+    if stray := next((token for token in tokens if token.type == "STRAY"), None):
+        raise _stray_character(stray.start_pos or 0, text)
     start = text.locate(tokens[0].start_pos or 0)
     if len(tokens) > limits.RULE_TOKENS:
         raise LimitError(f"this is longer than the limit of {limits.RULE_TOKENS:,} names and symbols", start)
@@ -116,7 +125,9 @@ class NodeBuilder:
     def comparison(self, tree: Tree) -> Comparison:
         left, operator, right = tree.children
         terms = (self.term(left), self.term(right))
-        return Comparison(_COMPARISONS[str(operator)], terms, location=self.locate(tree))
+        return Comparison(
+            _COMPARISONS[re.sub(r"(?s)(?<=.).+(?=.)", "", str(operator))], terms, location=self.locate(tree)
+        )
 
     def formula(self, tree: Any) -> Formula:
         location, children = self.locate(tree), tree.children
