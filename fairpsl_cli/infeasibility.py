@@ -9,7 +9,7 @@ from fairpsl_cli.errors import InfeasibleError, LimitError, counted
 from fairpsl_cli.fairness.constraints import RateRows, rates_over_columns, smallest_delta
 from fairpsl_cli.grounding.provenance import Provenance
 from fairpsl_cli.journal import Journal
-from fairpsl_cli.program import Constraints, Program
+from fairpsl_cli.program import Constraints, Program, normalised
 from fairpsl_cli.project import Project
 from fairpsl_cli.solvers.conflicts import find_conflict, hard_inequalities, joined
 from fairpsl_cli.solvers.presolve import Presolved
@@ -35,7 +35,9 @@ class _Diagnosis:
         hard = [(index, block) for index, block in enumerate(program.blocks) if block.weight is None]
         sides = [(index, sign, block) for index, block in hard for sign in (1, -1)[: 1 + block.equality]]
         self._blocks = [index for index, _, _ in sides]
-        self._parts = [Constraints(sign * block.matrix, sign * block.constant) for _, sign, block in sides]
+        self._parts = [
+            Constraints(*normalised(sign * block.matrix, sign * block.constant)[:2]) for _, sign, block in sides
+        ]
         self._starts = np.cumsum([0, *map(len, self._parts)])
 
     def _conflict(self, extra: Constraints) -> Ints:

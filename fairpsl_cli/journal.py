@@ -37,9 +37,13 @@ class Journal:
         yield
         self.seconds[name] = round(self.seconds.get(name, 0.0) + time.monotonic() - started, 3)
 
+    @property
+    def seconds_to_limit(self) -> float:
+        return (self.time_limit or math.inf) - (time.monotonic() - self._started)
+
     def time_left(self) -> float:
         """Seconds until the time limit. Raises once it has passed."""
-        left = (self.time_limit or math.inf) - (time.monotonic() - self._started)
+        left = self.seconds_to_limit
         if left <= 0:
             raise self.out_of_time()
         return left

@@ -1,6 +1,7 @@
 """The pipeline, in order: load, take the census, ground, presolve, solve, verify, decide and measure."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,11 +20,12 @@ from fairpsl_cli.grounding.grounder import ground
 from fairpsl_cli.infeasibility import explain_infeasibility
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Deciding, Inputs, Solving
-from fairpsl_cli.program import Assessment, Constraints, Program
+from fairpsl_cli.program import DECIMALS, Assessment, Constraints, Program
 from fairpsl_cli.project import Project, describe, load
 from fairpsl_cli.solvers.presolve import Presolved, presolve
 from fairpsl_cli.solvers.problem import Infeasible
 from fairpsl_cli.solvers.solving import Solution, check_solver, solve
+from fairpsl_cli.verification import verify
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Solved:
 
     @property
     def bound(self) -> float:
-        return max(min(self.solution.bound, self.assessment.objective), 0.0)
+        """Rounding can break a hard rule by a hair, and so beat the optimum. That excess then shows as a gap."""
+        return max(self.assessment.objective - abs(self.assessment.objective - self.solution.bound), 0.0)
 
     @property
     def gap(self) -> float:
@@ -114,7 +117,7 @@ def infer(
     decided = decision_relations(project.patterns, project.evidence, shown, deciding) if deciding else []
     grounded = prepare(project, journal)
     unconstrained = None
-    if grounded.enforces and (baseline or grounded.needs_floors):
+    if grounded.enforces and (baseline or deciding or grounded.needs_floors):
         unconstrained = solve_or_explain(grounded.with_windows(()), solving, journal)
     solved = solve_or_explain(grounded, solving, journal, unconstrained)
     decisions = None
@@ -124,7 +127,7 @@ def infer(
         with journal.stage("decide"):
             decisions = Decider(
                 decided, project.evidence, grounded.presolved, solved.rows, solved.values, deciding, journal
-            ).decide()
+            ).decide((unconstrained or solved).values)
     return Inference(grounded, solved, (unconstrained or solved) if baseline else None, decisions, shown)
 
 
@@ -198,20 +201,40 @@ def solve_verified(
     with journal.stage("solve"):
         solution = solve(grounded.presolved, constraints, solving, journal, start.solution if start else None)
     with journal.stage("verify"):
-        assessment = grounded.program.assess(solution.values)
-        windows_hold = all(
-            measuring.meets(census, grounded.scores(census, solution.values), rows.floors)
-            for census in grounded.censuses
-        )
-    if not (assessment.hard_rules_hold and windows_hold):
-        broken = "a fairness window" if assessment.hard_rules_hold else "a hard rule"
+        assessment, broken = verify(grounded.program, grounded.project.evidence, rows, solution.values)
+    if broken:
         raise LimitError(
             f"the answer of {solution.solver} breaks {broken} once rounded, so nothing is written",
             remedy="try another --solver",
         )
     solved = Solved(solution, assessment, rows, constraints)
+    if not solving.rough and _rounding_spoils_a_ratio(grounded, solved):
+        solved = _with_room_for_rounding(grounded, solved, solving, journal)
     if solved.gap > solving.tolerance:
-        journal.warn(f"rounding the values to 6 decimals widens the proven gap to {solved.gap:.1e}")
+        cause = f"rounding the values to {DECIMALS} decimals widens the proven gap"
+        if solution.bound > solved.assessment.objective:
+            cause = f"the objective as written is below its lower bound of {solution.bound:.9g}, which widens the gap"
+        journal.warn(f"{cause} to {solved.gap:.1e}")
+    return solved
+
+
+def _rounding_spoils_a_ratio(grounded: Grounded, solved: Solved) -> bool:
+    """Where the rates are tiny, the last decimal of the values shows in their ratio."""
+    ratios = (census for census in grounded.censuses if any(each.measure.is_ratio for each in census.pattern.windows))
+    found = (measure(census, grounded.scores(census, solved.values), SCORE, enforcing=True) for census in ratios)
+    return any(each.value is not None for measurements in found for each in measuring.failures(measurements))
+
+
+def _with_room_for_rounding(grounded: Grounded, solved: Solved, solving: Solving, journal: Journal) -> Solved:
+    """The answer inside slightly narrower windows, if they leave one. The bound stays that of the true problem."""
+    narrower = solved.rows.narrowed(10.0**-DECIMALS).over(
+        *rates_over_columns(grounded.censuses, grounded.project.evidence)
+    )
+    with suppress(Infeasible, LimitError), journal.stage("solve"):
+        solution = solve(grounded.presolved, narrower, solving, journal, solved.solution)
+        assessment, broken = verify(grounded.program, grounded.project.evidence, solved.rows, solution.values)
+        if not broken:
+            return replace(solved, solution=replace(solution, bound=solved.solution.bound), assessment=assessment)
     return solved
 
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairpsl_cli.arrays import Floats, dot
+from fairpsl_cli.arrays import Floats, Mask, dot
 
 HARD_TOLERANCE = 1e-6
 DECIMALS = 6
+# What floating point can lose in adding up a row, as a share of its size.
+ROW_ROUNDING = 1e-12
 
 
 def row_norms(matrix: csr_array) -> Floats:
@@ -19,6 +21,20 @@ def row_norms(matrix: csr_array) -> Floats:
 
 def absolute(matrix: csr_array) -> csr_array:
     return csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def normalised(matrix: csr_array, constant: Floats) -> tuple[csr_array, Floats, Floats]:
+    """The rows with their largest coefficient from 1 to 2, and what each was divided by.
+
+    No tolerance then depends on how a hard rule was scaled. Dividing by a power of two changes no digit.
+    """
+    lengths, largest = np.diff(matrix.indptr), np.abs(constant)
+    largest[lengths > 0] = np.maximum.reduceat(np.abs(matrix.data), matrix.indptr[:-1][lengths > 0])
+    scale = np.ldexp(1.0, np.frexp(np.where(largest > 0, largest, 1))[1] - 1)
+    if (scale == 1).all():
+        return matrix, constant, np.broadcast_to(1.0, len(scale))
+    data = matrix.data / np.repeat(scale, lengths)
+    return csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape), constant / scale, scale
 
 
 @dataclass(frozen=True)
@@ -72,13 +88,15 @@ class Program:
     def reweighted(self, weights: Sequence[float | None]) -> "Program":
         return replace(self, blocks=tuple(replace(block, weight=weights[block.rule]) for block in self.blocks))
 
-    def assess(self, values: Floats) -> Assessment:
+    def assess(self, values: Floats, exact: Mask | None = None) -> Assessment:
+        """A hard rule is allowed the rounding of each of its values, except the `exact` ones, such as decisions."""
+        allowance = HARD_TOLERANCE * (np.ones(self.size) if exact is None else ~exact) + ROW_ROUNDING
         objective, worst, hold = 0.0, 0.0, True
         violated, penalty = [0] * self.rule_count, np.zeros(self.rule_count)
         for block in self.blocks:
             distance = block.distances(values)
             if block.weight is None:
-                broken = ~(distance <= HARD_TOLERANCE * row_norms(block.matrix) + 1e-12)
+                broken = ~(distance <= absolute(block.matrix) @ allowance)
                 worst, hold = max(worst, float(distance.max(initial=0))), hold and not broken.any()
             else:
                 # Rounding each value can move a satisfied rule by this much.

@@ -25,6 +25,7 @@ LAYERS = [
     "grounding",
     "fairness",
     "solvers",
+    "verification",
     "decisions",
     "project",
     "infeasibility",

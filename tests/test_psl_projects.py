@@ -33,7 +33,8 @@ targets:
 def test_a_json_config(fairpsl, files):
     files(HIRING | {"config.json": CONFIG})
     outcome = fairpsl("infer", "config.json", "--out", ".", "--psl-layout").succeeded()
-    assert read_atoms("inferred-predicates/HIRE.txt") == HIRING_SCORES
+    # The rule of the learn split is carried over, and its weight of 9 holds everyone at their merit.
+    assert read_atoms("inferred-predicates/HIRE.txt") == pytest.approx(read_atoms("data/Merit_obs.tsv"), abs=1e-6)
     assert outcome.err.count("only Java PSL has: admmreasoner.maxiterations, random.seed") == 1
     assert "weights as written" in outcome.err and "fairpsl learn" in outcome.err
 

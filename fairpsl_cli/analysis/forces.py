@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, diags_array, vstack
 
 from fairpsl_cli.arrays import Floats, Ints
 from fairpsl_cli.journal import Journal
-from fairpsl_cli.program import absolute, row_norms
+from fairpsl_cli.program import absolute, normalised, row_norms
 from fairpsl_cli.solvers.conflicts import hard_inequalities
 from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
 from fairpsl_cli.solvers.presolve import Presolved
@@ -59,7 +59,7 @@ def forces_on(column: int, presolved: Presolved, point: Point, fairness: Floats)
         np.full(len(columns), np.inf if value >= 1 - _AT_KINK else 0.0),
     )
     matrix = vstack([*matrices, diags_array(np.ones(len(columns)))], format="csr")
-    damping = np.repeat([_RULE_DAMPING, _BOUND_DAMPING], [len(rows), len(columns)])
+    damping = np.repeat([_RULE_DAMPING, _BOUND_DAMPING], [len(rows), len(columns)]) * row_norms(matrix)
     multipliers = _balance(matrix, np.append(low, bounds[0]), np.append(high, bounds[1]), damping, fairness[columns])
     position = int(np.searchsorted(columns, column))
     slopes = matrix[:, [position]].toarray().ravel()
@@ -100,7 +100,8 @@ def _multiplier_ranges(
                 for each in presolved.origins
                 if presolved.program.blocks[each.block].weight is None
             )
-            known[kept] += y[merged] / copies[merged]  # type: ignore[index]
+            scale = normalised(matrix, block.constant[rows])[2]
+            known[kept] += y[merged] / scale[kept] / copies[merged]  # type: ignore[index]
         else:
             known[kept] += origin.sign * y[merged] * block.weight / problem.weight[merged]
     return np.where(kept, known, low), np.where(kept, known, high), tight

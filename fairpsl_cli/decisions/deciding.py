@@ -6,20 +6,20 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
 
 from fairpsl_cli.arrays import Floats, Mask
-from fairpsl_cli.decisions.lottery import draw
+from fairpsl_cli.decisions.lottery import choose
 from fairpsl_cli.decisions.request import Decisions, budget_range
 from fairpsl_cli.decisions.selection import Choice, Classes
 from fairpsl_cli.decisions.units import find_units
 from fairpsl_cli.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.constraints import RateRows, rates_over_columns, smallest_delta
-from fairpsl_cli.fairness.measuring import DECISION, failures, measure, meets
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Deciding
 from fairpsl_cli.program import DECIMALS, Constraints
 from fairpsl_cli.solvers.conflicts import joined
 from fairpsl_cli.solvers.presolve import Presolved
 from fairpsl_cli.solvers.problem import Infeasible, Unsolved
+from fairpsl_cli.verification import verify
 
 # HiGHS lets a row be broken by a hair. If the exact recount notices, the windows are narrowed by these, in people.
 _MARGINS = (0.0, 1e-6, 1e-3)
@@ -41,21 +41,24 @@ class Decider:
         journal: Journal,
     ) -> None:
         self._relations, self._evidence, self._rows = relations, evidence, rows
-        self._scores, self._options, self._journal = scores, options, journal
+        self._scores, self._options, self._journal, self._presolved = scores, options, journal, presolved
         by_relation = [relation.column[relation.targets] for relation in relations]
         self._columns = np.concatenate(by_relation)
         self._units = units = find_units(presolved, self._columns)
         width, ones = len(units.lower), np.ones(len(self._columns))
-        to_units = csr_array((ones, (self._columns, units.of_column)), shape=(len(scores), width))
+        self._to_units = to_units = csr_array((ones, (self._columns, units.of_column)), shape=(len(scores), width))
         rates, self._known_rates = rates_over_columns(rows.censuses, evidence)
         self._rates = rates @ to_units
         which = np.repeat(np.arange(len(relations)), [len(columns) for columns in by_relation])
         self._totals = csr_array((ones, (which, units.of_column)), shape=(len(relations), width))
-        self._gains = np.round(((2 * scores - 1) @ to_units)[: units.count], DECIMALS)
+        self._gains = self._gains_of(scores)
         self._score_sums = np.array([round(scores[columns].sum(), DECIMALS) for columns in by_relation])
         self._wanted = np.array([self._score_sums, self._score_sums])
         if options.budget:
             self._wanted = np.array([budget_range(options.budget, relation) for relation in relations], dtype=float).T
+
+    def _gains_of(self, scores: Floats) -> Floats:
+        return np.round(((2 * scores - 1) @ self._to_units)[: self._units.count], DECIMALS)
 
     def _choice(self, rows: RateRows, distance: float | None, margin: float = 0.0) -> Choice:
         """`distance` limits how far the totals may be from the wanted ones, in all."""
@@ -81,13 +84,10 @@ class Decider:
         cost = (np.arange(choice.count, len(choice.lower)) >= len(choice.lower) - count).astype(np.float64)
         return np.round(Classes(choice, self._journal).least(cost)[-count:], DECIMALS)
 
-    def _select(self, margin: float) -> tuple[Mask, Mask]:
+    def _select(self, margin: float, baseline: Floats) -> tuple[Mask, Mask]:
         def within(distance: float) -> tuple[Mask, Mask]:
             choice = self._choice(self._rows, distance, margin)
-            classes = Classes(choice, self._journal)
-            return draw(
-                choice, classes.of_unit, self._gains, classes.best(self._gains), self._options.seed, self._journal
-            )
+            return choose(choice, [self._gains, self._gains_of(baseline)], self._options.seed, self._journal)
 
         if self._options.budget:
             return within(0.0)
@@ -95,14 +95,15 @@ class Decider:
             return within(float(np.abs(self._score_sums - np.round(self._score_sums)).sum()))
         return within(float(self._nearest(self._rows, margin=margin).sum()))
 
-    def decide(self) -> Decisions:
+    def decide(self, baseline: Floats) -> Decisions:
+        """Equal scores are ordered by the `baseline`, the scores without fairness."""
         try:
-            return self._decide()
+            return self._decide(baseline)
         except Unsolved as failure:
             remedy = "widen the windows, or round the people's weights"
             raise LimitError(f"HiGHS could not find the decisions: {failure}", remedy=remedy) from None
 
-    def _decide(self) -> Decisions:
+    def _decide(self, baseline: Floats) -> Decisions:
         units = self._units
         if (stuck := np.flatnonzero((units.lower > units.upper)[units.of_column])).size:
             atom = self._evidence.atom_text(*self._evidence.target_at(self._columns[stuck[0]]))
@@ -110,25 +111,32 @@ class Decider:
             raise InfeasibleError(f"the hard rules allow {atom} to be neither 0 nor 1", remedy=remedy)
         for margin in _MARGINS:
             try:
-                chosen, settled = self._select(margin)
+                chosen, settled = self._select(margin, baseline)
             except Infeasible:
                 raise self._explain(margin) from None
             values = np.full(len(self._scores), np.nan)
             values[self._columns] = chosen[units.of_column]
-            if self._recount_passes(values):
+            if self._passes(chosen):
                 decisions = Decisions(self._relations, values, int(settled[units.of_column].sum()), self._options.seed)
                 self._warn_if_far(decisions)
                 return decisions
         raise LimitError("the decisions that HiGHS found fail an exact recount, so nothing is written")
 
-    def _recount_passes(self, values: Floats) -> bool:
-        for census in self._rows.censuses:
-            granted = self._evidence.relations[census.pattern.decision.predicate].filled_in(values)[census.row] == 1
-            if not meets(census, granted, self._rows.floors) or failures(
-                measure(census, granted, DECISION, enforcing=True)
-            ):
+    def _passes(self, chosen: Mask) -> bool:
+        """Whether the other targets can be given values under which every hard rule and window holds."""
+        units, presolved = self._units, self._presolved
+        x = np.zeros(presolved.problem.size)
+        x[presolved.variable_of] = self._scores
+        x = np.clip(x, *units.spare)
+        x[units.variables[: units.count]] = chosen
+        if others := len(units.variables) - units.count:
+            fixed = Choice(units.count, units.lower, units.upper, units.rows).fixing(np.ones(units.count, bool), chosen)
+            try:
+                x[units.variables[units.count :]] = Classes(fixed, self._journal).least(np.zeros(others))
+            except Infeasible:
                 return False
-        return True
+        values, decided = x[presolved.variable_of], np.isin(np.arange(len(self._scores)), self._columns)
+        return not verify(presolved.program, self._evidence, self._rows, values, decided)[1]
 
     def _warn_if_far(self, decisions: Decisions) -> None:
         for relation, expected, fewest, most in zip(self._relations, self._score_sums, *self._wanted, strict=True):

@@ -11,14 +11,15 @@ from fairpsl_cli.program import Constraints, absolute
 from fairpsl_cli.solvers.conflicts import hard_inequalities
 from fairpsl_cli.solvers.presolve import Presolved
 
-_SLACK = 1e-7
+_SLACK = 1e-12
 _ROUNDS = 10
 
 
 @dataclass(frozen=True)
 class Units:
     """`of_column` is the unit of each decided column. `rows` run over the units, and then over other variables,
-    which stay continuous. `lower` and `upper` bound both.
+    which stay continuous. `lower` and `upper` bound both. `variables` are their numbers in the presolved problem,
+    and every further variable meets its rows within `spare`, its own two bounds.
     """
 
     count: int
@@ -26,6 +27,8 @@ class Units:
     lower: Floats
     upper: Floats
     rows: Constraints
+    variables: Ints
+    spare: tuple[Floats, Floats]
 
 
 def find_units(presolved: Presolved, columns: Ints) -> Units:
@@ -55,7 +58,15 @@ def find_units(presolved: Presolved, columns: Ints) -> Units:
     matrix, constant = matrix[linked], constant[linked]
     others = np.setdiff1d(matrix.indices, variables)
     order = np.concatenate([variables, others])
-    return Units(len(variables), of_column, lower[order], upper[order], Constraints(matrix[:, order], constant))
+    return Units(
+        len(variables),
+        of_column,
+        lower[order],
+        upper[order],
+        Constraints(matrix[:, order], constant),
+        order,
+        (lower, upper),
+    )
 
 
 def _linked_to(wanted: Mask, matrix: csr_array) -> Mask:

@@ -31,23 +31,27 @@ class Sample:
             int(self.stratum.max(initial=0)) + 1,
             np.ones(len(self.outcome), dtype=bool) if among is None else among,
         )
-        sizes, sums, squares = (totals(self.stratum[among], self.outcome[among] ** power, strata) for power in range(3))
-        means = sums / np.maximum(sizes, 1)
-        return sizes, means, np.maximum(squares / np.maximum(sizes, 1) - means**2, 0)
+        stratum, outcome = self.stratum[among], self.outcome[among]
+        sizes = np.bincount(stratum, minlength=strata).astype(np.float64)
+        means = totals(stratum, outcome, strata) / np.maximum(sizes, 1)
+        variances = totals(stratum, (outcome - means[stratum]) ** 2, strata) / np.maximum(sizes, 1)
+        return sizes, means, np.where(variances > (1e-9 * means) ** 2, variances, 0.0)
 
     def z_score(self, group: Mask) -> float:
         """The Cochran-Mantel-Haenszel statistic, with a continuity correction. It is positive for a worse fate."""
         sizes, means, variances = self.moments()
         counts = np.bincount(self.stratum[group], minlength=len(sizes))
         shortfall = float((counts * means).sum() - self.outcome[group].sum())
-        corrected = math.copysign(max(abs(shortfall) - 0.5, 0), shortfall)
+        # The correction is half of the step between two outcomes, which scores do not have.
+        step = float(np.ptp(self.outcome)) if len(np.unique(self.outcome)) == 2 else 0.0
+        corrected = math.copysign(max(abs(shortfall) - step / 2, 0), shortfall)
         return float(z_scores(np.array([corrected]), counts[None, :], sizes, variances)[0])
 
 
 def z_scores(shortfalls: Floats, counts: Ints, sizes: Floats, variances: Floats) -> Floats:
     """Shortfalls over their spread when groups of these `counts` in each stratum are drawn at random."""
     spread = (counts * (sizes - counts) * (variances / np.maximum(sizes - 1, 1))).sum(axis=1)
-    return np.where(spread > 1e-12, shortfalls / np.sqrt(np.maximum(spread, 1e-12)), 0.0)
+    return np.divide(shortfalls, np.sqrt(spread), out=np.zeros(len(spread)), where=spread > 0)
 
 
 def holm(z_values: list[float]) -> list[float]:

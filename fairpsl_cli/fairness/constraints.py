@@ -97,6 +97,13 @@ class RateRows:
         ]
         return RateRows(censuses, self.floors)
 
+    def narrowed(self, margin: float) -> "RateRows":
+        """With each window on a ratio narrower by this much, in rates."""
+        rows = RateRows(self.censuses, self.floors)
+        for row, _, window, _, _ in rows._windows:
+            rows._constants[row] += margin * window.measure.is_ratio * sum(map(abs, rows._rows[row].values()))
+        return rows
+
     def over_rates(self) -> Constraints:
         rows = np.repeat(np.arange(len(self._rows), dtype=np.int32), [len(row) for row in self._rows])
         columns = np.array([column for row in self._rows for column in row], dtype=np.int32)

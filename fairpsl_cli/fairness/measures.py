@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 Rate = float | Fraction
+_HALF_OF_LAST_DECIMAL = 5e-5
 
 
 class Affine(NamedTuple):
@@ -33,7 +34,9 @@ class Measure:
 
     def value(self, group: Rate, reference: Rate) -> float | None:
         denominator = self.denominator.at(group, reference)
-        return float(self.numerator.at(group, reference) / denominator) if denominator > 1e-14 else None
+        # 1 less a rate can miss 0 by a rounding error. A rate alone is 0 or it is not.
+        defined = denominator > 1e-14 * self.denominator.constant
+        return float(self.numerator.at(group, reference) / denominator) if defined else None
 
 
 RISK_DIFFERENCE = Measure("rd", Affine(-1, 1, 0), Affine(0, 0, 1), parity=0)
@@ -73,6 +76,13 @@ class Window:
 
     def excess(self, group: Rate, reference: Rate) -> Rate:
         return max(form.at(group, reference) for form in self.forms)
+
+    def holds(self, group: Rate, reference: Rate, tolerance: Rate) -> bool:
+        """The measure is defined, its linear form is off by at most `tolerance`, and the measure itself not visibly."""
+        if self.measure.value(group, reference) is None:
+            return False
+        visible = _HALF_OF_LAST_DECIMAL * self.measure.denominator.at(group, reference)
+        return self.excess(group, reference) <= min(tolerance, visible)
 
     def __str__(self) -> str:
         return describe_window(self.measure.name, self.lower, self.upper)

@@ -81,7 +81,7 @@ def measure(
                     lower=None if window is None or window.lower is None else float(window.lower),
                     upper=None if window is None or window.upper is None else float(window.upper),
                     enforced=enforced,
-                    satisfied=None if window is None else value is not None and window.excess(*pair) <= tolerance,
+                    satisfied=None if window is None else window.holds(*pair, tolerance),
                     n_group=group.size,
                     n_reference=reference.size,
                     rate_group=float(pair[0]),
@@ -97,12 +97,16 @@ def failures(measurements: Sequence[Measurement]) -> list[Measurement]:
 
 
 def meets(census: Census, values: Floats | Mask, floors: Floors) -> bool:
-    """Whether the linear form of every enforced window holds, and no group is below its floor."""
+    """Whether the linear form of every enforced window holds, and no group is below its floor.
+
+    Decisions must also leave each ratio defined.
+    """
     if census.pattern.name in floors and levelled_down(census, values, floors[census.pattern.name]):
         return False
     rates, tolerance = _rates(census, values)
     return all(
         window.excess(rates[first], rates[second]) <= tolerance
+        and (values.dtype != bool or window.measure.value(rates[first], rates[second]) is not None)
         for window in census.pattern.windows
         for contrast in census.enforced_contrasts
         for first, second in contrast.pairs

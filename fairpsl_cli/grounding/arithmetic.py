@@ -125,7 +125,7 @@ class _Grounder:
 
     def ground(self, index: int, size: int) -> Groundings:
         linear, count = self._linear, len(self._bindings)
-        constant, atom_count = np.zeros(count), np.zeros(count, dtype=np.int64)
+        constant, magnitude, atom_count = np.zeros(count), np.zeros(count), np.zeros(count, dtype=np.int64)
         rows, columns, coefficients = [], [], []
         for position, summand in enumerate(linear.summands):
             flipped = summand.subtracted ^ (position >= len(linear.left)) ^ (linear.relation == ">=")
@@ -135,6 +135,7 @@ class _Grounder:
             elif isinstance(summand.operand, Atom):
                 terms, relation = self._terms[summand.operand], self._evidence.relations[summand.operand.predicate]
                 constant += coefficient * totals(terms.grounding, relation.value[terms.row], count)
+                magnitude += np.abs(coefficient) * np.bincount(terms.grounding, minlength=count)
                 atom_count += np.bincount(terms.grounding, minlength=count)
                 unknown = relation.column[terms.row] != OBSERVED
                 rows.append(terms.grounding[unknown].astype(np.int32))
@@ -151,7 +152,8 @@ class _Grounder:
         worst = np.maximum(highest, -lowest) if equality else highest
         has_unknown = np.bincount(row, minlength=count) > 0
         keep = has_unknown & (worst > _ROUNDING * np.maximum(unmerged_norms, np.abs(constant)))
-        if self._rule.weight is None and (broken := ~has_unknown & (atom_count > 0) & (worst > HARD_TOLERANCE)).any():
+        broken = ~has_unknown & (atom_count > 0) & (worst > HARD_TOLERANCE * magnitude / np.maximum(atom_count, 1))
+        if self._rule.weight is None and broken.any():
             message = broken_by_observations(self._evidence, self._rule, self._bindings.take(broken))
             self._journal.warn(message, self._rule.location)
         lone = keep & (atom_count == 1)

@@ -1,12 +1,15 @@
 """Finding a small set of inequalities that cannot all hold."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from fairpsl_cli.arrays import Floats, Ints
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.program import Constraints, row_norms
-from fairpsl_cli.solvers.problem import EQUALITY, Problem, stacked, widened
+from fairpsl_cli.solvers.certificate import proves_infeasible
+from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, Problem, stacked, widened
 
 
 def joined(parts: list[Constraints]) -> Constraints:
@@ -26,6 +29,19 @@ def find_conflict(rows: Constraints, lower: Floats, upper: Floats, journal: Jour
 
     The simplex method ends at a vertex of the multipliers, so dropping any of these rows lowers that violation.
     """
+    return np.flatnonzero(_conflict_multipliers(rows, lower, upper, journal))
+
+
+def is_provably_infeasible(problem: Problem, journal: Journal) -> bool:
+    rows = hard_inequalities(problem)
+    ray = _conflict_multipliers(rows, problem.pieces.lower, problem.pieces.upper, journal)
+    kind, weight = np.full(len(rows), INEQUALITY, dtype=np.int8), np.zeros(len(rows))
+    return proves_infeasible(
+        replace(problem, blocks=(rows.matrix,), constant=rows.constant, kind=kind, weight=weight), ray
+    )
+
+
+def _conflict_multipliers(rows: Constraints, lower: Floats, upper: Floats, journal: Journal) -> Floats:
     from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
 
     helpers = rows.matrix.shape[1] - len(lower)
@@ -34,4 +50,4 @@ def find_conflict(rows: Constraints, lower: Floats, upper: Floats, journal: Jour
     cost = np.append(np.zeros(rows.matrix.shape[1]), 1.0)
     bounds = np.concatenate([lower, np.zeros(helpers + 1)]), np.concatenate([upper, np.ones(helpers), [np.inf]])
     point = minimise_linear(cost, matrix, rows.constant, bounds, journal)
-    return np.flatnonzero((point.y * norms > 1e-9) & (point.x[-1] > 1e-9))
+    return np.where((point.y * norms > 1e-9) & (point.x[-1] > 1e-9), point.y, 0.0)

@@ -83,8 +83,9 @@ class _Search:
         last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
         while self._steps < last_step:
             # With a proven point in hand, the time limit only ends the polishing.
-            if self._journal.time_left() < _LAST_SECONDS * (proven is not None):
+            if proven is not None and self._journal.seconds_to_limit < _LAST_SECONDS:
                 break
+            self._journal.time_left()
             # Short rounds at first, while the working set and the balance are still far off.
             steps = int(np.clip(self._steps // 8, 16, max(64, 2e6 // self._entries)))
             restarted = self._method.advance(steps, self._steps + steps, self._kernel())
@@ -103,7 +104,8 @@ class _Search:
             left_out = np.where(self._working, -1.0, residuals)
             missed = self._problem.soft_cost(left_out)
             complete = not goal.exact or left_out.max(initial=0) <= _EXACT
-            if close and replace(certificate, objective=certificate.objective + missed).meets(goal.tolerance):
+            whole = replace(certificate, objective=certificate.objective + missed, regret=certificate.regret + missed)
+            if close and whole.meets(goal.tolerance):
                 if proven is None:
                     last_step = min(last_step, 20 * self._steps + _MOST_WORK / 5 / (self._entries + 3000))
                 proven = self._widened(point)

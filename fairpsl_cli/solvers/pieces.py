@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts, totals
+from fairpsl_cli.arrays import Floats, Ints, Mask, ranges, run_starts, totals
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,18 @@ class Pieces:
     def cost(self, x: Floats) -> float:
         return self._cost(self._search(self.right, x), x)
 
-    def minimum(self, force: Floats) -> float:
-        """The least value of the cost plus `force · x`."""
-        piece = self._search(self._slope_at_right, -force)
-        x = self._settle(piece, force, 0.0)
-        return self._cost(piece, x) + float((force * x).sum())
+    def regrets(self, x: Floats, force: Floats) -> Floats:
+        """For each variable, how far the cost plus `force · x` is above its least value.
+
+        It integrates the slope from the best value to x. Subtracting two costs would lose it under heavy weights.
+        """
+        best_piece, own_piece = self._search(self._slope_at_right, -force), self._search(self.right, x)
+        best = self._settle(best_piece, force, 0.0)
+        lengths = np.abs(own_piece - best_piece) + 1
+        piece, owner = ranges(np.minimum(own_piece, best_piece), lengths), np.repeat(np.arange(len(x)), lengths)
+        start, end = (np.clip(each[owner], self.left[piece], self.right[piece]) for each in (best, x))
+        slope = self.slope[piece] + force[owner] + self.curvature[piece] * (start + end) / 2
+        return np.maximum(totals(owner, (end - start) * slope, len(x)), 0)
 
     def proximal(self, stiffness: float | Floats) -> Callable[[Floats, Floats], Floats]:
         """A function of `force` and `centre`: where the cost + `force · x + stiffness · (x - centre)² / 2` is least."""

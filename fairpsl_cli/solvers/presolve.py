@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts, totals
-from fairpsl_cli.program import Block, Constraints, Program
+from fairpsl_cli.program import Block, Constraints, Program, normalised
 from fairpsl_cli.solvers.certificate import FEASIBLE
 from fairpsl_cli.solvers.pieces import Hinges, fold
 from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, Problem, stacked, widened
@@ -142,9 +142,12 @@ def _sides(program: Program, variable_of: Ints, size: int) -> Iterator[_Side]:
         if block.weight == 0:
             continue
         unchanged = not len(moved) or block.matrix.indices.max(initial=-1) < first_moved
-        matrix = widened(block.matrix, size) if unchanged else block.matrix @ merging
+        matrix, constant = block.matrix, block.constant
         if block.weight is None:
-            yield _Side(index, 1, EQUALITY if block.equality else INEQUALITY, 0.0, matrix, block.constant)
+            matrix, constant, _ = normalised(matrix, constant)
+        matrix = widened(matrix, size) if unchanged else matrix @ merging
+        if block.weight is None:
+            yield _Side(index, 1, EQUALITY if block.equality else INEQUALITY, 0.0, matrix, constant)
             continue
         kind = SQUARED if block.squared else LINEAR
         yield _Side(index, 1, kind, block.weight, matrix, block.constant)

@@ -9,7 +9,8 @@ from fairpsl_cli.errors import LimitError
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Solving
 from fairpsl_cli.program import DECIMALS, Constraints, Program
-from fairpsl_cli.solvers.certificate import FEASIBLE, certify, optimality_error
+from fairpsl_cli.solvers.certificate import FEASIBLE, certify, optimality_error, proven_regret
+from fairpsl_cli.solvers.conflicts import is_provably_infeasible
 from fairpsl_cli.solvers.presolve import Presolved
 from fairpsl_cli.solvers.problem import Goal, Infeasible, Point, Problem, Unsolved
 from fairpsl_cli.solvers.ties import find_ties
@@ -64,13 +65,19 @@ def solve(
         exact = (small or options.canonical or solver != "native") and not options.rough
         goal = Goal(options.tolerance * _SHARE_OF_GAP, exact, may_skip_kernel=options.solver == "auto")
         try:
-            point, bound = _optimise(problem, solver, goal, journal, _warm_start(presolved, problem, warm))
+            point = optimise(problem, solver, goal, journal, _warm_start(presolved, problem, warm))
+        except (LimitError, Infeasible):
+            # The standby was asked only for a better tie-break.
+            if fallback is None:
+                raise
+            break
         except Unsolved as failure:
             failures.append(f"{solver} could not prove an optimum: {failure}")
             continue
-        x, canonical = point.x, False
+        point = _with_lone_variables_settled(problem, point)
+        x, canonical, bound = point.x, False, _bound(presolved, problem, point)
         if goal.exact:
-            x, canonical = _break_ties(problem, point, bound, solver, options, journal)
+            x, canonical = _break_ties(problem, point, solver, options, journal)
         of = presolved.variable_of
         multipliers = point.y[len(presolved.problem.constant) :]
         solution = Solution(np.round(x[of], DECIMALS) + 0.0, bound, canonical, solver, Point(x, point.y), multipliers)
@@ -115,19 +122,31 @@ def optimise(problem: Problem, solver: str, goal: Goal, journal: Journal, start:
         return solve_natively(problem, goal, journal, start)
     from fairpsl_cli.solvers.cvxpy_backend import solve_with_cvxpy
 
-    return solve_with_cvxpy(problem, solver, goal, journal)
+    try:
+        return solve_with_cvxpy(problem, solver, goal, journal)
+    except Infeasible:
+        if not is_provably_infeasible(problem, journal):
+            raise Unsolved("it calls the problem infeasible, and no proof of that was found") from None
+        raise
 
 
-def _optimise(problem: Problem, solver: str, goal: Goal, journal: Journal, start: Point | None) -> tuple[Point, float]:
-    point = optimise(problem, solver, goal, journal, start)
-    # Rows with no multiplier add nothing to the bound.
-    pressed = point.y != 0
-    return point, certify(problem.restricted(pressed), Point(point.x, point.y[pressed])).bound
+def _with_lone_variables_settled(problem: Problem, point: Point) -> Point:
+    """A variable in no row has its optimum in closed form, which an interior-point solver only comes near."""
+    lone = np.ones(problem.size, dtype=bool)
+    for block in problem.blocks:
+        lone[block.indices] = False
+    nearest = problem.pieces.proximal(1e-12 * problem.force_unit)(np.zeros(problem.size), point.x)
+    return Point(np.where(lone, nearest, point.x), point.y)
 
 
-def _break_ties(
-    problem: Problem, point: Point, bound: float, solver: str, options: Solving, journal: Journal
-) -> tuple[Floats, bool]:
+def _bound(presolved: Presolved, problem: Problem, point: Point) -> float:
+    """The objective comes from the ground rules themselves, since presolve's polynomials lose digits."""
+    pressed = (point.y != 0) | (problem.residuals(point.x) > 0)
+    regret = proven_regret(problem.restricted(pressed), Point(point.x, point.y[pressed]))
+    return presolved.program.assess(point.x[presolved.variable_of]).objective - regret
+
+
+def _break_ties(problem: Problem, point: Point, solver: str, options: Solving, journal: Journal) -> tuple[Floats, bool]:
     """The canonical values, and whether the tie-break met its own stopping test."""
     exact_enough = _EXACT_ENOUGH["native" if solver == "native" else "cvxpy"]
     canonical = optimality_error(problem, point) <= exact_enough
@@ -147,6 +166,6 @@ def _break_ties(
         x[ties.free] = nearest.x
         canonical &= optimality_error(projection, nearest) <= exact_enough
     moved = certify(problem, Point(x, point.y))
-    if moved.objective - bound > options.tolerance * max(1, abs(moved.objective)) or moved.violation > 2 * FEASIBLE:
+    if moved.regret > options.tolerance * max(1, abs(moved.objective)) or moved.violation > 2 * FEASIBLE:
         return point.x, False
     return x, canonical
