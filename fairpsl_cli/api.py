@@ -9,7 +9,7 @@ from fairpsl_cli import limits, pipeline
 from fairpsl_cli.arrays import Floats
 from fairpsl_cli.errors import InputError
 from fairpsl_cli.evidence.store import Relation
-from fairpsl_cli.fairness.measuring import Measurement, failures
+from fairpsl_cli.fairness.measuring import Measurement
 from fairpsl_cli.fairness.spec import requested_windows
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import DEFAULT_TOLERANCE, Inputs, Solving, deciding_from, names_from
@@ -30,7 +30,7 @@ class Result:
         self.bound: float = inference.solved.bound
         self.canonical: bool = bool(inference.solved.solution.canonical)
         self.measurements: tuple[Measurement, ...] = tuple(inference.measurements)
-        self.satisfied: bool = not failures(inference.measurements)
+        self.satisfied: bool = inference.verdict.satisfied
         self.warnings: tuple[str, ...] = tuple(warning.render("warning") for warning in journal.warnings)
 
     def values(self, predicate: str) -> dict[tuple[str, ...], float]:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fairpsl_cli.errors import Diagnostic, LimitError, Location
 
@@ -29,6 +29,10 @@ class Journal:
 
     def note(self, message: str, location: Location | None = None, remedy: str = "") -> None:
         self.on_message("note", Diagnostic(message, location, remedy))
+
+    def muted(self) -> "Journal":
+        """For work that the user need not hear of. It keeps the time limit, and the record of what was read."""
+        return replace(self, on_progress=lambda text: None, on_message=lambda *_: None, warnings=[])
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

@@ -16,6 +16,8 @@ from fairpsl_cli.fairness.constraints import Floors, RateRows, rates_over_column
 from fairpsl_cli.fairness.grouping import census_of_listed
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, above_cutoff, measure
+from fairpsl_cli.fairness.pooling import fixed_by_hard_rules, pooled_over_classes
+from fairpsl_cli.fairness.verdict import MetEmptily, Verdict, judge
 from fairpsl_cli.grounding.grounder import ground
 from fairpsl_cli.infeasibility import explain_infeasibility
 from fairpsl_cli.journal import Journal
@@ -100,6 +102,15 @@ class Inference:
             if self.baseline:
                 found += measure(census, self.grounded.scores(census, self.baseline.values), BASELINE)
         return found
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        grounded, fixed = self.grounded, list[MetEmptily]()
+        for census in (census for census in grounded.censuses if census.pattern.windows):
+            fixed += pooled_over_classes(census, grounded.scores(census, self.solved.values))
+        if grounded.enforces:
+            fixed += fixed_by_hard_rules(grounded.censuses, grounded.project.evidence, grounded.program)
+        return judge(grounded.censuses, self.measurements, fixed=fixed)
 
 
 def infer(

@@ -155,14 +155,15 @@ def load(
     journal: Journal,
     roles: Collection[Role] = (),
     also: Callable[[str], bool] = lambda key: False,
-    extra_leaves: Sequence[Atom | Comparison] = (),
+    with_background: bool = False,
 ) -> Project:
     """Loads the predicates that are mentioned and, with a model, all open ones; and those for which `also` holds.
 
+    `with_background`, it also loads all the others that can be read.
     Raises every mistake found, here or in `describe`, together.
     """
     mistakes, inputs = description.mistakes, description.inputs
-    mentions = [*description.leaves, *extra_leaves]
+    mentions = description.leaves
     atoms = [leaf for leaf in mentions if isinstance(leaf, Atom)]
     first = check_arities(atoms, mistakes)
     catalog = description.required_catalog()
@@ -187,7 +188,8 @@ def load(
     constants = [term.text for leaf in mentions for term in leaf.terms if isinstance(term, Constant)]
     sound = not mistakes
     with mistakes.collect():
-        evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, derive=sound)
+        background = unused.keys() - wanted if with_background and sound else set()
+        evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, sound, background)
     mistakes.raise_if_any()
     return Project(
         inputs, description.texts, description.rules, description.spec, description.patterns, catalog, evidence

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fairpsl_cli.analysis import statistics
+from fairpsl_cli.analysis.gaps import find_suspects, with_doubts
 from fairpsl_cli.analysis.predictions import (
     BASELINE,
     DECISIONS,
@@ -29,19 +31,21 @@ from fairpsl_cli.fairness.measuring import (
     SCORE,
     Measurement,
     above_cutoff,
-    failures,
     levelled_down,
     measure,
 )
 from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.fairness.pooling import pooled_over_classes
+from fairpsl_cli.fairness.verdict import Gap, LevelledDown, MetEmptily, Verdict, judge, marks
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.options import Inputs
 from fairpsl_cli.output import tsv
 from fairpsl_cli.output.folder import write_folder
-from fairpsl_cli.output.group_tables import Outcomes, group_files
+from fairpsl_cli.output.group_tables import Outcomes, group_files, unrounded_rates
 from fairpsl_cli.output.record import run_record
-from fairpsl_cli.output.summary import describe_miss, pattern_summary, worst
+from fairpsl_cli.output.summary import pattern_summary
 from fairpsl_cli.output.tsv import fixed, significant
+from fairpsl_cli.output.verdicts import empty_pass, verdict_lines, verdict_record
 from fairpsl_cli.project import Description, Project, describe, load, no_spec
 from fairpsl_cli.run_record import read_record
 
@@ -53,35 +57,37 @@ _COLUMNS = [
 
 @dataclass
 class Audit:
-    """`misses` describes, for each pattern, what is outside its window."""
-
     project: Project
     outcomes: list[Outcomes] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
-    misses: list[str] = field(default_factory=list)
+    levelled_down: list[LevelledDown] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    pooled: list[MetEmptily] = field(default_factory=list)
 
     @property
     def table(self) -> tsv.Content:
         return tsv.table(self.records, _COLUMNS)
 
-    @property
-    def tested(self) -> bool:
-        return any(each.enforced for each in self.measurements)
+    @cached_property
+    def verdict(self) -> Verdict:
+        censuses = [each.census for each in self.outcomes]
+        return judge(censuses, self.measurements, self.levelled_down, self.gaps, self.pooled)
 
     @property
     def summary(self) -> list[str]:
         lines = [f"Spec: {self.project.spec}"]
         lines += [line for each in self.outcomes for line in pattern_summary(each, self.measurements, "testing")]
         lines.append("Intervals (95%) and p-values assume independent people; linked people make them too confident.")
-        if not self.tested:
-            return [*lines, "Nothing was tested: give --fairness and --delta, or `measures` in the spec."]
-        return lines + ([f"Failed: {miss}" for miss in self.misses] or ["Passed: every window is met."])
+        return lines + verdict_lines(self.verdict)
 
     def write(self, folder: Path, options: Mapping[str, Any], journal: Journal) -> None:
         files = {"audit.tsv": self.table, **group_files(self.project.evidence, self.outcomes, self.measurements)}
-        status = "untested" if not self.tested else "failed" if self.misses else "passed"
-        findings = {"status": status, "satisfied": not self.misses, "misses": self.misses}
+        findings = {
+            "status": self.verdict.status.value,
+            **verdict_record(self.verdict),
+            "rates": unrounded_rates(self.outcomes),
+        }
         write_folder(folder, files, run_record("audit", findings, self.project, options, journal), journal.hashes)
 
 
@@ -110,11 +116,14 @@ def audit_predictions(
     elif predictions.names(BASELINE):
         attach(predictions, catalog, names, [BASELINE], Role.BEFORE)
 
-    audit, mistakes = Audit(load(description, journal, [Role.PREDICTION, Role.TRUTH, Role.BEFORE])), Mistakes()
+    roles = [Role.PREDICTION, Role.TRUTH, Role.BEFORE]
+    audit, mistakes = Audit(load(description, journal, roles, with_background=True)), Mistakes()
     for pattern in audit.project.patterns:
         with mistakes.collect():
             _audit_pattern(audit, pattern, threshold, journal)
     mistakes.raise_if_any()
+    for warning in map(empty_pass, audit.verdict.met_emptily):
+        journal.warn(warning.message, warning.location, warning.remedy)
     return audit
 
 
@@ -133,9 +142,8 @@ def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, jour
     evidence = audit.project.evidence
     census, scores = predicted_census(pattern, audit.project, journal)
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
-        journal.warn(
-            f"pattern {pattern.name}: {counted(missing, 'person', 'people')} with no prediction, left out of the rates"
-        )
+        who = f"{counted(missing, 'person', 'people')} with no prediction, left out of the rates"
+        journal.warn(f"pattern {pattern.name}: {who}; {_coverage(census)}")
     earlier = None
     if (pattern.decision.predicate, Role.BEFORE) in evidence.others:
         earlier = values_of(pattern.decision, census.people, evidence, Role.BEFORE)
@@ -158,15 +166,16 @@ def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, jour
     )
     found += [] if earlier is None else measure(census, earlier, "baseline")
 
+    if pattern.windows:
+        suspects = find_suspects(census, values, evidence, audit.project.inputs.max_ground_rules)
+        found = with_doubts(found, census, values, suspects)
+        audit.gaps += suspects.gaps
+        audit.pooled += pooled_over_classes(census, values)
+
     audit.outcomes.append(outcomes)
     audit.measurements += found
     truth = values_of(pattern.decision, census.people, evidence, Role.TRUTH)
     audit.records += _group_records(census, values, yes_no, truth, found)
-    broken = failures(found)
-    audit.misses += [
-        describe_miss(worst(each for each in broken if each.measure == name))
-        for name in dict.fromkeys(each.measure for each in broken)
-    ]
     if pattern.no_levelling_down and pattern.windows:
         if earlier is None:
             journal.warn(
@@ -175,10 +184,21 @@ def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, jour
             return
         floors = census.rates(earlier if threshold is None else earlier >= threshold)
         for index in levelled_down(census, values, floors):
-            fell = f"fell from {floors[index]:.4f} to {census.rates(values)[index]:.4f}"
-            audit.misses.append(
-                f"pattern {pattern.name}: the rate of {census.groups[index].title} {fell}, which is levelling down"
-            )
+            fell = LevelledDown(pattern, census.groups[index], floors[index], census.rates(values)[index])
+            audit.levelled_down.append(fell)
+
+
+def _coverage(census: Census) -> str:
+    covered, missing = (
+        np.bincount(census.side[who], minlength=census.side_count)
+        for who in (census.place >= 0, census.place == UNPREDICTED)
+    )
+    shares = [
+        f"{covered[side]:,} of the {covered[side] + missing[side]:,} listed as {census.groups[side].name}"
+        for side in np.argsort(covered / np.maximum(covered + missing, 1), kind="stable")
+        if missing[side]
+    ]
+    return f"the predictions cover {', '.join(shares[:4])}{', ...' * (len(shares) > 4)}"
 
 
 def _group_records(
@@ -191,10 +211,7 @@ def _group_records(
     positive = {
         name: statistics.conditional_rates(census, values, truth, label) for name, label in (("tpr", 1), ("fpr", 0))
     }
-    verdicts: dict[tuple[str, str], bool] = {}
-    for each in (each for each in found if each.enforced):
-        for key in ((each.stratum, each.group), (each.stratum, each.reference)):
-            verdicts[key] = verdicts.get(key, True) and bool(each.satisfied)
+    verdicts = {key[1:]: mark for key, mark in marks(found).items()}
     records: list[dict[str, Any]] = [
         {"pattern": census.pattern.name, "stratum": group.stratum, "group": group.name, "reference": "", "basis": basis}
         | {"n": group.size, "granted": fixed(sums[index], 0 if yes_no and not census.pattern.weight else 4)}

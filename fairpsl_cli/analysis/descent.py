@@ -51,7 +51,7 @@ class Descent:
         self._first_logs = np.log(np.maximum(self.first_weights / self._heaviest, 100 * _LIGHTEST))
         # Only the native solver takes a warm start.
         self._rough = replace(solving, solver="native" if solving.solver == "auto" else solving.solver, rough=True)
-        self._quiet = replace(journal, on_progress=lambda text: None, on_message=lambda *_: None, warnings=[])
+        self._quiet = journal.muted()
 
     def _reweighted(self, weights: Floats) -> Grounded:
         program = self._grounded.program.reweighted([None if np.isnan(weight) else weight for weight in weights])

@@ -120,11 +120,17 @@ def predicted_census(pattern: Pattern, project: Project, journal: Journal) -> tu
 
 
 def _everyone(pattern: Pattern, evidence: Evidence, limit: int) -> Bindings:
-    """Those with a prediction, a truth or a listed decision, and those whom the pattern's own formulas name."""
+    predicted = evidence.select(pattern.decision, evidence.others.get((pattern.decision.predicate, Role.PREDICTION)))[0]
+    parts = [part.of(pattern.variables) for part in (predicted, *rosters(pattern, evidence, limit))]
+    return Bindings(pattern.variables, np.concatenate(parts, axis=1)).project(pattern.variables)[0]
+
+
+def rosters(pattern: Pattern, evidence: Evidence, limit: int) -> list[Bindings]:
+    """The lists of who could have had a prediction: the truth, the listed decisions, and what the formulas name."""
     decision, variables = pattern.decision, pattern.variables
-    relations = [evidence.others.get((decision.predicate, role)) for role in (Role.PREDICTION, Role.TRUTH)]
-    parts = [evidence.select(decision, relation)[0] for relation in relations]
-    parts.append(evidence.select(decision)[0])
+    parts = [
+        evidence.select(decision, each)[0] for each in (None, evidence.others.get((decision.predicate, Role.TRUTH)))
+    ]
 
     def covers(formula: Formula) -> bool:
         return free_variables(formula).keys() >= set(variables)
@@ -136,4 +142,4 @@ def _everyone(pattern: Pattern, evidence: Evidence, limit: int) -> Bindings:
         formulas = filter(None, (pattern.protected, pattern.known, *pattern.groups))
         atoms = (leaf for formula in formulas for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom))
         parts += [evidence.select(atom)[0] for atom in atoms if covers(atom)]
-    return Bindings(variables, np.concatenate([part.of(variables) for part in parts], axis=1)).project(variables)[0]
+    return parts

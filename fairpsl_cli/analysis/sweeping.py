@@ -13,8 +13,9 @@ from fairpsl_cli.analysis.metrics import all_metrics
 from fairpsl_cli.errors import InputError, counted
 from fairpsl_cli.evidence.catalog import Role
 from fairpsl_cli.fairness.measures import MEASURES, Window
-from fairpsl_cli.fairness.measuring import SCORE, above_cutoff, failures, measure
+from fairpsl_cli.fairness.measuring import SCORE, above_cutoff, measure, worst
 from fairpsl_cli.fairness.spec import named_measures
+from fairpsl_cli.fairness.verdict import judge
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import number_text
 from fairpsl_cli.options import Inputs, Solving
@@ -22,7 +23,6 @@ from fairpsl_cli.output import tsv
 from fairpsl_cli.output.folder import check_writable, write_file, write_folder
 from fairpsl_cli.output.group_tables import Outcomes, groups_table
 from fairpsl_cli.output.record import run_record
-from fairpsl_cli.output.summary import worst
 from fairpsl_cli.output.tsv import fixed
 from fairpsl_cli.pipeline import Grounded, Solved
 from fairpsl_cli.solvers.problem import Infeasible
@@ -155,6 +155,6 @@ def _findings(run: Grounded, solved: Solved, baseline: Solved, leading: str) -> 
         "crossed_up": int((after & ~before).sum()),
         "crossed_down": int((before & ~after).sum()),
         **{name: fixed(metrics[name], 4) for name in ("accuracy", "roc_auc")},
-        "satisfied": not failures(found),
+        "satisfied": judge(run.censuses, found).satisfied,
         **{name: getattr(pair, name) for name in ("pattern", "stratum", "group", "reference")},
     }

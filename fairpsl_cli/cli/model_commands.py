@@ -40,7 +40,6 @@ def infer(**options: Any) -> int:
     MODEL is a .psl file, or a PSL 2.4 config in JSON or YAML.
     """
     from fairpsl_cli import pipeline
-    from fairpsl_cli.fairness.measuring import failures
     from fairpsl_cli.output.inference_files import as_stream, write_inference
     from fairpsl_cli.output.summary import inference_summary, warn_of_measures
 
@@ -58,7 +57,7 @@ def infer(**options: Any) -> int:
         else:
             console.emit(as_stream(inference))
         console.summarise(inference_summary(inference))
-    return int(bool(failures(inference.measurements)))
+    return int(not inference.verdict.satisfied)
 
 
 @click.command(epilog=example("check model.psl --data data/"))

@@ -32,6 +32,7 @@ def audit(**options: Any) -> int:
     The exit code is 1 if a window is broken or undefined.
     """
     from fairpsl_cli.analysis.auditing import audit_predictions
+    from fairpsl_cli.output.verdicts import verdict_record
 
     with open_console(options) as console:
         inputs, windows = inputs_of(options), windows_of(options)
@@ -43,9 +44,9 @@ def audit(**options: Any) -> int:
         else:
             console.emit(result.table)
         console.summarise(result.summary)
-        for miss in result.misses if options["quiet"] else ():
+        for miss in verdict_record(result.verdict)["misses"] if options["quiet"] else ():
             console.journal.warn(miss)
-    return int(bool(result.misses))
+    return int(not result.verdict.satisfied)
 
 
 @click.command(epilog=example("evaluate results/ --data data/"))

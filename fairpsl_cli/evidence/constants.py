@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Ints
+from fairpsl_cli.arrays import Ints, Mask
 from fairpsl_cli.evidence.catalog import Kind
 from fairpsl_cli.evidence.database import Database
 from fairpsl_cli.evidence.spelling import with_folded_names
@@ -51,6 +51,11 @@ class Constants:
         query = f"SELECT id, name FROM {self.table} WHERE id IN (SELECT unnest(?::INTEGER[]))"
         found = dict(self._database.rows(query, [sorted(set(wanted))]))
         return [found[each] for each in wanted]
+
+    @cached_property
+    def are_numbers(self) -> Mask:
+        query = f"SELECT TRY_CAST(name AS DOUBLE) IS NOT NULL AS found FROM {self.table} ORDER BY id"
+        return np.asarray(self._database.arrays(query)["found"])
 
     @cached_property
     def numeric_rank(self) -> Ints:

@@ -1,12 +1,13 @@
 """From a catalog to evidence: read each source, give constants ids, and merge each predicate's rows."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairpsl_cli.arrays import Floats, Ints, run_starts
-from fairpsl_cli.errors import InputError, Location, Mistakes, counted
+from fairpsl_cli.errors import InputError, LimitError, Location, Mistakes, counted
 from fairpsl_cli.evidence.catalog import Catalog, Columns, Derived, InlineRows, Kind, Predicate, Role, WideTable
 from fairpsl_cli.evidence.cells import typed_sql
 from fairpsl_cli.evidence.constants import ABSENT, Constants
@@ -45,36 +46,48 @@ def load_evidence(
     inputs: Inputs,
     journal: Journal,
     derive: bool = True,
+    optional: Collection[str] = (),
 ) -> Evidence:
     """Loads the wanted predicates' observations and targets, and their rows in the further `roles`.
 
-    Without `derive` it only looks for mistakes, since the formulas of derived targets may be unsound.
+    Without `derive` it only looks for mistakes, since the formulas of derived targets may be unsound. The
+    `optional` predicates are background: they are loaded without a word, and left out if they have a mistake.
     """
     database, mistakes = Database(), Mistakes()
-    predicates = {key: catalog.predicates[key] for key in sorted(wanted)}
-    stager = _Stager(database, catalog.default_kind, inputs, journal, mistakes)
-    staged = {key: stager.stage(predicate, [*_LISTED, *roles]) for key, predicate in predicates.items()}
+    predicates = {key: catalog.predicates[key] for key in sorted({*wanted, *optional})}
+    quiet, ignored = journal.muted(), Mistakes()
+    stager = _Stager(database, catalog.default_kind, inputs)
+    # The wanted ones come first, so that a table which they share is opened with its warnings.
+    staged = {key: stager.stage(predicates[key], [*_LISTED, *roles], journal, mistakes) for key in sorted(wanted)}
+    for key in sorted(optional):
+        with suppress(LimitError):
+            staged[key] = stager.stage(predicates[key], _LISTED, quiet, ignored)
 
     every = [each for sources in staged.values() for _, each in sources]
+    incomplete = [each.incomplete for each in every if each.incomplete]
     columns = [f"SELECT a{index} FROM ({each.query})" for each in every for index in range(each.arity)]
     kinds = {kind for predicate in predicates.values() for kind in predicate.kinds}
-    constants = Constants(database, columns, mentioned, kinds)
+    constants = Constants(database, columns + incomplete, mentioned, kinds)
     rows = {key: [_encode(database, constants, *each) for each in sources] for key, sources in staged.items()}
+    named = f"SELECT id FROM {constants.table} WHERE name IN ({' UNION ALL '.join(['SELECT NULL', *incomplete])})"
+    evidence = Evidence(database, constants, {}, {}, database.arrays(named)["id"])
     database.drop_all_but(constants.table)
-    _drop_headers(rows, constants, journal, mistakes)
-    _refuse_line_breaks(rows, constants, database, mistakes)
+    needed = {key: rows[key] for key in wanted}
+    _drop_headers(needed, constants, journal, mistakes)
+    _refuse_line_breaks(needed, constants, database, mistakes)
+    _drop_headers({key: sources for key, sources in rows.items() if key in optional}, constants, quiet, ignored)
 
-    evidence = Evidence(database, constants, {}, {})
-    for key, predicate in predicates.items():
-        with mistakes.collect():
+    for key in sorted(rows):
+        own_journal, own_mistakes = (quiet, ignored) if key in optional else (journal, mistakes)
+        with own_mistakes.collect():
             listed = [each for each in rows[key] if each.role in _LISTED]
-            evidence.relations[key] = _merge(predicate, listed, constants, journal)
+            evidence.relations[key] = _merge(predicates[key], listed, constants, own_journal)
             for role in roles:
                 if others := [each for each in rows[key] if each.role is role]:
-                    evidence.others[key, role] = _merge(predicate, others, constants, journal)
+                    evidence.others[key, role] = _merge(predicates[key], others, constants, own_journal)
     mistakes.raise_if_any()
 
-    derivations = [(key, each) for key in predicates for each in predicates[key].sources.get(Role.TARGET, [])]
+    derivations = [(key, each) for key in sorted(wanted) for each in predicates[key].sources.get(Role.TARGET, [])]
     derived = [(key, source) for key, source in derivations if derive and isinstance(source, Derived)]
     for key, source in sorted(derived, key=lambda pair: pair[1].head.location.line):
         rows[key].append(_derive(source, evidence, inputs))
@@ -91,34 +104,35 @@ def load_evidence(
 
 
 class _Stager:
-    def __init__(self, database: Database, kind: Kind, inputs: Inputs, journal: Journal, mistakes: Mistakes) -> None:
-        self._database, self._default_kind = database, kind
-        self._inputs, self._journal, self._mistakes = inputs, journal, mistakes
+    def __init__(self, database: Database, kind: Kind, inputs: Inputs) -> None:
+        self._database, self._default_kind, self._inputs = database, kind, inputs
         self._tables: dict[WideTable, OpenTable] = {}
 
-    def stage(self, predicate: Predicate, roles: Iterable[Role]) -> list[tuple[Role, Staged]]:
+    def stage(
+        self, predicate: Predicate, roles: Iterable[Role], journal: Journal, mistakes: Mistakes
+    ) -> list[tuple[Role, Staged]]:
         database, staged = self._database, []
         for role in roles:
             for source in predicate.sources.get(role, []):
-                self._journal.time_left()
-                with self._mistakes.collect():
+                journal.time_left()
+                with mistakes.collect():
                     if isinstance(source, Derived):
                         continue
                     if isinstance(source, InlineRows):
                         each = stage_inline_rows(database, source, predicate)
                     elif isinstance(source, Columns):
-                        each = stage_columns(database, source, self._open(source.table), role, self._journal)
+                        each = stage_columns(database, source, self._open(source.table, journal), role, journal)
                     else:
-                        each = stage_list_file(database, source, predicate, role, self._inputs, self._journal)
+                        each = stage_list_file(database, source, predicate, role, self._inputs, journal)
                     if predicate.arity is not None:
                         predicate.kinds = predicate.kinds or (self._default_kind,) * predicate.arity
                         staged.append((role, self._typed(each, predicate)))
         predicate.kinds = predicate.kinds or (self._default_kind,) * (predicate.arity or 1)
         return staged
 
-    def _open(self, table: WideTable) -> OpenTable:
+    def _open(self, table: WideTable, journal: Journal) -> OpenTable:
         if table not in self._tables:
-            self._tables[table] = open_table(self._database, table, self._inputs, self._journal)
+            self._tables[table] = open_table(self._database, table, self._inputs, journal)
         return self._tables[table]
 
     def _typed(self, staged: Staged, predicate: Predicate) -> Staged:

@@ -14,6 +14,8 @@ class Staged:
     path: str
     # Projecting a wide table repeats rows as a matter of course.
     repeats_expected: bool = False
+    # A query for the first argument of the rows that were left out for a missing cell.
+    incomplete: str | None = None
     # The first row, where it may be a header. If its value is a word, the row's value is NaN.
     first_row: tuple[str, ...] = ()
     first_location: Location | None = None

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Ints
+from fairpsl_cli.arrays import Floats, Ints, Mask
 from fairpsl_cli.errors import InputError, Location, did_you_mean
 from fairpsl_cli.evidence.catalog import Kind, Role
 from fairpsl_cli.evidence.constants import Constants
@@ -55,12 +55,27 @@ class Relation:
 
 @dataclass(frozen=True)
 class Evidence:
-    """`relations` holds observations and targets by lower-case name; `others` holds truth and predictions."""
+    """`relations` holds observations and targets by lower-case name; `others` holds truth and predictions.
+
+    `incomplete` has the constants of a table's rows that yielded no atom because a cell was missing.
+    """
 
     database: Database
     constants: Constants
     relations: dict[str, Relation]
     others: dict[tuple[str, Role], Relation]
+    incomplete: Ints
+
+    def mentions(self, decision: str) -> Mask:
+        """For each constant, whether any evidence is about it. An age of 45 is not about the person with that id."""
+        about = np.zeros(self.constants.count, dtype=bool)
+        about[self.incomplete] = True
+        for key, relation in self.relations.items():
+            for ids in relation.ids:
+                values = np.flatnonzero(np.bincount(ids))
+                is_attribute = key != decision and len(values) <= len(ids) / 2
+                about[values[~self.constants.are_numbers[values]] if is_attribute else values] = True
+        return about
 
     @property
     def inferred(self) -> list[Relation]:

@@ -106,7 +106,9 @@ class _Mapper:
         source = self._source
         for row_filter in source.where:
             self._conditions += self._filter(row_filter)
-        arguments = [self._present(reference) for reference in source.arguments]
+        first = self._present(source.arguments[0])
+        with_first = self._rows
+        arguments = [first, *map(self._present, source.arguments[1:])]
         rows_with_arguments = self._rows
         value = self._value(self._present(source.value)) if source.value else "1"
         if source.value and role is Role.OBSERVED:
@@ -126,7 +128,10 @@ class _Mapper:
             for order in orders
         ]
         staged = self._database.create(" UNION ALL ".join(queries))
-        return Staged(f"SELECT * FROM {staged}", len(arguments), str(source.table.path), repeats_expected=True)
+        incomplete = None
+        if role is Role.OBSERVED and with_first != self._rows:
+            incomplete = f"SELECT {first} FROM {with_first} AND NOT coalesce({' AND '.join(self._conditions)}, false)"
+        return Staged(f"SELECT * FROM {staged}", len(arguments), str(source.table.path), True, incomplete)
 
     @property
     def _rows(self) -> str:

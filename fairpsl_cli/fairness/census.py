@@ -12,6 +12,7 @@ from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.patterns import Pattern
 
 PROTECTED, UNPROTECTED = "protected", "unprotected"
+POSITIVE, NEGATIVE = "label=1", "label=0"
 UNKNOWN, OUTSIDE, UNPREDICTED = -1, -2, -3
 LEFT_OUT = {UNKNOWN: "unknown", OUTSIDE: "outside", UNPREDICTED: "no prediction"}
 # Counted in these units, every weight with six decimals or a small denominator is a whole number.
@@ -20,13 +21,17 @@ WEIGHT_UNITS = 9009 * 10**6
 
 @dataclass(frozen=True)
 class Group:
-    """`counts` is false for a group that is empty or below the minimum size: it is listed and not enforced."""
+    """`counts` is false for a group that is empty or below the minimum size: it is listed and not enforced.
+
+    `lacks` says what an empty group is missing, if it has people elsewhere and so ought to be compared.
+    """
 
     stratum: str
     name: str
     size: int
     weight: float
     counts: bool
+    lacks: str = ""
 
     @property
     def title(self) -> str:
@@ -50,7 +55,8 @@ class Census:
     """`place` is each person's index in `groups`, or a key of `LEFT_OUT`. A person is a decision atom.
 
     `row` is the atom's row in the decision's relation, or -1. `unmentioned` counts the people in groups about whom
-    the `protected` formula's atoms have no row.
+    the `protected` formula's atoms have no row. `side` and `stratum` are what is known of the place of those in the
+    `population`, whether or not they are counted, or -1. Each stratum has `side_count` groups.
     """
 
     pattern: Pattern
@@ -61,6 +67,12 @@ class Census:
     groups: tuple[Group, ...]
     contrasts: tuple[Contrast, ...]
     unmentioned: int
+    population: Mask
+    side: Ints
+    stratum: Ints
+    side_count: int
+    # The pairs that a window should apply to, but of which one group `lacks` something.
+    missing_pairs: tuple[tuple[int, int], ...]
 
     @cached_property
     def members(self) -> Ints:

@@ -1,7 +1,7 @@
 """Taking a census: evaluating a pattern's formulas on the decision atoms (the paper's Definitions 2 to 7)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -16,7 +16,9 @@ from fairpsl_cli.evidence.near_misses import near_miss
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.fairness.census import (
     LEFT_OUT,
+    NEGATIVE,
     OUTSIDE,
+    POSITIVE,
     PROTECTED,
     UNKNOWN,
     UNPREDICTED,
@@ -31,6 +33,40 @@ from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import quoted
 from fairpsl_cli.language.syntax import Atom, Formula, Variable, leaves
+
+_LACKS = {POSITIVE: "positives", NEGATIVE: "negatives"}
+
+
+def _count(factors: Sequence[Factor]) -> int:
+    return math.prod(len(factor.names) for factor in factors)
+
+
+def _cells(factors: Sequence[Factor], people: int) -> Ints:
+    """Each person's index among all combinations of the factors' names, or -1 if a factor has no value for them."""
+    cell = np.zeros(people, dtype=np.int64)
+    for factor in factors:
+        cell = np.where((cell < 0) | (factor.codes < 0), -1, cell * len(factor.names) + factor.codes)
+    return cell
+
+
+def _missing_pairs(groups: Sequence[Group], sides: int, reference: str | None) -> Iterator[tuple[int, int]]:
+    """Against a named reference every such pair, and else one for each group that lacks something."""
+    for start in range(0, len(groups), sides):
+        due = [index for index in range(start, start + sides) if groups[index].counts or groups[index].lacks]
+        references = [index for index in due if reference in (None, groups[index].name)]
+        references.sort(key=lambda index: -groups[index].size)
+        for index in due:
+            other = next((each for each in references if each != index), None)
+            if other is not None and (groups[index].lacks or (reference and groups[other].lacks)):
+                yield index, other
+
+
+def rows_about(atom: Atom, people: Bindings, evidence: Evidence) -> Mask:
+    """Who the atom's predicate has a row about. Sex(V, 'm') is such a row for the atom Sex(V, 'f')."""
+    terms = tuple(term if isinstance(term, Variable) else Variable(f"#{i}") for i, term in enumerate(atom.terms))
+    listed = evidence.select(Atom(atom.name, terms))[0]
+    shared = [name for name in listed.names if name in people.names]
+    return (lookup(people.of(shared), listed.of(shared)) >= 0) & bool(shared)
 
 
 def census_of_listed(pattern: Pattern, evidence: Evidence, limit: int, journal: Journal) -> Census:
@@ -72,14 +108,14 @@ class _CensusTaker:
         true[self._remaining] = self._evaluator.holds(formula, self._people.take(self._remaining))
         return true
 
-    def _factors(self, formulas: Sequence[Formula]) -> list[Factor]:
-        remaining, factors = self._remaining, []
+    def _factors(self, formulas: Sequence[Formula], who: Mask) -> list[Factor]:
+        factors = []
         for formula in formulas:
             for factor in partition(
-                formula, self._people.take(remaining), self._evaluator, self._evidence, self._pattern.decision
+                formula, self._people.take(who), self._evaluator, self._evidence, self._pattern.decision
             ):
                 codes = np.full(len(self._people), -1)
-                codes[remaining] = factor.codes
+                codes[who] = factor.codes
                 # A value such as 'unknown' goes in quotes, to tell its group from those who are left out.
                 names = [quoted(name) if name in LEFT_OUT.values() else name for name in factor.names]
                 factors.append(Factor(codes, names))
@@ -89,46 +125,81 @@ class _CensusTaker:
     def take(self, observed: Mask, predicted: Mask) -> Census:
         pattern = self._pattern
         self._find_population(observed)
-        strata = self._labels()
-        if pattern.known:
-            self._leave_out(~self._holds(pattern.known), UNKNOWN)
-        strata = self._factors(pattern.strata) + strata
-        classes = self._factors(pattern.groups)
-        if pattern.protected:
-            classes = [Factor(1 - self._holds(pattern.protected), [PROTECTED, UNPROTECTED])]
+        population = self._place == 0
+        # Groups are found before anyone is set aside for their label or weight, so that none can vanish.
+        known = self._holds(pattern.known) if pattern.known else population
+        strata, sides = self._factors(pattern.strata, known), self._sides(known)
+        self._check_predicted(sides, predicted)
+        side = _cells(sides, len(known))
+        peopled = np.array([_cells(strata, len(known)), side])[:, predicted & (side >= 0)]
+        labels = self._labels()
+        self._leave_out(~known, UNKNOWN)
         weight = self._weights()
-        for factor in strata + classes:
-            self._leave_out(factor.codes < 0, UNKNOWN)
-        self._check_predicted(classes, predicted)
+        stratum = _cells(strata + labels, len(known))
+        self._leave_out((stratum < 0) | (side < 0), UNKNOWN)
+        self._check_predicted(sides, predicted)
         self._leave_out(~predicted, UNPREDICTED)
 
-        members, shape = self._remaining, [len(factor.names) for factor in strata + classes]
-        if math.prod(shape) > limits.GROUPS:
-            message = f"this pattern has {math.prod(shape):,} groups, and the limit is {limits.GROUPS:,}"
-            raise LimitError(message, pattern.location, "use fewer or coarser groups and strata")
-        if not len(members):
+        stratum_names, side_names = self._names(strata + labels, sides)
+        members = self._remaining
+        self._place[members] = stratum[members] * len(side_names) + side[members]
+        ought = np.outer(
+            np.repeat(np.isin(np.arange(_count(strata)), peopled[0]), _count(labels)),
+            np.isin(np.arange(len(side_names)), peopled[1]),
+        )
+        groups = self._groups(stratum_names, side_names, weight, ought.ravel())
+        if not len(members) and not (pattern.windows and ought.any()):
             raise self._empty("no decision atom is in any of its groups")
-        self._place[members] = np.ravel_multi_index([factor.codes[members] for factor in strata + classes], shape)
-        sizes = np.bincount(self._place[members], minlength=math.prod(shape))
-        weights = totals(self._place[members], weight[members], len(sizes))
-        stratum_names, class_names = (
-            [*map(JOINER.join, product(*(each.names for each in part)))] for part in (strata, classes)
-        )
-        groups = tuple(
-            Group(stratum, name, int(size), float(total), bool(total > 0 and size >= pattern.min_group_size))
-            for (stratum, name), size, total in zip(product(stratum_names, class_names), sizes, weights, strict=True)
-        )
+        reference = self._reference(side_names)
         relation = self._evidence.relations[pattern.decision.predicate]
-        rows = lookup(self._evidence.instantiate(pattern.decision, self._people), relation.ids)
-        contrasts = self._contrasts(groups, class_names)
-        census = Census(pattern, self._people, rows, self._place, weight, groups, contrasts, self._unmentioned(members))
+        census = Census(
+            pattern,
+            self._people,
+            lookup(self._evidence.instantiate(pattern.decision, self._people), relation.ids),
+            self._place,
+            weight,
+            groups,
+            self._contrasts(groups, len(side_names), reference),
+            self._unmentioned(members),
+            population,
+            side,
+            stratum,
+            len(side_names),
+            tuple(_missing_pairs(groups, len(side_names), reference)),
+        )
         self._check(census)
         return census
 
-    def _check_predicted(self, classes: list[Factor], predicted: Mask) -> None:
+    def _sides(self, known: Mask) -> list[Factor]:
+        if self._pattern.protected is None:
+            return self._factors(self._pattern.groups, known)
+        codes = np.full(len(known), -1)
+        codes[known] = 1 - self._evaluator.holds(self._pattern.protected, self._people.take(known))
+        return [Factor(codes, [PROTECTED, UNPROTECTED])]
+
+    def _names(self, strata: list[Factor], sides: list[Factor]) -> tuple[list[str], list[str]]:
+        if (count := _count(strata + sides)) > limits.GROUPS:
+            message = f"this pattern has {count:,} groups, and the limit is {limits.GROUPS:,}"
+            raise LimitError(message, self._pattern.location, "use fewer or coarser groups and strata")
+        first, second = ([*map(JOINER.join, product(*(each.names for each in part)))] for part in (strata, sides))
+        return first, second
+
+    def _groups(self, strata: list[str], sides: list[str], weight: Floats, ought: Mask) -> tuple[Group, ...]:
+        """`ought` marks the groups whose stratum and whose side each have people."""
+        members, pattern, groups = np.flatnonzero(self._place >= 0), self._pattern, []
+        sizes = np.bincount(self._place[members], minlength=len(ought))
+        weights = totals(self._place[members], weight[members], len(ought))
+        for index, (stratum, name) in enumerate(product(strata, sides)):
+            size, total, large_enough = int(sizes[index]), float(weights[index]), sizes[index] >= pattern.min_group_size
+            lacks = "weight" if size else _LACKS[stratum[-len(POSITIVE) :]] if pattern.parity else "members"
+            missing = ought[index] and large_enough and not total
+            groups.append(Group(stratum, name, size, total, bool(total and large_enough), lacks if missing else ""))
+        return tuple(groups)
+
+    def _check_predicted(self, sides: list[Factor], predicted: Mask) -> None:
         """A system that leaves out a whole group must not pass for fair to it."""
-        known = self._remaining
-        for factor in classes if self._pattern.groups else ():
+        for factor in sides if self._pattern.groups else ():
+            known = self._remaining[factor.codes[self._remaining] >= 0]
             sizes, covered = (
                 np.bincount(factor.codes[who], minlength=len(factor.names)) for who in (known, known[predicted[known]])
             )
@@ -160,10 +231,11 @@ class _CensusTaker:
         positive = self._holds(pattern.label) if pattern.label else self._truth()
         if pattern.parity != EQUAL_OPPORTUNITY and len(np.unique(positive[self._remaining])) == 1:
             self._journal.warn("everyone has the same label, so only half of equalised odds applies", pattern.location)
+        labelled = self._place == 0
         if pattern.parity == EQUAL_OPPORTUNITY:
             self._leave_out(~positive, OUTSIDE)
-            return [Factor(np.zeros(len(positive), dtype=np.int64), ["label=1"])]
-        return [Factor(1 - positive, ["label=1", "label=0"])]
+            return [Factor(np.where(labelled & positive, 0, -1), [POSITIVE])]
+        return [Factor(np.where(labelled, 1 - positive, -1), [POSITIVE, NEGATIVE])]
 
     def _truth(self) -> Mask:
         decision, evidence = self._pattern.decision, self._evidence
@@ -192,17 +264,20 @@ class _CensusTaker:
             self._journal.warn(f"{weightless:,} have the weight 0, and count for nothing", atom.location, remedy)
         return np.rint(np.append(relation.value, 0.0)[rows] * WEIGHT_UNITS) / WEIGHT_UNITS
 
-    def _contrasts(self, groups: Sequence[Group], names: list[str]) -> tuple[Contrast, ...]:
+    def _reference(self, names: list[str]) -> str | None:
         pattern = self._pattern
-        reference = UNPROTECTED if pattern.protected else None
-        if pattern.reference:
-            reference = JOINER.join(item.text() for item in pattern.reference.cells())
-            if reference not in names:
-                remedy = did_you_mean(reference, names, f"the groups are: {', '.join(names[:20])}")
-                raise InputError(f"there is no group {reference!r}", pattern.reference.location, remedy)
-        contrasts = []
-        for start in range(0, len(groups), len(names)):
-            filled = tuple(index for index in range(start, start + len(names)) if groups[index].weight > 0)
+        if not pattern.reference:
+            return UNPROTECTED if pattern.protected else None
+        reference = JOINER.join(item.text() for item in pattern.reference.cells())
+        if reference not in names:
+            remedy = did_you_mean(reference, names, f"the groups are: {', '.join(names[:20])}")
+            raise InputError(f"there is no group {reference!r}", pattern.reference.location, remedy)
+        return reference
+
+    def _contrasts(self, groups: Sequence[Group], sides: int, reference: str | None) -> tuple[Contrast, ...]:
+        pattern, contrasts = self._pattern, []
+        for start in range(0, len(groups), sides):
+            filled = tuple(index for index in range(start, start + sides) if groups[index].weight > 0)
             others = tuple(index for index in filled if groups[index].name != reference)
             references = filled if reference is None else tuple(index for index in filled if index not in others)
             contrasts.append(Contrast(others, references))
@@ -217,13 +292,7 @@ class _CensusTaker:
             return 0
         mentioned = np.zeros(len(members), dtype=bool)
         for atom in (leaf for leaf in leaves(pattern.protected) if isinstance(leaf, Atom)):
-            # A row with another constant, such as Sex(V, 'm') for Sex(V, 'f'), is still a row about them.
-            terms = tuple(
-                term if isinstance(term, Variable) else Variable(f"#{i}") for i, term in enumerate(atom.terms)
-            )
-            listed = self._evidence.select(Atom(atom.name, terms))[0]
-            if shared := [name for name in listed.names if name in pattern.variables]:
-                mentioned |= lookup(self._people.of(shared)[:, members], listed.of(shared)) >= 0
+            mentioned |= rows_about(atom, self._people.take(members), self._evidence)
         return int(np.count_nonzero(~mentioned))
 
     def _empty(self, what: str) -> InputError:
@@ -234,17 +303,19 @@ class _CensusTaker:
 
     def _check(self, census: Census) -> None:
         pattern = self._pattern
+        # With a window, a group that has people but cannot be compared is a matter for the verdict.
+        missing = census.missing_pairs if pattern.windows else ()
         for name in (PROTECTED, UNPROTECTED) if pattern.protected else ():
-            if not any(group.weight > 0 for group in census.groups if group.name == name):
+            if not any(group.weight > 0 or (missing and group.lacks) for group in census.groups if group.name == name):
                 raise self._empty(f"the {name} group is empty")
-        if not any(contrast.pairs for contrast in census.contrasts):
+        if not missing and not any(contrast.pairs for contrast in census.contrasts):
             raise self._empty("it has no two groups to compare")
-        if pattern.windows and not census.enforced_contrasts:
+        if pattern.windows and not missing and not census.enforced_contrasts:
             message = f"pattern {pattern.name} has no two groups of at least {pattern.min_group_size:,} to compare"
             raise InputError(message, pattern.location, "lower `min_group_size`")
         if self._mismatch:
             self._journal.warn(self._mismatch, pattern.location)
-        compared = set(census.compared)
+        compared = set(census.compared).union(*missing)
         spared = [group for index, group in enumerate(census.groups) if group.size and index not in compared]
         if pattern.windows and spared:
             self._journal.warn(

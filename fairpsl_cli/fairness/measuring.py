@@ -1,6 +1,7 @@
 """Measuring a census on scores or on yes/no outcomes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,8 +34,8 @@ class Measurement:
     satisfied: bool | None
     n_group: int
     n_reference: int
-    rate_group: float
-    rate_reference: float
+    rate_group: float | None
+    rate_reference: float | None
     price: float | None
 
 
@@ -61,13 +62,15 @@ def measure(
     windows = {window.measure: window for window in census.pattern.windows}
     rates, tolerance = _rates(census, values)
     found = []
-    for first, second in (pair for contrast in census.contrasts for pair in contrast.pairs):
+    pairs = [pair for contrast in census.contrasts for pair in contrast.pairs]
+    for first, second in [*pairs, *(census.missing_pairs if windows else ())]:
         group, reference, pair = groups[first], groups[second], (rates[first], rates[second])
         for each in MEASURES.values():
-            value, window = each.value(*pair), windows.get(each)
-            enforced = enforcing and window is not None and group.counts and reference.counts
+            missing = bool(group.lacks or reference.lacks)
+            value, window = None if missing else each.value(*pair), windows.get(each)
+            enforced = enforcing and window is not None and (missing or (group.counts and reference.counts))
             price = None
-            if enforced and multipliers is not None:
+            if enforced and not missing and multipliers is not None:
                 price = multipliers.get((name, each.name, first, second), 0.0) * float(each.denominator.at(*pair))
             found.append(
                 Measurement(
@@ -81,15 +84,32 @@ def measure(
                     lower=None if window is None or window.lower is None else float(window.lower),
                     upper=None if window is None or window.upper is None else float(window.upper),
                     enforced=enforced,
-                    satisfied=None if window is None else window.holds(*pair, tolerance),
+                    satisfied=None if window is None else not missing and window.holds(*pair, tolerance),
                     n_group=group.size,
                     n_reference=reference.size,
-                    rate_group=float(pair[0]),
-                    rate_reference=float(pair[1]),
+                    rate_group=None if group.lacks else float(pair[0]),
+                    rate_reference=None if reference.lacks else float(pair[1]),
                     price=price,
                 )
             )
     return found
+
+
+def worst(measurements: Iterable[Measurement]) -> Measurement:
+    """The one furthest past its window or nearest to its edge, or with no window furthest from parity.
+
+    Enforced ones come first, and undefined is worst of all. A pair with a missing rate shows nothing, and comes last.
+    """
+
+    def badness(each: Measurement) -> tuple[bool, bool, bool, float]:
+        distance = math.inf
+        if each.value is not None:
+            ends = ((-1, each.lower), (1, each.upper))
+            edges = [sign * (each.value - end) for sign, end in ends if end is not None]
+            distance = round(max(edges, default=abs(each.value - MEASURES[each.measure].parity)), 9)
+        return None not in (each.rate_group, each.rate_reference), each.enforced, each.satisfied is False, distance
+
+    return max(measurements, key=badness)
 
 
 def failures(measurements: Sequence[Measurement]) -> list[Measurement]:

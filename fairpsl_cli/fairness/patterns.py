@@ -7,10 +7,11 @@ from fairpsl_cli.documents import Node
 from fairpsl_cli.errors import Location
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.language.printing import formula_text
-from fairpsl_cli.language.syntax import Atom, Comparison, Formula, free_variables, leaves
+from fairpsl_cli.language.syntax import Atom, Comparison, Formula, Variable, free_variables, leaves
 
 EQUAL_OPPORTUNITY, EQUALISED_ODDS = "equal-opportunity", "equalised-odds"
 TRUTH = "truth"
+_ITS_VALUE = "_value"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,17 @@ class Pattern:
         return [formula for formula in parts if formula]
 
     @property
+    def pooled_variables(self) -> list[str]:
+        """The decision's variables that no group, stratum or population tells apart, such as its class."""
+        used = {
+            name
+            for formula in (self.protected, *self.groups, *self.strata)
+            if formula
+            for name in free_variables(formula)
+        }
+        return [name for name in self.variables if name not in used]
+
+    @property
     def leaves(self) -> list[Atom | Comparison]:
         return [self.decision, *(leaf for formula in self.formulas for leaf in leaves(formula))]
 
@@ -60,9 +72,9 @@ class Pattern:
         document = {
             "name": self.name,
             **{key: formula_text(formula) for key, formula in formulas.items() if formula},
-            "groups": [formula_text(formula) for formula in self.groups],
+            "groups": [_partition_text(formula) for formula in self.groups],
             "reference": [item.text() for item in self.reference.cells()] if self.reference else None,
-            "strata": [formula_text(formula) for formula in self.strata],
+            "strata": [_partition_text(formula) for formula in self.strata],
             **({"label": TRUTH} if self.label_is_truth else {}),
             **{
                 key: getattr(self, key)
@@ -74,3 +86,13 @@ class Pattern:
             },
         }
         return {key: value for key, value in document.items() if value}
+
+
+def by_own_argument(variable: Variable) -> Formula:
+    """The partition that a bare variable of the decision stands for: one class for each of its values."""
+    return Comparison("==", (variable, Variable(f"{variable.name}{_ITS_VALUE}")), location=variable.location)
+
+
+def _partition_text(formula: Formula) -> str:
+    first = next(iter(free_variables(formula).values()))
+    return first.name if formula == by_own_argument(first) else formula_text(formula)

@@ -8,11 +8,11 @@ from typing import Any
 from fairpsl_cli.documents import Node, read_document
 from fairpsl_cli.errors import InputError, Mistakes, did_you_mean
 from fairpsl_cli.fairness.measures import MEASURES, Measure, Window, exact
-from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EQUALISED_ODDS, TRUTH, Pattern
+from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EQUALISED_ODDS, TRUTH, Pattern, by_own_argument
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.parsing import parse_atom, parse_formula
 from fairpsl_cli.language.safety import check_safe
-from fairpsl_cli.language.syntax import Atom, Formula, free_variables
+from fairpsl_cli.language.syntax import Atom, Formula, Variable, free_variables
 
 SPEC_NAMES = ("fairness.yaml", "fairness.yml")
 _NO_MEASURE = "none"
@@ -57,7 +57,10 @@ def parse_condition(node: Node, decision: Atom) -> Formula:
 
 def parse_partition(node: Node, decision: Atom) -> Formula:
     """A formula whose further free variables, or else whose truth, sort decision atoms into classes."""
-    formula, variables = parse_formula(node.source()), free_variables(decision)
+    variables = free_variables(decision)
+    if node.text().strip() in variables:
+        return by_own_argument(Variable(node.text().strip(), location=node.location))
+    formula = parse_formula(node.source())
     if not free_variables(formula).keys() & variables.keys():
         raise InputError(
             f"this formula mentions none of the decision's variables: {', '.join(variables)}", node.location

@@ -53,7 +53,7 @@ class Outcomes:
             else np.zeros(len(census.place), bool)
         )
         near_counts = np.bincount(census.place[near & (census.place >= 0)], minlength=len(census.groups))
-        enforced = set(census.compared if census.pattern.windows else ())
+        enforced = set(census.compared).union(*census.missing_pairs) if census.pattern.windows else set()
         records = [
             {"pattern": name, "stratum": group.stratum, "group": group.name, "n": group.size, "weight": group.weight}
             | {"enforced": index in enforced, "undecided": int(near_counts[index])}
@@ -65,6 +65,17 @@ class Outcomes:
             for reason, count in census.left_out.items()
             if count or reason != LEFT_OUT[UNPREDICTED]
         ]
+
+
+def unrounded_rates(outcomes: Sequence[Outcomes]) -> list[list[Any]]:
+    """Rows of a pattern, a stratum, a group, a basis and a rate, so that the page need not round twice."""
+    return [
+        [each.census.pattern.name, group.stratum, group.name, basis, rate]
+        for each in outcomes
+        for basis, values in each.by_basis.items()
+        for group, rate in zip(each.census.groups, each.census.rates(values).tolist(), strict=True)
+        if group.weight
+    ]
 
 
 def groups_table(outcomes: Sequence[Outcomes]) -> Content:

@@ -7,14 +7,15 @@ from typing import Any
 from fairpsl_cli.arrays import Floats
 from fairpsl_cli.evidence.database import literal
 from fairpsl_cli.evidence.store import Relation
-from fairpsl_cli.fairness.measuring import BASELINE, DECISION, SCORE, failures
+from fairpsl_cli.fairness.measuring import BASELINE, DECISION, SCORE
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import number_text, rule_text
 from fairpsl_cli.output import tsv
 from fairpsl_cli.output.folder import write_folder
-from fairpsl_cli.output.group_tables import Outcomes, group_files
+from fairpsl_cli.output.group_tables import Outcomes, group_files, unrounded_rates
 from fairpsl_cli.output.record import run_record
 from fairpsl_cli.output.tsv import Content, Verbatim, fixed
+from fairpsl_cli.output.verdicts import verdict_record
 from fairpsl_cli.pipeline import Inference
 
 _KINDS = {SCORE: "atom", BASELINE: "baseline", DECISION: "decision"}
@@ -88,7 +89,7 @@ def write_inference(
         files["rules.tsv"] = _rules_table(inference)
     findings = {
         "status": "optimal",
-        "satisfied": not failures(inference.measurements),
+        **verdict_record(inference.verdict),
         "objective": solved.assessment.objective,
         "bound": solved.bound,
         "gap": solved.gap,
@@ -97,6 +98,7 @@ def write_inference(
         "solver": solved.solution.solver,
         "ground_rules": grounded.program.ground_rules,
         "targets": grounded.program.size,
+        "rates": unrounded_rates(outcomes_of(inference)),
     }
     if inference.baseline:
         findings["baseline_objective"] = inference.baseline.assessment.objective

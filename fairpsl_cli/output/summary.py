@@ -1,16 +1,16 @@
 """The short summary for standard error."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fairpsl_cli.errors import counted
-from fairpsl_cli.fairness.measures import MEASURES, describe_window
-from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, failures
+from fairpsl_cli.fairness.measures import MEASURES
+from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, worst
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.output.group_tables import Outcomes
 from fairpsl_cli.output.inference_files import outcomes_of
 from fairpsl_cli.output.tsv import fixed
+from fairpsl_cli.output.verdicts import describe_miss, empty_pass, open_questions
 from fairpsl_cli.pipeline import Inference
 
 _TITLES = {BASELINE: "baseline", SCORE: "scores", CUTOFF: "cut-off 0.5", DECISION: "decisions"}
@@ -31,32 +31,6 @@ def aligned(rows: Iterable[Sequence[Any]], left: int = 1) -> list[str]:
     return [("  " + "  ".join(row)).rstrip() for row in padded]
 
 
-def worst(measurements: Iterable[Measurement]) -> Measurement:
-    """The one furthest past its window or nearest to its edge, or with no window furthest from parity.
-
-    Enforced ones come first, and undefined is worst of all.
-    """
-
-    def badness(each: Measurement) -> tuple[bool, bool, float]:
-        if each.value is None:
-            return each.enforced, each.satisfied is False, math.inf
-        edges = [sign * (each.value - end) for sign, end in ((-1, each.lower), (1, each.upper)) if end is not None]
-        return (
-            each.enforced,
-            each.satisfied is False,
-            round(max(edges, default=abs(each.value - MEASURES[each.measure].parity)), 9),
-        )
-
-    return max(measurements, key=badness)
-
-
-def describe_miss(each: Measurement) -> str:
-    where = f"{each.group} against {each.reference}{f' in {each.stratum}' if each.stratum else ''}"
-    window = describe_window(each.measure, each.lower, each.upper)
-    found = "is undefined, which never meets" if each.value is None else f"is {fixed(each.value, 4)}, outside"
-    return f"pattern {each.pattern}: {each.measure.upper()} of {where} {found} {window}"
-
-
 def pattern_summary(outcomes: Outcomes, measurements: Sequence[Measurement], verb: str) -> list[str]:
     census, pattern = outcomes.census, outcomes.census.pattern
     bases = [basis for basis in _TITLES if basis in outcomes.by_basis]
@@ -64,7 +38,7 @@ def pattern_summary(outcomes: Outcomes, measurements: Sequence[Measurement], ver
     records = outcomes.group_records()
     rows: list[list[Any]] = [["", "people", *(_TITLES[basis] for basis in bases)]]
     for group, record in list(zip(census.groups, records, strict=False))[:_MOST_GROUPS]:
-        note = "" if group.counts else " [empty]" if not group.size else " [too small]"
+        note = "" if group.counts else " [empty]" if not group.weight else " [too small]"
         rows.append([f"rate of {group.title}{note}", f"{group.size:,}", *(record[f"rate_{basis}"] for basis in bases)])
     if hidden := census.groups[_MOST_GROUPS:]:
         rows.append([f"in {counted(len(hidden), 'more group')}", f"{sum(group.size for group in hidden):,}"])
@@ -74,7 +48,7 @@ def pattern_summary(outcomes: Outcomes, measurements: Sequence[Measurement], ver
     own = [each for each in measurements if each.pattern == pattern.name]
     own = [each for each in own if {(each.stratum, each.group), (each.stratum, each.reference)} <= counting] or own
     several = len(own) > len(MEASURES) * len(bases)
-    for name in MEASURES:
+    for name in MEASURES if own else ():
         values = (worst(each for each in own if (each.measure, each.basis) == (name, basis)).value for basis in bases)
         rows.append([name.upper() + ", worst pair" * several, "", *(fixed(value, 4) for value in values)])
     lines = [f"Pattern {pattern.name}: {windows}", *aligned(rows)]
@@ -111,14 +85,16 @@ def inference_summary(inference: Inference) -> list[str]:
 
 
 def warn_of_measures(inference: Inference, journal: Journal) -> None:
-    measurements = inference.measurements
+    measurements, verdict = inference.measurements, inference.verdict
+    for each in verdict.shortfalls:
+        remedy = "its reference group is granted nothing, or everything"
+        if each.value is not None:
+            remedy = "the rates are too small for values with 6 decimals; widen the window"
+        journal.warn(f"on the scores, {describe_miss(each)}", remedy=remedy)
+    for warning in (*open_questions(verdict), *map(empty_pass, verdict.met_emptily)):
+        journal.warn(warning.message, warning.location, warning.remedy)
     for name in dict.fromkeys(each.pattern for each in measurements):
         own = [each for each in measurements if each.pattern == name]
-        if undefined := failures(own):
-            journal.warn(
-                f"on the scores, {describe_miss(undefined[0])}",
-                remedy="its reference group is granted nothing, or everything",
-            )
         met = {
             (each.stratum, each.group, each.reference, each.measure) for each in own if each.enforced and each.satisfied
         }

@@ -11,8 +11,8 @@ import jinja2
 from fairpsl_cli.errors import InputError, Location
 from fairpsl_cli.fairness.census import LEFT_OUT
 from fairpsl_cli.fairness.measures import MEASURES, describe_window
-from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement
-from fairpsl_cli.output.summary import worst
+from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, worst
+from fairpsl_cli.fairness.verdict import marks
 from fairpsl_cli.report import verdicts
 from fairpsl_cli.report.plots import trade_off
 from fairpsl_cli.report.results import People, Results, Row
@@ -66,7 +66,11 @@ def _pattern(
     name = spec["name"]
     own = [row for row in groups if row["pattern"] == name]
     places = [row for row in own if row["weight"] != "NA"]
-    shown = sorted(sorted(places, key=lambda row: -int(row["n"]))[:_MOST_GROUPS], key=places.index)
+    marked = marks(measurements)
+    first = sorted(
+        places, key=lambda row: (marked.get((name, row["stratum"], row["group"])) is not False, -int(row["n"]))
+    )
+    shown = sorted(first[:_MOST_GROUPS], key=places.index)
     rows: list[dict[str, Any]] = [
         row
         | {
@@ -84,6 +88,7 @@ def _pattern(
         "name": name,
         "definition": {key: value for key, value in spec.items() if key not in ("name", "measures")},
         "groups": rows,
+        "marks": marked,
         "hidden": {
             "groups": len(places) - len(shown),
             "people": sum(int(row["n"]) for row in own) - sum(int(row["n"]) for row in rows),

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairpsl_cli.errors import counted
-from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, failures
-from fairpsl_cli.output.summary import describe_miss, worst
+from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, failures, worst
+from fairpsl_cli.fairness.verdict import Status
+from fairpsl_cli.output.verdicts import describe_miss
 from fairpsl_cli.report.plots import number
 from fairpsl_cli.report.results import Row
 
@@ -20,17 +21,21 @@ class Verdict:
     sentences: list[str]
 
 
-def _comparison(own: Sequence[Measurement], basis: str, lead: str) -> list[str]:
-    gaps = [each for each in own if (each.basis, each.measure) == (basis, "rd")]
+def _comparison(own: Sequence[Measurement], exact: dict[tuple[str, ...], float], basis: str, lead: str) -> list[str]:
+    gaps = [each for each in own if (each.basis, each.measure) == (basis, "rd") and each.value is not None]
     tested = {(each.stratum, each.group, each.reference) for each in own if each.enforced}
     if not gaps:
         return []
     pair = worst([each for each in gaps if (each.stratum, each.group, each.reference) in tested] or gaps)
     where = f" (in {pair.stratum})" if pair.stratum else ""
     groups = f"the “{pair.group}” group", f"the “{pair.reference}” group{where}"
+    rates = [exact.get((pair.pattern, pair.stratum, name, basis)) for name in (pair.group, pair.reference)]
+    # Older results have only four decimals, which are shown as they are: rounding again could be off by a digit.
+    more = int(None in rates)
+    first, second = (pair.rate_group, pair.rate_reference) if more else rates
     if basis in (DECISION, CUTOFF):
-        return [f"{lead} {pair.rate_group:.1%} of {groups[0]} and {pair.rate_reference:.1%} of {groups[1]}."]
-    return [f"{lead} {pair.rate_group:.3f} for {groups[0]} and {pair.rate_reference:.3f} for {groups[1]}."]
+        return [f"{lead} {first:.{1 + more}%} of {groups[0]} and {second:.{1 + more}%} of {groups[1]}."]
+    return [f"{lead} {first:.{3 + more}f} for {groups[0]} and {second:.{3 + more}f} for {groups[1]}."]
 
 
 def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]) -> Verdict:
@@ -41,26 +46,30 @@ def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]
             "Fairness was not measured: this run had no spec.",
             ["The values are the optimum of the rules alone."],
         )
+    exact = {tuple(key): rate for *key, rate in record.get("rates", ())}
     decided = any(each.basis == DECISION for each in measurements)
     names, sentences = list(dict.fromkeys(each.pattern for each in measurements)), []
     for name in names[:10]:
         own = [each for each in measurements if each.pattern == name]
-        found = _comparison(own, BASELINE, "Without fairness the average score was") + _comparison(
-            own, SCORE, "The average score is"
+        found = _comparison(own, exact, BASELINE, "Without fairness the average score was") + _comparison(
+            own, exact, SCORE, "The average score is"
         )
         found += (
-            _comparison(own, DECISION, "The decisions select")
+            _comparison(own, exact, DECISION, "The decisions select")
             if decided
-            else _comparison(own, CUTOFF, "A cut-off at 0.5 would select")
+            else _comparison(own, exact, CUTOFF, "A cut-off at 0.5 would select")
         )
         sentences += [f"{name}: {' '.join(found)}"] if len(names) > 1 else found
     subject = "decisions" if decided else "scores"
     if misses := record.get("misses") or [describe_miss(each) for each in failures(measurements)]:
-        return Verdict(
-            "bad",
-            f"The {subject} do not meet the fairness requirement.",
-            [*(f"In {miss}." for miss in misses[:5]), *sentences],
-        )
+        reasons = [f"In {miss}." for miss in misses[:10]] + [f"And {len(misses) - 10:,} more."] * (len(misses) > 10)
+        if record.get("verdict") == Status.UNDECIDED:
+            headline = f"Undecided: the data cannot show whether the {subject} meet the fairness requirement."
+            return Verdict("caution", headline, reasons + sentences)
+        return Verdict("bad", f"The {subject} do not meet the fairness requirement.", reasons + sentences)
+    if cautions := record.get("cautions"):
+        headline = f"The {subject} meet the fairness requirement, but only emptily."
+        return Verdict("caution", headline, [*(f"In {each}." for each in cautions), *sentences])
     if not any(each.enforced for each in measurements):
         return Verdict(
             "neutral", "Nothing was tested: the gaps were measured, but no limit was set for them.", sentences
@@ -77,7 +86,7 @@ def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]
 def sweep_verdict(rows: Sequence[Row]) -> Verdict:
     baseline, runs = rows[0], rows[1:]
     rates = " and ".join(
-        f"{number(baseline[f'rate_{key}']):.3f} for the “{baseline[key]}” group" for key in ("group", "reference")
+        f"{number(baseline[f'rate_{key}']):.4f} for the “{baseline[key]}” group" for key in ("group", "reference")
     )
     sentences, costs = [f"Without fairness the average score is {rates}."], []
     for measure in dict.fromkeys(run["measure"] for run in runs):
