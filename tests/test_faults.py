@@ -125,7 +125,8 @@ native.certify = lambda *a: print("solving", flush=True) or original(*a)
     assert not (tmp_path / "out").exists()
 
 
-def test_ctrl_c_inside_a_solver_that_does_not_listen(files, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_inside_a_solver_that_does_not_listen(files, tmp_path, number):
     # Hashing holds the main thread in C for hours, as HiGHS and Clarabel can.
     stuck = """
 import cvxpy, hashlib
@@ -136,8 +137,8 @@ cvxpy.Problem.solve = lambda *a, **k: print("solving", flush=True) or hashlib.pb
         *INFER, folder=files(HIRING), prelude=stuck, environment={"TMPDIR": str(tmp_path / "scratch")}
     )
     assert process.stdout.readline() == "solving\n"
-    process.send_signal(signal.SIGINT)
-    assert finish(process).code == 130
+    process.send_signal(number)
+    assert finish(process).code == 128 + number
     assert not list((tmp_path / "scratch").iterdir())
 
 
@@ -173,6 +174,11 @@ def test_parallel_make_with_a_cold_cache_in_a_read_only_install(files, tmp_path)
     assert "compiling the native solver" in cold.stderr and "compiling" not in warm.stderr
     assert list((tmp_path / "home").rglob("*.nbi"))
     assert len({(tmp_path / name / "atoms/Hire.tsv").read_bytes() for name in "abc"}) == 1
+    for path in (tmp_path / "home").rglob("*.nb[ic]"):
+        path.write_bytes(b"")
+    assert (
+        "compiling" in make("e").stderr and "compiling" not in make("f").stderr and (tmp_path / "f/run.json").exists()
+    )
     files({"model.psl": "broken"})
     assert make("d").returncode != 0
 
@@ -193,3 +199,64 @@ def test_large_runs_do_not_depend_on_the_number_of_threads(fairpsl, tmp_path):
     record = read_json("1/run.json")
     assert record["ground_rules"] > 100_000 and not record["canonical"] and record["gap"] <= 1e-5
     assert all((tmp_path / "1" / name).read_bytes() == (tmp_path / "3" / name).read_bytes() for name in record["files"])
+
+
+def test_sigterm_while_writing_cleans_up(tmp_path, earlier):
+    prelude = killed_at("fsync", 3).replace("SIGKILL", "SIGTERM")
+    assert in_a_process(*INFER, *RD, *OUT, folder=tmp_path, prelude=prelude).code == 143
+    assert snapshot(tmp_path) == earlier and not list((tmp_path / "out").glob(".fairpsl-staging*"))
+
+
+def test_two_runs_into_one_folder_take_turns(files, tmp_path):
+    files(HIRING)
+    pause = (
+        "import os, sys\nfsync = os.fsync\nos.fsync = lambda file: print(flush=True) or sys.stdin.read() or fsync(file)"
+    )
+    first = start_process(*INFER, "--baseline", *OUT, folder=tmp_path, prelude=pause, stdin=subprocess.PIPE)
+    first.stdout.readline()
+    announce = (
+        "import filelock\nlock = filelock.FileLock\nfilelock.FileLock = lambda path: print(flush=True) or lock(path)"
+    )
+    second = start_process(*INFER, *RD, *OUT, folder=tmp_path, prelude=announce)
+    second.stdout.readline()
+    assert (finish(first).code, finish(second).code) == (0, 0)
+    record = read_json(tmp_path / "out/run.json")
+    written = {str(path.relative_to(tmp_path / "out")) for path in (tmp_path / "out").rglob("*") if path.is_file()}
+    assert record["options"]["delta"] == 0.05 and written == {*record["files"], "run.json", ".fairpsl-results"}
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        ("infer model.psl --data data >&-", 5),
+        ("infer model.psl --data data --out out >&- 2>&- <&-", 0),
+        ("infer model.psl --data data 2>/dev/full", 0),
+        ("infer missing.psl 2>/dev/full", 2),
+        ("infer --no-such-flag 2>/dev/full", 2),
+        ("audit - --data data <&-", 2),
+        ("--help >/dev/full", 5),
+        ("infer --help >&-", 5),
+    ],
+)
+def test_closed_or_full_streams(files, command, code):
+    shell = subprocess.run(
+        ["bash", "-c", f"{sys.executable} -m fairpsl_cli {command}"], cwd=files(HIRING), capture_output=True, text=True
+    )
+    assert shell.returncode == code and "Traceback" not in shell.stderr
+
+
+def test_help_into_a_closed_pipe(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    outcome = in_a_process("--help", folder=tmp_path, stdout=writing)
+    assert (outcome.code, outcome.err) == (141, "")
+
+
+def test_plots_ignore_the_users_settings(files, tmp_path):
+    command = ("sweep", *INFER[1:], "--measures", "rd", "--deltas", "0.1", "--plot")
+    in_a_process(*command, "plain.svg", folder=files(HIRING)).succeeded()
+    files({"matplotlibrc": "text.usetex: True\nfont.size: 30\nsavefig.bbox: tight\nno such key: 1\n"})
+    outcome = in_a_process(*command, "other.svg", folder=tmp_path, environment={"MPLBACKEND": "a-notebooks-own"})
+    assert "no such key" not in outcome.succeeded().err
+    assert (tmp_path / "plain.svg").read_bytes() == (tmp_path / "other.svg").read_bytes()

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -30,7 +30,15 @@ def say(text: str, severity: str | None = None) -> None:
     if severity and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         label = click.style(f"{severity}:", fg=_COLOURS[severity], bold=True)
         text = re.sub(rf"(?m)^((?:\S.*?: )?){severity}:", lambda match: match[1] + label, text)
-    print(text, file=sys.stderr, flush=True)
+    # With nowhere to say it, the work and its exit code still stand.
+    with suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
+
+
+def restore_cursor() -> None:
+    if sys.stderr.isatty():
+        with suppress(OSError):
+            print("\x1b[?25h", file=sys.stderr, flush=True)
 
 
 class Console:

@@ -1,10 +1,9 @@
-"""Ctrl-C always ends the command, even inside a solver that never returns to Python."""
+"""Ctrl-C and SIGTERM always end the command and clean up, even inside a solver that never returns to Python."""
 
 import os
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 import threading
 import time
@@ -12,20 +11,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-_GRACE_SECONDS = 2.0
-_SHOW_CURSOR = "\x1b[?25h\n"
+from fairpsl_cli.cli.console import restore_cursor
 
-# Libraries turn Ctrl-C into errors of their own, so the signal itself is remembered.
-seen = threading.Event()
+_GRACE_SECONDS = 2.0
+_SIGNALLED = 128
+
+# Libraries turn an interrupt into errors of their own, so the signal itself is remembered.
+_received: list[int] = []
+
+
+def exit_code() -> int | None:
+    """The shell's code for the first signal that came, if any did."""
+    return _SIGNALLED + _received[0] if _received else None
 
 
 def _interrupt(number: int, frame: Any) -> None:
-    seen.set()
+    _received.append(number)
     raise KeyboardInterrupt
 
 
 @contextmanager
-def watched(exit_code: int) -> Iterator[None]:
+def watched() -> Iterator[None]:
     """Temporary files go under one folder, so that a forced exit can still remove them."""
     scratch = None
     with suppress(OSError):
@@ -37,19 +43,24 @@ def watched(exit_code: int) -> Iterator[None]:
             shutil.rmtree(scratch, ignore_errors=True)
 
     def force_exit() -> None:
-        if signals.recv(1):
+        if number := signals.recv(1):
             time.sleep(_GRACE_SECONDS)
             clean_up()
-            if sys.stderr.isatty():
-                print(end=_SHOW_CURSOR, file=sys.stderr, flush=True)
-            os._exit(exit_code)
+            restore_cursor()
+            os._exit(_SIGNALLED + number[0])
 
     wakeup.setblocking(False)
     signal.set_wakeup_fd(wakeup.fileno())
     signal.signal(signal.SIGINT, _interrupt)
+    for name in ("SIGTERM", "SIGHUP"):
+        # Under nohup, a hang-up is to be ignored.
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), _interrupt)
     threading.Thread(target=force_exit, daemon=True).start()
     try:
         yield
+    except KeyboardInterrupt:
+        pass
     finally:
         signal.set_wakeup_fd(-1)
         wakeup.close()

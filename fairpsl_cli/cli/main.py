@@ -1,10 +1,12 @@
 """The entry point: the group of commands, and the one place where outcomes become exit codes."""
 
+import errno
 import gc
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -13,7 +15,7 @@ from fairpsl_cli import __version__
 from fairpsl_cli.cli import interrupts, model_commands, result_commands
 from fairpsl_cli.cli.console import say
 from fairpsl_cli.cli.shared import example
-from fairpsl_cli.errors import FairPSLError, LimitError
+from fairpsl_cli.errors import FairPSLError, LimitError, OutputError
 
 _INTERNAL_ERROR, _INTERRUPTED, _CLOSED_PIPE = 70, 130, 141
 
@@ -22,14 +24,30 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        with _output_guarded():
+            return super().make_context(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
-        # Click would turn both of these into exit code 1, which here means "outside a window".
-        try:
+        with _output_guarded():
             return super().invoke(ctx)
-        except BrokenPipeError:
-            return _CLOSED_PIPE
-        except KeyboardInterrupt:
-            return _INTERRUPTED
+
+
+@contextmanager
+def _output_guarded() -> Iterator[None]:
+    """Click would turn a closed pipe into exit code 1, which here is a verdict, and EOFError into an interrupt."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise click.exceptions.Exit(_CLOSED_PIPE) from None
+    except KeyboardInterrupt:
+        raise click.exceptions.Exit(_INTERRUPTED) from None
+    except EOFError as error:
+        raise RuntimeError("a file ended early") from error
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EBADF):
+            raise
+        raise OutputError(f"cannot write: {error.strerror}") from None
 
 
 @click.group(
@@ -50,7 +68,7 @@ def cli() -> None:
     """Fair decisions over relational data, with Probabilistic Soft Logic.
 
     \b
-    Exit codes: 0 done, 1 a measure is outside its window or undefined,
+    Exit codes: 0 done, 1 the verdict is failed or undecided,
     2 bad input, 3 infeasible, 4 stopped at a limit, 5 could not write.
     """
 
@@ -59,7 +77,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
     try:
         return cli.main(arguments, "fairpsl", standalone_mode=False) or 0
     except click.ClickException as error:
-        error.show()
+        with suppress(OSError):
+            error.show()
         return error.exit_code
     except click.Abort:
         return _INTERRUPTED
@@ -70,7 +89,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         say("error: out of memory", "error")
         return LimitError.exit_code
     except Exception:
-        if interrupts.seen.is_set():
+        if interrupts.exit_code():
             return _INTERRUPTED
         say(f"{traceback.format_exc()}error: this is a bug in fairpsl; please report it with the lines above", "error")
         return _INTERNAL_ERROR
@@ -81,13 +100,28 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The work is in arrays. Collecting often would only scan the libraries' own objects as they are imported.
     gc.set_threshold(200_000, 50, 50)
-    with interrupts.watched(_INTERRUPTED):
+    # A notebook hands its own backend to the commands that it starts. Plots here need none.
+    os.environ.pop("MPLBACKEND", None)
+    _stand_in_for_closed_streams()
+    code = _INTERRUPTED
+    with interrupts.watched():
         code = run()
-    code = _INTERRUPTED if interrupts.seen.is_set() else code
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # Otherwise Python would try again, and complain, on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            # Otherwise Python would try again, and complain, on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()
-    sys.exit(code)
+    sys.exit(interrupts.exit_code() or code)
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Each closed stream gets one on which every use fails, so that no file that we open takes its number."""
+    for name, wrong_way, mode in (
+        ("stdin", os.O_WRONLY, "r"),
+        ("stdout", os.O_RDONLY, "w"),
+        ("stderr", os.O_RDONLY, "w"),
+    ):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, wrong_way), mode))

@@ -4,7 +4,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from fairpsl_cli.run_record import RECORD_NAME, files_of_run
 
 # A ledger names the files that we wrote. Unlike the record it survives a kill, and make's removal of a failed target.
 _RESULTS_LEDGER, _EXAMPLE_LEDGER = ".fairpsl-results", ".fairpsl-example"
-_STAGING = ".fairpsl-staging-"
+_STAGING, _LOCK = ".fairpsl-staging-", ".fairpsl-staging.lock"
 
 
 def _failure(path: Path, error: OSError) -> OutputError:
@@ -53,8 +54,7 @@ def write_folder(folder: Path, files: Mapping[str, Content], record: Mapping[str
     """Replaces an earlier run's results, and removes those of its files that this run does not have."""
     text = json.dumps({**record, "files": sorted(files)}, indent=2)
     files = {**files, RECORD_NAME: [f"{text}\n".encode()]}
-    check_writable(folder)
-    try:
+    with _locked(folder):
         listed = {name for name in files_of_run(folder) if _is_inside(folder, name)}
         ours, stale = listed | _read_ledger(folder / _RESULTS_LEDGER), listed - files.keys()
         read = {Path(path).resolve() for path in inputs}
@@ -62,18 +62,32 @@ def write_folder(folder: Path, files: Mapping[str, Content], record: Mapping[str
             if path.resolve() in read:
                 raise OutputError(f"{path} is an input of this run, and would be lost", remedy="choose another --out")
         _commit(folder, files, ours, stale, _RESULTS_LEDGER)
-    except OSError as error:
-        raise _failure(folder, error) from None
 
 
 def write_example(folder: Path, files: Mapping[str, Content]) -> None:
     """Replaces an earlier example, but no file of it that was edited since."""
-    check_writable(folder)
     ledger = folder / _EXAMPLE_LEDGER
-    try:
+    with _locked(folder):
         paths = {name: folder / name for name in _read_ledger(ledger)}
         ours = {name for name, path in paths.items() if path.stat().st_mtime_ns <= ledger.stat().st_mtime_ns}
         _commit(folder, files, ours, set(), _EXAMPLE_LEDGER)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Runs that write to one folder take turns. The system frees the lock of a run that is killed."""
+    from filelock import FileLock
+
+    check_writable(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / _LOCK):
+            try:
+                yield
+            finally:
+                # A waiting run notices that the file is gone, and locks a new one.
+                with suppress(OSError):
+                    (folder / _LOCK).unlink()
     except OSError as error:
         raise _failure(folder, error) from None
 
@@ -91,7 +105,6 @@ def _commit(folder: Path, files: Mapping[str, Content], ours: set[str], stale: s
                 f"{path} exists, and fairpsl did not write it as it is", remedy="move it, or choose another --out"
             )
         check_writable(path.parent)
-    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as name:
         staging = Path(name)
         for name, content in {**files, ledger: ["\n".join(sorted((ours - stale) | files.keys())).encode()]}.items():

@@ -1,12 +1,16 @@
 """The trade-off plot. No text from the data goes into it."""
 
 import io
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
+# matplotlib complains, as it loads, of mistakes in a matplotlibrc that is not going to be used.
+logging.getLogger("matplotlib").addHandler(logging.NullHandler())
+
+import matplotlib.style  # noqa: E402
+from matplotlib.figure import Figure  # noqa: E402
 
 # Told apart with any colour vision, and by marker in grey print.
 STYLES = {"rd": ("#0072B2", "o"), "rr": ("#D55E00", "s"), "rc": ("#009E73", "^")}
@@ -39,6 +43,7 @@ def delta_axis(axes: Any, deltas: Sequence[float]) -> None:
     axes.grid(alpha=0.25)
 
 
+@matplotlib.style.context("default")
 def trade_off(records: Sequence[Mapping[str, Any]], file_format: str) -> bytes:
     """`records` are the rows of `sweep.tsv`, with the baseline first."""
     baseline, runs = records[0], records[1:]

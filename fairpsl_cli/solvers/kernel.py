@@ -3,6 +3,7 @@
 It all lives in this file because numba's cache notices changes only to the file that defines a function.
 """
 
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -131,7 +132,12 @@ def load_kernel(parallel: bool, announce_compiling: Callable[[], None]) -> Calla
         with suppress(RuntimeError):
             _dispatcher.enable_caching()
         with event.install_listener("numba:compile", _Announcer(announce_compiling)), suppress(OSError):
-            _dispatcher.compile(_SIGNATURE)
+            try:
+                _dispatcher.compile(_SIGNATURE)
+            except (EOFError, pickle.UnpicklingError):
+                # A crash or a full disk left the cache cut short. Recompiling empties it.
+                _dispatcher.recompile()
+                _dispatcher.compile(_SIGNATURE)
         _dispatcher.disable_compile()
     numba.set_num_threads(numba.config.NUMBA_NUM_THREADS if parallel else 1)
     kernel: Callable[..., None] = _dispatcher
