@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 from helpers import HIRING, INFER, tsv
 
+from fairpsl_cli import journal
+from fairpsl_cli.analysis.descent import Descent
+
 LEARN = ("learn", *INFER[1:])
 MODEL = """// Only the first two rules know anything.
 1: Hint(X) -> Open(X){0}
@@ -101,3 +104,40 @@ def test_a_config_learns_from_its_learn_split(fairpsl, files):
 def test_learning_needs_truth(fairpsl, files):
     files(HIRING)
     fairpsl(*LEARN).failed(2, "no target has truth")
+
+
+def test_on_pure_noise_the_held_out_figure_is_honest(fairpsl, files):
+    changes, claims = [], 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        columns = {f"N{k}": np.round(rng.random(300), 3) for k in range(3)} | {"Open_truth": rng.integers(2, size=300)}
+        files({f"data/{name}.tsv": tsv(enumerate(values)) for name, values in columns.items()})
+        files(
+            {
+                "model.psl": "".join(f"1: Open(X) = N{k}(X) ^2\n" for k in range(3)),
+                "data/Open_targets.tsv": tsv(range(300)),
+            }
+        )
+        said = fairpsl(*LEARN, "--steps", "8").succeeded().err
+        before, after = map(float, re.search(r"held-out roc_auc +60 +(\S+) +(\S+)", said).groups())
+        changes.append(after - before)
+        claims += "are better" in said
+    # Each is a fair coin, and a claim has a chance of 1 in 40.
+    assert sum(change < 0 for change in changes) >= 4 and claims <= 2
+
+
+def test_the_summary_says_how_sure_it_is(fairpsl, files):
+    world = noisy_world(" ^2")
+    files(world)
+    said = fairpsl(*LEARN).succeeded().err
+    assert "so the new weights are better" in said and re.search(r"training loss +320 +[\d.]+ +[\d.]+", said)
+    assert "too little held-out truth" in fairpsl(*LEARN, "--holdout", "0.02").succeeded().err
+
+
+def test_at_the_time_limit_the_best_weights_so_far_come_back(fairpsl, files, monkeypatch):
+    files(noisy_world(" ^2"))
+    clock, gradient = [0.0], Descent._gradient
+    monkeypatch.setattr(journal.Journal, "seconds_to_limit", property(lambda _: 100 - clock[0]))
+    monkeypatch.setattr(Descent, "_gradient", lambda *a: clock.append(clock.pop() + 30) or gradient(*a))
+    outcome = fairpsl(*LEARN, "--time-limit", "100").succeeded()
+    assert "best weights so far" in outcome.err and max(weights(outcome.out)[2:]) < 1

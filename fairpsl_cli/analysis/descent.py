@@ -35,11 +35,12 @@ _PATIENCE, _PROGRESS = 12, 0.05
 
 @dataclass(frozen=True)
 class Trial:
-    """Weights for every rule, with NaN for the hard ones; their training loss; and the held-out metric."""
+    """Weights for every rule, with NaN for the hard ones; their loss and metric in training; and their answer."""
 
     weights: Floats
     loss: float
     metric: float
+    values: Floats
 
 
 class Descent:
@@ -58,7 +59,10 @@ class Descent:
         return replace(self._grounded, program=program, presolved=presolve(program))
 
     def _trial(self, weights: Floats, values: Floats) -> Trial:
-        return Trial(weights, self._supervision.training_loss(values)[0], self._supervision.held_out_metric(values))
+        supervision = self._supervision
+        return Trial(
+            weights, supervision.training_loss(values)[0], supervision.metric_on(~supervision.held_out, values), values
+        )
 
     def judge(self, weights: Floats) -> Trial:
         """Solves from cold, as `infer` would."""
@@ -77,6 +81,7 @@ class Descent:
             weights = np.array([float(f"{weight:.4g}") for weight in self._heaviest * np.exp(logs)])
             grounded = self._reweighted(weights)
             try:
+                self._journal.time_left()
                 if grounded.needs_floors:
                     floors = pipeline.solve_verified(grounded.with_windows(()), self._rough, self._quiet, warm=floors)
                 solved = pipeline.solve_verified(grounded, self._rough, self._quiet, floors, solved)
@@ -86,8 +91,11 @@ class Descent:
                     return
                 gradient, moved = self._gradient(grounded, solved, strength)
             except (Infeasible, Unsolved, LimitError):
-                self._journal.time_left()
-                self._journal.warn(f"learning stopped at step {number}, whose weights could not be solved")
+                late = self._journal.seconds_to_limit <= 0
+                why = (
+                    "the time limit; these are the best weights so far" if late else "weights that could not be solved"
+                )
+                self._journal.warn(f"learning stopped in step {number}, at {why}")
                 return
             strength *= float(np.clip(_NUDGE / max(moved, 1e-9), 0.25, 4))
             steepness = np.abs(np.nan_to_num(weights * gradient))

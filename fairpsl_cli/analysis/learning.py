@@ -1,6 +1,7 @@
 """`learn`: rule weights that bring the inferred values near the truth."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from fairpsl_cli import pipeline
 from fairpsl_cli.analysis.descent import Descent, Trial
 from fairpsl_cli.analysis.supervision import METRIC_COLUMNS, Supervision, supervise
 from fairpsl_cli.arrays import Floats
-from fairpsl_cli.errors import InputError, Mistakes
+from fairpsl_cli.errors import InputError, LimitError, Mistakes
 from fairpsl_cli.evidence.catalog import Role
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.journal import Journal
@@ -20,6 +21,9 @@ from fairpsl_cli.options import Inputs, Solving
 from fairpsl_cli.output.summary import aligned
 from fairpsl_cli.project import Project
 from fairpsl_cli.solvers.solving import check_solver
+
+# A smaller fall in the loss is the solver's noise.
+_PROGRESS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,19 @@ def learn_weights(
     supervision = supervise(project.evidence, project.rules, options.holdout, options.metric, options.seed)
     descent = Descent(pipeline.prepare(project, journal), supervision, solving, journal)
     start = descent.judge(descent.first_weights)
-    trials = sorted(descent.trials(options.steps), key=lambda trial: trial.loss)
-
-    def acceptable(trial: Trial) -> bool:
-        return trial.loss < start.loss and supervision.no_worse(trial.metric, start.metric)
-
-    # The descent's solves were warm and rough, so what is returned is judged as `infer` would solve it.
-    judged = (descent.judge(trial.weights) for trial in trials if acceptable(trial))
-    best = next(filter(acceptable, judged), start)
+    # The held-out truth plays no part in this choice, so that its figure is an honest one.
+    best, tried = start, 0
+    for trial in descent.trials(options.steps):
+        tried += 1
+        if trial.loss < best.loss - _PROGRESS and supervision.no_worse(trial.metric, start.metric):
+            best = trial
+    if best is not start:
+        # The descent's solves were warm and rough. If there is time, the figures are those that `infer` would give.
+        with suppress(LimitError):
+            journal.time_left()
+            best = descent.judge(best.weights)
     text = _rewritten(project, None if best is start else best.weights)
-    return Learned(text, _summary(project, supervision, start, best, len(trials)))
+    return Learned(text, _summary(project, supervision, start, best, tried))
 
 
 def _rewritten(project: Project, weights: Sequence[float] | Floats | None) -> str:
@@ -89,8 +96,19 @@ def _summary(project: Project, supervision: Supervision, start: Trial, best: Tri
         [
             f"held-out {METRIC_COLUMNS[supervision.metric]}",
             f"{held_out:,}",
-            *(f"{trial.metric:.4f}" for trial in (start, best)),
+            *(f"{supervision.held_out_metric(trial.values):.4f}" for trial in (start, best)),
         ],
     ]
-    outcome = "None did better in training and as well when held out, so the weights are unchanged."
-    return [*lines, *aligned(rows), f"Tried {steps} sets of weights. {outcome if best is start else ''}".strip()]
+    return [*lines, *aligned(rows), f"Tried {steps} sets of weights. {_outcome(supervision, start, best)}"]
+
+
+def _outcome(supervision: Supervision, start: Trial, best: Trial) -> str:
+    if best is start:
+        return "None did better in training, so the weights are unchanged."
+    if (gain := supervision.held_out_gain(start.values, best.values)) is None:
+        return "There is too little held-out truth to tell whether the new ones are better."
+    low, high = gain
+    reading = "which chance can explain"
+    if not low <= 0 <= high:
+        reading = "so the new weights are better" if supervision.no_worse(low, 0) else "so keep the old weights"
+    return f"The choice never saw the held-out truth, where the change is {low:+.4f} to {high:+.4f} (95%), {reading}."

@@ -15,12 +15,13 @@ from fairpsl_cli.arrays import Floats, Ints, dot, totals
 _BLUR = 0.15
 _PAIRS, _PAIRS_AN_ATOM = 300_000, 20
 _SHARPEST = 30.0
+_LEAST_VARIANCE = 1e-8
 
 
 def squared_error(values: Floats, truth: Floats) -> tuple[float, Floats]:
-    """The log loss of normal errors with the best-fitting variance."""
-    variance = float(np.mean((values - truth) ** 2)) + 1e-8
-    return len(truth) * math.log(variance) / 2, (values - truth) / variance
+    """The log loss of normal errors with the best-fitting variance, above that of a perfect fit."""
+    variance = float(np.mean((values - truth) ** 2)) + _LEAST_VARIANCE
+    return len(truth) * math.log(variance / _LEAST_VARIANCE) / 2, (values - truth) / variance
 
 
 def ranking_loss(values: Floats, truth: Floats) -> tuple[float, Floats]:

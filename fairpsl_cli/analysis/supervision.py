@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from fairpsl_cli.analysis.losses import ranking_loss, softmax_loss, squared_error
 from fairpsl_cli.analysis.metrics import all_metrics, categorical_accuracy
@@ -13,16 +14,21 @@ from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.language.syntax import Atom, Linear, Rule
 
 METRIC_COLUMNS = {"auc": "roc_auc", "categorical": "categorical_accuracy", "rmse": "rmse"}
+_FOLDS, _FEWEST_UNITS, _FEWEST_OF_A_CLASS = 30, 30, 5
 _LOSSES = {"auc": ranking_loss, "rmse": squared_error}
 
 
 @dataclass(frozen=True)
 class Supervision:
-    """`truth` has a value or NaN for each target. `relations` are the predicates that have any."""
+    """`truth` has a value or NaN for each target. `relations` are the predicates that have any.
+
+    Targets of one `unit` give each other away, as the categories of an entity do, and are held out together.
+    """
 
     relations: list[Relation]
     truth: Floats
     held_out: Mask
+    unit: Ints
     metric: str
 
     @property
@@ -30,10 +36,35 @@ class Supervision:
         return ~np.isnan(self.truth) & ~self.held_out
 
     def held_out_metric(self, values: Floats) -> float:
+        return self.metric_on(self.held_out, values)
+
+    def held_out_gain(self, before: Floats, after: Floats) -> tuple[float, float] | None:
+        """A 95% interval for the change in the held-out metric, by a jackknife, or None with too little truth."""
+        known = self.held_out & ~np.isnan(self.truth)
+        units, rarer = (
+            np.unique(self.unit[known]),
+            min(np.sum(self.truth[known] >= 0.5), np.sum(self.truth[known] < 0.5)),
+        )
+        if len(units) < _FEWEST_UNITS or (self.metric == "auc" and rarer < _FEWEST_OF_A_CLASS):
+            return None
+        fold = (
+            np.random.default_rng(0).permutation(len(units))[
+                np.minimum(np.searchsorted(units, self.unit), len(units) - 1)
+            ]
+            % _FOLDS
+        )
+        gains = [
+            self.metric_on(among, after) - self.metric_on(among, before)
+            for among in (self.held_out, *(self.held_out & (fold != each) for each in range(_FOLDS)))
+        ]
+        margin = stdtrit(_FOLDS - 1, 0.975) * np.sqrt((_FOLDS - 1) * np.var(gains[1:]))
+        return None if np.isnan(margin) else (gains[0] - margin, gains[0] + margin)
+
+    def metric_on(self, among: Mask, values: Floats) -> float:
         """The mean over the predicates for which it is defined."""
         found = []
         for relation in self.relations:
-            rows = relation.targets[self.held_out[relation.column[relation.targets]]]
+            rows = relation.targets[among[relation.column[relation.targets]]]
             columns = relation.column[rows]
             found.append(
                 all_metrics(values[columns], self.truth[columns], relation.ids[:, rows])[METRIC_COLUMNS[self.metric]]
@@ -64,7 +95,7 @@ class Supervision:
         return rows, np.unique(entity[rows], return_inverse=True)[1]
 
     def no_worse(self, metric: float, than: float) -> bool:
-        return metric <= than if self.metric == "rmse" else metric >= than
+        return not (metric > than if self.metric == "rmse" else metric < than)
 
 
 def supervise(evidence: Evidence, rules: list[Rule], share: float, metric: str, seed: int) -> Supervision:
@@ -75,17 +106,17 @@ def supervise(evidence: Evidence, rules: list[Rule], share: float, metric: str, 
     truth, random = np.concatenate(list(truths.values())), np.random.default_rng(seed)
     known = truth[~np.isnan(truth)]
     categorical = [each for each in relations if _is_categorical(each, truths[each], rules)]
-    held_out = np.zeros(len(truth), dtype=bool)
+    held_out, units = np.zeros(len(truth), dtype=bool), np.zeros(len(truth), dtype=np.int64)
     for relation in relations:
         ids = relation.ids[:, relation.targets]
-        # The categories of one entity give each other away, so they are held out together.
         unit = distinct(ids[:-1] if relation in categorical or metric == "categorical" else ids)[1]
+        units[relation.column[relation.targets]] = unit + relation.column[relation.targets[0]]
         labelled = random.permutation(np.unique(unit[~np.isnan(truths[relation])]))
         held_out[relation.column[relation.targets]] = np.isin(unit, labelled[: round(share * len(labelled))])
 
     preferred = ["categorical"] * (categorical == relations) + ["auc"] * bool(np.isin(known, (0, 1)).all()) + ["rmse"]
     for name in preferred if metric == "auto" else [metric]:
-        supervision = Supervision(relations, truth, held_out, name)
+        supervision = Supervision(relations, truth, held_out, units, name)
         if supervision.training.any() and not np.isnan(supervision.held_out_metric(np.zeros(len(truth)))):
             return supervision
     remedy = "there must be truth on both sides of the split; try another --holdout or --metric"
