@@ -1,7 +1,7 @@
 """Fair decisions from a classifier's scores on UCI Adult, beside Fairlearn's ThresholdOptimizer.
 
-A logistic model is fitted on half of the people, and both tools decide for the other half. fairpsl gets the gap that
-Fairlearn reached on that split as its delta, so accuracy is compared at the same gap.
+A logistic model is fitted on half of the people, and both tools decide for the other half. fairpsl is asked for a
+gap of 0.01, as a user would; Fairlearn has no such setting, and aims at none.
 """
 
 import tempfile
@@ -18,6 +18,7 @@ import fairpsl_cli
 from benchmarks.harness import options, print_header, print_row
 
 _MODEL = Path(__file__).parent.parent / "models" / "scores" / "model.psl"
+_DELTA = 0.01
 _RACE, _SEX, _INCOME = 8, 9, 14
 _MANIFEST = """
 observations:
@@ -53,9 +54,13 @@ def one_split(features: Any, label: Any, groups: Any, seed: int) -> list[float]:
     )
     peer.fit(scaled[train], label[train], sensitive_features=groups[train])
     theirs = peer.predict(scaled[~train], sensitive_features=groups[~train], random_state=seed)
-    delta = gap(theirs, groups[~train])
-    ours = decide(model.predict_proba(scaled[~train])[:, 1], groups[~train], delta)
-    return [(theirs == label[~train]).mean(), (ours == label[~train]).mean(), delta, gap(ours, groups[~train])]
+    ours = decide(model.predict_proba(scaled[~train])[:, 1], groups[~train], _DELTA)
+    return [
+        (theirs == label[~train]).mean(),
+        (ours == label[~train]).mean(),
+        gap(theirs, groups[~train]),
+        gap(ours, groups[~train]),
+    ]
 
 
 def main() -> None:
@@ -64,9 +69,7 @@ def main() -> None:
     people = pd.read_csv(folder / "adult.data", header=None, skipinitialspace=True)
     label = (people[_INCOME] == ">50K").to_numpy(dtype=int)
     features = pd.get_dummies(people.drop(columns=_INCOME), dtype=float).to_numpy()
-    print_header(
-        "Groups", "Fairlearn accuracy", "fairpsl accuracy", "Fairlearn gap = δ", "fairpsl gap", "Splits within δ"
-    )
+    print_header("Groups", "Fairlearn accuracy", "fairpsl accuracy", "Fairlearn gap", "fairpsl gap", "Splits within δ")
     for name, groups in {"sex": people[_SEX], "sex and race": people[_SEX] + " " + people[_RACE]}.items():
         splits = np.array(
             [one_split(features, label, groups.to_numpy(dtype=str), seed) for seed in range(arguments.repeats)]
@@ -77,7 +80,7 @@ def main() -> None:
                 name,
                 *(f"{mean:.4f}" for mean in splits[:, :2].mean(axis=0)),
                 *gaps,
-                f"{(splits[:, 3] <= splits[:, 2] + 1e-15).sum()} of {len(splits)}",
+                f"{(splits[:, 3] <= _DELTA + 1e-15).sum()} of {len(splits)}",
             ]
         )
 
