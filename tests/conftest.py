@@ -1,5 +1,7 @@
+import shutil
+
 import pytest
-from helpers import Outcome, write_files
+from helpers import ROOT, Outcome, write_files
 from hypothesis import HealthCheck, settings
 
 from fairpsl_cli.cli.main import run
@@ -25,3 +27,9 @@ def fairpsl(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def files(tmp_path):
     return lambda contents: write_files(tmp_path, contents)
+
+
+@pytest.fixture
+def case(tmp_path):
+    """Copies one of the small projects on which an earlier release was wrong."""
+    return lambda name: shutil.copytree(ROOT / "tests/faults" / name, tmp_path, dirs_exist_ok=True)

@@ -141,5 +141,5 @@ def rosters(pattern: Pattern, evidence: Evidence, limit: int) -> list[Bindings]:
     else:
         formulas = filter(None, (pattern.protected, pattern.known, *pattern.groups))
         atoms = (leaf for formula in formulas for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom))
-        parts += [evidence.select(atom)[0] for atom in atoms if covers(atom)]
+        parts += [evidence.all_rows(atom) for atom in atoms if covers(atom)]
     return parts

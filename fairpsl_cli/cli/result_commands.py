@@ -29,7 +29,7 @@ def audit(**options: Any) -> int:
     """Measure anyone's scores or decisions.
 
     PREDICTIONS is a file of arguments and a value, the output of infer (- reads a pipe), or a results folder.
-    The exit code is 1 if a window is broken or undefined.
+    The exit code is 1 if the verdict is failed or undecided.
     """
     from fairpsl_cli.analysis.auditing import audit_predictions
     from fairpsl_cli.output.verdicts import verdict_record

@@ -45,9 +45,10 @@ def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | 
     return None
 
 
-def twins_among(evidence: Evidence, ids: Ints) -> list[str]:
-    """Two of these constants that differ only in case or form, if there are any."""
+def twins_among(evidence: Evidence, ids: Ints) -> list[list[str]]:
+    """Each family of these constants that differ only in case or form."""
     twins, families = evidence.constants.twins
-    among = np.isin(twins, ids)
-    found, counts = np.unique(families[among], return_counts=True)
-    return evidence.constants.names(twins[among & np.isin(families, found[counts > 1][:1])][:2])
+    among, found = np.isin(twins, ids), dict[int, list[str]]()
+    for family, name in zip(families[among].tolist(), evidence.constants.names(twins[among]), strict=True):
+        found.setdefault(family, []).append(name)
+    return [names for names in found.values() if len(names) > 1]

@@ -141,6 +141,11 @@ class Evidence:
         rows = np.flatnonzero(fits)
         return Bindings(tuple(positions), relation.ids[list(positions.values())][:, rows]), rows
 
+    def all_rows(self, atom: Atom) -> Bindings:
+        """The bindings of the atom's variables whatever its constants: Sex(V, 'm') is a row for Sex(V, 'f')."""
+        terms = tuple(term if isinstance(term, Variable) else Variable(f"#{i}") for i, term in enumerate(atom.terms))
+        return self.select(Atom(atom.name, terms))[0]
+
     def instantiate(self, atom: Atom, bindings: Bindings, kinds: Sequence[Kind] = ()) -> Ints:
         """The arguments of `atom` under each binding."""
         kinds = kinds or self.relations[atom.predicate].kinds

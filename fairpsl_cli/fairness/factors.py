@@ -22,11 +22,11 @@ _MISSING_MARKERS = {"", "unknown", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", 
 
 @dataclass(frozen=True)
 class Factor:
-    """Each person's index in `names`, or -1 for no value. `twins` are two names that differ only in case or form."""
+    """Each person's index in `names`, or -1 for no value. `twins` are names that differ only in case or form."""
 
     codes: Ints
     names: list[str]
-    twins: Sequence[str] = ()
+    twins: Sequence[list[str]] = ()
 
 
 def two_valued(evidence: Evidence, threshold: float | None) -> Reading:
@@ -92,8 +92,7 @@ def partition(
 
 
 def warn_of_odd_names(factor: Factor, formula: Formula, journal: Journal) -> None:
-    if factor.twins:
-        first, second = factor.twins
+    for first, second, *_ in factor.twins:
         how = "case" if first.casefold() == second.casefold() else "form"
         journal.warn(f"{first!r} and {second!r} differ only in {how}, and are separate groups", formula.location)
     for name in factor.names:

@@ -32,7 +32,7 @@ from fairpsl_cli.fairness.factors import JOINER, Factor, partition, require_obse
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
 from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import quoted
-from fairpsl_cli.language.syntax import Atom, Formula, Variable, leaves
+from fairpsl_cli.language.syntax import Atom, Formula, leaves
 
 _LACKS = {POSITIVE: "positives", NEGATIVE: "negatives"}
 
@@ -62,9 +62,8 @@ def _missing_pairs(groups: Sequence[Group], sides: int, reference: str | None) -
 
 
 def rows_about(atom: Atom, people: Bindings, evidence: Evidence) -> Mask:
-    """Who the atom's predicate has a row about. Sex(V, 'm') is such a row for the atom Sex(V, 'f')."""
-    terms = tuple(term if isinstance(term, Variable) else Variable(f"#{i}") for i, term in enumerate(atom.terms))
-    listed = evidence.select(Atom(atom.name, terms))[0]
+    """Who the atom's predicate has a row about."""
+    listed = evidence.all_rows(atom)
     shared = [name for name in listed.names if name in people.names]
     return (lookup(people.of(shared), listed.of(shared)) >= 0) & bool(shared)
 

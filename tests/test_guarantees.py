@@ -1,0 +1,79 @@
+"""What is written was verified, and what is proven is true, at any scale."""
+
+import cvxpy
+import pytest
+from helpers import HIRING, HIRING_SCORES, INFER, read_json
+
+from fairpsl_cli import LimitError
+from fairpsl_cli.decisions import deciding
+from fairpsl_cli.solvers import solving
+
+
+@pytest.mark.parametrize("scale", ["1e-8", "1e-15", "1", "1e15"])
+def test_a_scaled_hard_rule_binds_scores_and_decisions(fairpsl, case, files, scale):
+    folder = case("scaled-hard-rule")
+    files({"model.psl": (folder / "model.psl").read_text().replace("1e-8", scale)})
+    fairpsl(*INFER, "--decide", "--budget", "4").failed(3, "nearest budget that would do is 1")
+    assert list(fairpsl(*INFER).atoms("Hire").values()) == [0.25] * 4
+    assert "-1.3000  line 2" in fairpsl("explain", *INFER[1:], "Hire(p0)").out
+
+
+def test_decisions_that_break_a_hard_rule_are_never_written(fairpsl, case, monkeypatch):
+    case("scaled-hard-rule")
+    monkeypatch.setattr(deciding, "choose", lambda choice, *_: (choice.upper[: choice.count] > 0,) * 2)
+    fairpsl(*INFER, "--decide").failed(4, "nothing is written")
+
+
+@pytest.mark.parametrize("solver", ["auto", "native"])
+def test_the_bound_is_below_the_optimum(fairpsl, case, solver):
+    case("bound-above-the-optimum")
+    fairpsl(*INFER, "--solver", solver, "--out", "out").succeeded()
+    record = read_json("out/run.json")
+    # Four times w · 0.81 / (w + 1), with w = 1e14.
+    assert 3.24 - 1e-5 <= record["bound"] <= 3.24 + 1e-12 and record["objective"] == pytest.approx(3.24)
+
+
+def test_a_bound_above_the_objective_shows(fairpsl, files, monkeypatch):
+    files(HIRING)
+    monkeypatch.setattr(solving, "proven_regret", lambda *_: -0.5)
+    assert "below its lower bound of 1.88" in fairpsl(*INFER, "--out", "out").succeeded().err
+    assert read_json("out/run.json")["gap"] == pytest.approx(0.5 / 1.38)
+
+
+def test_a_false_claim_of_infeasibility_is_not_believed(fairpsl, files, monkeypatch):
+    files(HIRING | {"model.psl": HIRING["model.psl"] + "Hire(+P) <= 3 ."})
+    solve = cvxpy.Problem.solve
+
+    def lie(model, solver, **settings):
+        if solver != "CLARABEL":
+            return solve(model, solver=solver, **settings)
+        model._status = cvxpy.INFEASIBLE
+        return None
+
+    monkeypatch.setattr(cvxpy.Problem, "solve", lie)
+    assert fairpsl(*INFER).atoms("Hire") == HIRING_SCORES
+    fairpsl(*INFER, "--solver", "clarabel").failed(4, "no proof")
+
+
+def test_a_standby_that_runs_out_of_time_leaves_the_proven_answer(fairpsl, files, monkeypatch):
+    files(HIRING)
+    optimise = solving.optimise
+
+    def slow_standby(problem, solver, *rest):
+        if solver == "native":
+            raise LimitError("stopped at the time limit")
+        return optimise(problem, solver, *rest)
+
+    monkeypatch.setattr(solving, "optimise", slow_standby)
+    monkeypatch.setattr(solving, "optimality_error", lambda *_: 1.0)
+    assert fairpsl(*INFER).atoms("Hire") == HIRING_SCORES
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_lottery_among_unequals(fairpsl, case, seed):
+    case("lottery-among-unequals")
+    outcome = fairpsl(*INFER, "--fairness", "rd", "--delta", "0.01", "--decide", "--budget", "4", "--seed", seed)
+    assert {who for (who,), yes in outcome.atoms("Grant", "decision").items() if yes and int(who[1:]) < 20} == {
+        "p18",
+        "p19",
+    }
