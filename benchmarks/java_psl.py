@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import WORK
-from fairpsl_cli.arrays import Floats
-from fairpsl_cli.evidence.catalog import ListFile, Role
-from fairpsl_cli.project import Project
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.sources.catalog import ListFile, Role
+from fairpsl_cli.sources.study import Project
 
 RESULTS = WORK / "java-results"
 LOG = WORK / "java.log"

@@ -14,13 +14,13 @@ from scipy.stats import sem
 
 from benchmarks import java_psl
 from benchmarks.harness import FAIRPSL, WORK, options, print_header, print_row, project_arguments, timed
-from fairpsl_cli import pipeline
-from fairpsl_cli.analysis.supervision import METRIC_COLUMNS, Supervision, supervise
-from fairpsl_cli.evidence.catalog import Role
-from fairpsl_cli.journal import Journal
-from fairpsl_cli.options import Inputs, Solving
-from fairpsl_cli.output.tsv import export_atoms
-from fairpsl_cli.project import Project
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs, Solving
+from fairpsl_cli.inference import pipeline
+from fairpsl_cli.learning.supervision import METRIC_COLUMNS, Supervision, supervise
+from fairpsl_cli.render.tsv import export_atoms
+from fairpsl_cli.sources.catalog import Role
+from fairpsl_cli.sources.study import Project
 
 
 def load(folder: Path) -> Project:

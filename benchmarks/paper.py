@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import print_header, print_row
 from fairpsl_cli.cli.main import run
-from fairpsl_cli.report.plots import STYLES, delta_axis, encoded, number
+from fairpsl_cli.render.plots import STYLES, delta_axis, encoded, number
 
 _GROUPS = {"protected": "Protected", "unprotected": "Unprotected", "outside": "Non-students", "all": "All"}
 _APPROACHES = {"psl": ("PSL", ()), "fair": ("FairPSL (RD)", ("--fairness", "rd", "--delta", "0.001"))}

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import WORK
-from fairpsl_cli.evidence.database import Database
+from fairpsl_cli.core.database import Database
 from fairpsl_cli.generate.paper_review import generate_paper_review
 from fairpsl_cli.generate.writing import export
-from fairpsl_cli.output.folder import write_example
-from fairpsl_cli.output.tsv import Content
+from fairpsl_cli.render.folder import write_example
+from fairpsl_cli.render.tsv import Content
 
 # The weight of each kind of tie, and how many of them a person has on average.
 _TIES = {

@@ -9,19 +9,19 @@ if __name__ == "__main__":
     import atheris
 
 with atheris.instrument_imports(include=["fairpsl_cli"]) if __name__ == "__main__" else nullcontext():
-    from fairpsl_cli.analysis.checking import check_project
-    from fairpsl_cli.errors import FairPSLError, Mistakes
-    from fairpsl_cli.evidence.config import read_config
-    from fairpsl_cli.evidence.manifest import read_manifest
-    from fairpsl_cli.fairness.spec import read_spec
-    from fairpsl_cli.files import Text, read_text
-    from fairpsl_cli.journal import Journal
+    from fairpsl_cli.checking.checking import check_project
+    from fairpsl_cli.core.errors import FairPSLError, Mistakes
+    from fairpsl_cli.core.journal import Journal
+    from fairpsl_cli.core.options import Inputs
     from fairpsl_cli.language.checks import check_rules
     from fairpsl_cli.language.parsing import parse_formula
     from fairpsl_cli.language.printing import formula_text, rule_text
     from fairpsl_cli.language.rules import parse_rules
     from fairpsl_cli.language.safety import check_safe
-    from fairpsl_cli.options import Inputs
+    from fairpsl_cli.sources.config import read_config
+    from fairpsl_cli.sources.files import Text, read_text
+    from fairpsl_cli.sources.manifest import read_manifest
+    from fairpsl_cli.sources.spec import read_spec
 from helpers import HIRING, write_files
 
 WIDE = "targets: {Hire: Hire_targets.tsv}\nobservations:\n  Female: Female_obs.tsv\n  Merit: {file: wide.csv, args: [1], value: 2}"

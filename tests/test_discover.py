@@ -3,7 +3,7 @@ import pytest
 from helpers import read_table, tsv
 from scipy import stats
 
-from fairpsl_cli.discovery.disparity import Sample, holm
+from fairpsl_cli.statistics.disparity import Sample, holm
 
 DISCOVER = ("discover", "decisions.tsv", "--data", "data", "--decision", "Promoted(V)")
 

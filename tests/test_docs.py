@@ -10,8 +10,8 @@ import click
 import pytest
 from helpers import ROOT
 
-from fairpsl_cli import limits
 from fairpsl_cli.cli.main import cli
+from fairpsl_cli.core import limits
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INTRODUCTION = """# Commands

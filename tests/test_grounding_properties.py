@@ -11,10 +11,10 @@ import pytest
 from helpers import tsv
 
 from fairpsl_cli import InputError
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.grounding.grounder import ground
-from fairpsl_cli.journal import Journal
-from fairpsl_cli.options import Inputs
-from fairpsl_cli.pipeline import load_model
+from fairpsl_cli.inference.pipeline import load_model
 
 CONSTANTS = ["10", "9", "a"]
 ARITY = {"C": 1, "D": 2, "P": 1, "Q": 2}

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from helpers import HIRING, INFER, tsv
 
-from fairpsl_cli import journal
-from fairpsl_cli.analysis.descent import Descent
+from fairpsl_cli.core import journal
+from fairpsl_cli.learning.descent import Descent
 
 LEARN = ("learn", *INFER[1:])
 MODEL = """// Only the first two rules know anything.

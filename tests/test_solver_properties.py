@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from fairpsl_cli.journal import Journal
-from fairpsl_cli.options import Solving
-from fairpsl_cli.program import Block, Constraints, Program
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Solving
+from fairpsl_cli.solvers.form import Infeasible, Point
 from fairpsl_cli.solvers.halpern import Halpern
 from fairpsl_cli.solvers.kernel import load_kernel
 from fairpsl_cli.solvers.presolve import presolve
-from fairpsl_cli.solvers.problem import Infeasible, Point
+from fairpsl_cli.solvers.program import Block, Constraints, Program
 from fairpsl_cli.solvers.solving import solve
 
 

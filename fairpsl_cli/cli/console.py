@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fairpsl_cli.errors import Diagnostic, OutputError
-from fairpsl_cli.journal import Journal
+from fairpsl_cli.core.errors import Diagnostic, OutputError
+from fairpsl_cli.core.journal import Journal
 
 if TYPE_CHECKING:
-    from fairpsl_cli.output.tsv import Content
+    from fairpsl_cli.render.tsv import Content
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -88,7 +88,7 @@ class Console:
 
     def emit(self, content: "Content") -> None:
         """Writes to standard output."""
-        from fairpsl_cli.output.tsv import write_content
+        from fairpsl_cli.render.tsv import write_content
 
         self.stop_progress()
         try:
@@ -108,7 +108,7 @@ def open_console(options: dict[str, Any]) -> Iterator[Console]:
     """Also checks `--out` before any work is done."""
     console = Console(options.get("quiet", False), options.get("time_limit"))
     if options.get("out"):
-        from fairpsl_cli.output.folder import check_writable
+        from fairpsl_cli.render.folder import check_writable
 
         check_writable(options["out"])
     try:

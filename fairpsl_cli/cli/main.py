@@ -15,7 +15,7 @@ from fairpsl_cli import __version__
 from fairpsl_cli.cli import interrupts, model_commands, result_commands
 from fairpsl_cli.cli.console import say
 from fairpsl_cli.cli.shared import example
-from fairpsl_cli.errors import FairPSLError, LimitError, OutputError
+from fairpsl_cli.core.errors import FairPSLError, LimitError, OutputError
 
 _INTERNAL_ERROR, _INTERRUPTED, _CLOSED_PIPE = 70, 130, 141
 

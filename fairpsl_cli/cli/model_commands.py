@@ -7,8 +7,8 @@ import click
 from fairpsl_cli.cli import shared
 from fairpsl_cli.cli.console import open_console
 from fairpsl_cli.cli.shared import example, inputs_of, solving_of, windows_of
-from fairpsl_cli.errors import InputError
-from fairpsl_cli.options import deciding_from, names_from
+from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.core.options import deciding_from, names_from
 
 
 @click.command(
@@ -39,9 +39,9 @@ def infer(**options: Any) -> int:
 
     MODEL is a .psl file, or a PSL 2.4 config in JSON or YAML.
     """
-    from fairpsl_cli import pipeline
-    from fairpsl_cli.output.inference_files import as_stream, write_inference
-    from fairpsl_cli.output.summary import inference_summary, warn_of_measures
+    from fairpsl_cli.inference import pipeline
+    from fairpsl_cli.render.inference_files import as_stream, write_inference
+    from fairpsl_cli.render.summary import inference_summary, warn_of_measures
 
     if options["psl_layout"] and not options["out"]:
         raise InputError("--psl-layout writes files", remedy="add --out; `--out .` gives ./inferred-predicates")
@@ -72,7 +72,7 @@ def check(**options: Any) -> None:
     Then list each predicate, each rule's groundings and each group's size. With no data, only the syntax and the
     variables are checked.
     """
-    from fairpsl_cli.analysis.checking import check_project
+    from fairpsl_cli.checking.checking import check_project
 
     with open_console(options) as console:
         console.emit(check_project(inputs_of(options), console.journal))
@@ -89,7 +89,7 @@ def ground(**options: Any) -> None:
 
     Those that always hold, or that have no target in them, are left out.
     """
-    from fairpsl_cli.analysis.listing import list_ground_rules
+    from fairpsl_cli.checking.listing import list_ground_rules
 
     with open_console(options) as console:
         for content in list_ground_rules(inputs_of(options), console.journal):
@@ -117,7 +117,7 @@ def sweep(**options: Any) -> None:
 
     The model is grounded once. A run that is infeasible is a row, not an error.
     """
-    from fairpsl_cli.analysis import sweeping
+    from fairpsl_cli.inference import sweep as sweeping
 
     measures = names_from(options["measures"]) or ()
     with open_console(options) as console:
@@ -151,7 +151,7 @@ def explain(**options: Any) -> None:
 
     It shows the value with and without fairness, the person's group, and the rules that push it up and down.
     """
-    from fairpsl_cli.analysis.explaining import explain_atom
+    from fairpsl_cli.explain.explaining import explain_atom
 
     with open_console(options) as console:
         inputs, windows, solving = inputs_of(options), windows_of(options), solving_of(options)
@@ -188,7 +188,7 @@ def learn(**options: Any) -> None:
 
     The model goes to standard output with only its weights changed.
     """
-    from fairpsl_cli.analysis.learning import Learning, learn_weights
+    from fairpsl_cli.learning.learning import Learning, learn_weights
 
     learning = Learning(options["holdout"], options["metric"], options["steps"], options["seed"])
     with open_console(options) as console:

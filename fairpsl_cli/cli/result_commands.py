@@ -7,7 +7,7 @@ import click
 from fairpsl_cli.cli import shared
 from fairpsl_cli.cli.console import open_console
 from fairpsl_cli.cli.shared import example, inputs_of, windows_of
-from fairpsl_cli.options import names_from
+from fairpsl_cli.core.options import names_from
 
 
 @click.command(epilog=example("audit scores.tsv --data data/ --threshold 0.5 --fairness rc --delta 0.2"))
@@ -31,8 +31,8 @@ def audit(**options: Any) -> int:
     PREDICTIONS is a file of arguments and a value, the output of infer (- reads a pipe), or a results folder.
     The exit code is 1 if the verdict is failed or undecided.
     """
-    from fairpsl_cli.analysis.auditing import audit_predictions
-    from fairpsl_cli.output.verdicts import verdict_record
+    from fairpsl_cli.audit.auditing import audit_predictions
+    from fairpsl_cli.render.verdicts import verdict_record
 
     with open_console(options) as console:
         inputs, windows = inputs_of(options), windows_of(options)
@@ -62,7 +62,7 @@ def evaluate(**options: Any) -> None:
 
     PREDICTIONS is a file of arguments and a value, the output of infer (- reads a pipe), or a results folder.
     """
-    from fairpsl_cli.analysis.evaluating import evaluate_predictions
+    from fairpsl_cli.evaluation.evaluating import evaluate_predictions
 
     with open_console(options) as console:
         table, summary = evaluate_predictions(
@@ -149,8 +149,8 @@ def report(**options: Any) -> None:
     """
     import sys
 
-    from fairpsl_cli.output.folder import write_file
-    from fairpsl_cli.report.page import render_report
+    from fairpsl_cli.render.folder import write_file
+    from fairpsl_cli.render.report.page import render_report
 
     with open_console(options) as console:
         page = [render_report(options["results"]).encode("utf-8", "backslashreplace")]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from fairpsl_cli import limits
-from fairpsl_cli.options import DEFAULT_TOLERANCE, HEADER_CHOICES, Inputs, Solving, names_from
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.options import DEFAULT_TOLERANCE, HEADER_CHOICES, Inputs, Solving, names_from
 
 if TYPE_CHECKING:
     from fairpsl_cli.fairness.measures import Window
@@ -111,6 +111,6 @@ def solving_of(options: dict[str, Any]) -> Solving:
 
 
 def windows_of(options: dict[str, Any]) -> "tuple[Window, ...] | None":
-    from fairpsl_cli.fairness.spec import requested_windows
+    from fairpsl_cli.sources.spec import requested_windows
 
     return requested_windows(names_from(options["fairness"]), options["delta"])

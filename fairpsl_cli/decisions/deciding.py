@@ -5,21 +5,21 @@ from contextlib import suppress
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
 
-from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Deciding
 from fairpsl_cli.decisions.lottery import choose
 from fairpsl_cli.decisions.request import Decisions, budget_range
 from fairpsl_cli.decisions.selection import Choice, Classes
 from fairpsl_cli.decisions.units import find_units
-from fairpsl_cli.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.constraints import RateRows, rates_over_columns, smallest_delta
-from fairpsl_cli.journal import Journal
-from fairpsl_cli.options import Deciding
-from fairpsl_cli.program import DECIMALS, Constraints
+from fairpsl_cli.inference.verification import verify
 from fairpsl_cli.solvers.conflicts import joined
+from fairpsl_cli.solvers.form import Infeasible, Unsolved
 from fairpsl_cli.solvers.presolve import Presolved
-from fairpsl_cli.solvers.problem import Infeasible, Unsolved
-from fairpsl_cli.verification import verify
+from fairpsl_cli.solvers.program import DECIMALS, Constraints
 
 # HiGHS lets a row be broken by a hair. If the exact recount notices, the windows are narrowed by these, in people.
 _MARGINS = (0.0, 1e-6, 1e-3)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.decisions.selection import Choice, Classes
-from fairpsl_cli.journal import Journal
-from fairpsl_cli.program import Constraints
 from fairpsl_cli.solvers.conflicts import joined
+from fairpsl_cli.solvers.program import Constraints
 
 
 def choose(choice: Choice, merits: Sequence[Floats], seed: int, journal: Journal) -> tuple[Mask, Mask]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from fairpsl_cli.arrays import Floats
-from fairpsl_cli.errors import InputError
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.core.options import Deciding
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.patterns import Pattern
-from fairpsl_cli.options import Deciding
 
 
 @dataclass(frozen=True)

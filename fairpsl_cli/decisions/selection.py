@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
-from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts
-from fairpsl_cli.journal import Journal
-from fairpsl_cli.program import Constraints
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
-from fairpsl_cli.solvers.problem import widened
+from fairpsl_cli.solvers.form import widened
+from fairpsl_cli.solvers.program import Constraints
 
 _FIRST_SEGMENTS = 32
 _NEAR = np.unique(np.concatenate([np.arange(9), np.round(1.5 ** np.arange(45))]).astype(np.int64))

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from fairpsl_cli.arrays import Floats, Ints, Mask
-from fairpsl_cli.program import Constraints, absolute
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
 from fairpsl_cli.solvers.conflicts import hard_inequalities
 from fairpsl_cli.solvers.presolve import Presolved
+from fairpsl_cli.solvers.program import Constraints, absolute
 
 _SLACK = 1e-12
 _ROUNDS = 10

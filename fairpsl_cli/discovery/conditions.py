@@ -6,7 +6,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from fairpsl_cli.arrays import Mask
+from fairpsl_cli.core.arrays import Mask
 from fairpsl_cli.discovery.vocabulary import Attribute, Hop, Vocabulary
 from fairpsl_cli.evidence.joins import Bindings
 from fairpsl_cli.language.syntax import And, Formula, Not, Or, Quantified, free_variables

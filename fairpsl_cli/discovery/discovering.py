@@ -7,32 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.analysis.predictions import DECISIONS, SCORES, attach, check_threshold, open_predictions
-from fairpsl_cli.arrays import Floats, Ints
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.errors import InputError, LimitError, Location, counted, did_you_mean
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.discovery.conditions import Conditions, as_formula
-from fairpsl_cli.discovery.disparity import Sample, estimate, holm
 from fairpsl_cli.discovery.request import Request
 from fairpsl_cli.discovery.search import Search
 from fairpsl_cli.discovery.vocabulary import TRUE_FROM, build_vocabulary
-from fairpsl_cli.documents import Node, to_yaml
-from fairpsl_cli.errors import InputError, LimitError, Location, counted, did_you_mean
-from fairpsl_cli.evidence.catalog import Role
 from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, distinct
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.factors import partition, two_valued
 from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.fairness.patterns import Pattern
-from fairpsl_cli.fairness.spec import parse_condition, parse_decision, parse_partition
-from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import formula_text
 from fairpsl_cli.language.syntax import Atom, leaves
-from fairpsl_cli.options import Inputs
-from fairpsl_cli.output import tsv
-from fairpsl_cli.output.folder import write_folder
-from fairpsl_cli.output.record import run_record
-from fairpsl_cli.output.tsv import fixed, significant
-from fairpsl_cli.project import Project, describe, load
+from fairpsl_cli.render import tsv
+from fairpsl_cli.render.folder import write_folder
+from fairpsl_cli.render.record import run_record
+from fairpsl_cli.render.tsv import fixed, significant
+from fairpsl_cli.sources.catalog import Role
+from fairpsl_cli.sources.documents import Node, to_yaml
+from fairpsl_cli.sources.predictions import DECISIONS, SCORES, attach, check_threshold, open_predictions
+from fairpsl_cli.sources.spec import parse_condition, parse_decision, parse_partition
+from fairpsl_cli.sources.study import Project, describe, load
+from fairpsl_cli.statistics.disparity import Sample, estimate, holm
 
 _COLUMNS = [
     *("rank", "pattern", "protected", "n_group", "n_reference", "rate_group", "rate_reference"),

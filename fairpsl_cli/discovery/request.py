@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairpsl_cli.errors import InputError
+from fairpsl_cli.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.discovery.conditions import MOST_CONJUNCTS, Condition, Conditions
-from fairpsl_cli.discovery.disparity import Sample, z_scores
+from fairpsl_cli.statistics.disparity import Sample, z_scores
 
 Bits = NDArray[np.uint64]
 _WIDTH, _DEPTH = 30, 6

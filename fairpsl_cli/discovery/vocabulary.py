@@ -7,7 +7,7 @@ from itertools import combinations, permutations
 import numpy as np
 from numpy.typing import NDArray
 
-from fairpsl_cli.arrays import Ints, Mask, run_starts
+from fairpsl_cli.core.arrays import Ints, Mask, run_starts
 from fairpsl_cli.evidence.constants import Constants
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.language.syntax import Atom, Constant, Formula, Not, Term, Variable

@@ -1,1 +1,1 @@
-"""Evidence: from files to integer-coded relations in DuckDB."""
+"""Evidence: pure data that pickles, and formulas over it."""

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Ints, Mask
-from fairpsl_cli.evidence.catalog import Kind
-from fairpsl_cli.evidence.database import Database
-from fairpsl_cli.evidence.spelling import with_folded_names
+from fairpsl_cli.core.arrays import Ints, Mask
+from fairpsl_cli.core.database import Database
+from fairpsl_cli.sources.catalog import Kind
+from fairpsl_cli.sources.spelling import with_folded_names
 
 ABSENT = -1
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpsl_cli.arrays import Ints, Mask, ranges, run_starts
+from fairpsl_cli.core.arrays import Ints, Mask, ranges, run_starts
 
 
 def row_keys(ids: Ints) -> Ints:

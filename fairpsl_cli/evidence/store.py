@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Ints, Mask
-from fairpsl_cli.errors import InputError, Location, did_you_mean
-from fairpsl_cli.evidence.catalog import Kind, Role
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
+from fairpsl_cli.core.database import Database
+from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.evidence.constants import Constants
-from fairpsl_cli.evidence.database import Database
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Variable
+from fairpsl_cli.sources.catalog import Kind, Role
 
 OBSERVED = -1
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Ints, Mask, totals
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.evidence.joins import Bindings
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.patterns import Pattern

@@ -8,11 +8,11 @@ from itertools import product
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
-from fairpsl_cli.arrays import Floats
+from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.fairness.census import Census, Contrast
 from fairpsl_cli.fairness.measures import Window
-from fairpsl_cli.program import Constraints
+from fairpsl_cli.solvers.program import Constraints
 
 # For each pattern that forbids levelling down, the rate of each group without fairness.
 Floors = Mapping[str, Floats]

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpsl_cli import limits
-from fairpsl_cli.arrays import Ints, Mask, run_starts
-from fairpsl_cli.errors import InputError, LimitError
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.arrays import Ints, Mask, run_starts
+from fairpsl_cli.core.errors import InputError, LimitError
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.formulas import Evaluator, Reading
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.near_misses import twins_among
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
-from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import formula_text, ground_atom
 from fairpsl_cli.language.syntax import Atom, Formula, Not, free_variables
 

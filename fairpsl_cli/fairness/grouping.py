@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from fairpsl_cli import limits
-from fairpsl_cli.arrays import Floats, Ints, Mask, totals
-from fairpsl_cli.errors import InputError, LimitError, counted, did_you_mean
-from fairpsl_cli.evidence.catalog import Role
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
+from fairpsl_cli.core.errors import InputError, LimitError, counted, did_you_mean
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.near_misses import near_miss
@@ -30,9 +30,9 @@ from fairpsl_cli.fairness.census import (
 )
 from fairpsl_cli.fairness.factors import JOINER, Factor, partition, require_observed, two_valued, warn_of_odd_names
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
-from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import quoted
 from fairpsl_cli.language.syntax import Atom, Formula, leaves
+from fairpsl_cli.sources.catalog import Role
 
 _LACKS = {POSITIVE: "positives", NEGATIVE: "negatives"}
 

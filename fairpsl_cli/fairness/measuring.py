@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Mask
+from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.constraints import Floors, Multipliers
 from fairpsl_cli.fairness.measures import MEASURES, Rate

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fairpsl_cli.documents import Node
-from fairpsl_cli.errors import Location
+from fairpsl_cli.core.errors import Location
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.language.printing import formula_text
 from fairpsl_cli.language.syntax import Atom, Comparison, Formula, Variable, free_variables, leaves
+from fairpsl_cli.sources.documents import Node
 
 EQUAL_OPPORTUNITY, EQUALISED_ODDS = "equal-opportunity", "equalised-odds"
 TRUTH = "truth"

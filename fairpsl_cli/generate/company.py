@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fairpsl_cli.evidence.database import Database
+from fairpsl_cli.core.database import Database
 from fairpsl_cli.generate.writing import export, write_project
-from fairpsl_cli.output.tsv import Content
+from fairpsl_cli.render.tsv import Content
 
 _STAFF_A_MANAGER, _SECOND_MANAGER = 9, 0.3
 _WOMEN_AMONG_STAFF, _WOMEN_AMONG_MANAGERS = 0.45, 0.25

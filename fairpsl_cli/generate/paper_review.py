@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fairpsl_cli.arrays import Ints, Mask
-from fairpsl_cli.errors import InputError
-from fairpsl_cli.evidence.database import Database
+from fairpsl_cli.core.arrays import Ints, Mask
+from fairpsl_cli.core.database import Database
+from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.generate.writing import export, write_project
 
 _PAPERS_AN_INSTITUTE, _REVIEWERS_A_PAPER = 5, 0.3

@@ -7,9 +7,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fairpsl_cli.evidence.database import Database
-from fairpsl_cli.output.folder import write_example
-from fairpsl_cli.output.tsv import Content
+from fairpsl_cli.core.database import Database
+from fairpsl_cli.render.folder import write_example
+from fairpsl_cli.render.tsv import Content
 
 
 def export(database: Database, columns: Mapping[str, NDArray[Any]], cells: str) -> Path:

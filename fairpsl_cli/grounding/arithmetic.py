@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairpsl_cli.arrays import Floats, Ints, Mask, totals
-from fairpsl_cli.errors import InputError
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
+from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.formulas import Evaluator, above_zero
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.grounding.groundings import Groundings, broken_by_observations, substitution
-from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import rule_text
 from fairpsl_cli.language.syntax import (
     And,
@@ -27,7 +27,7 @@ from fairpsl_cli.language.syntax import (
     cardinalities,
     free_variables,
 )
-from fairpsl_cli.program import HARD_TOLERANCE, Block, row_norms
+from fairpsl_cli.solvers.program import HARD_TOLERANCE, Block, row_norms
 
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "@Min": np.minimum, "@Max": np.maximum}
 _ROUNDING = 1e-12

@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from fairpsl_cli.errors import LimitError, Mistakes, counted
+from fairpsl_cli.core.errors import LimitError, Mistakes, counted
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.near_misses import near_miss
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.grounding.arithmetic import ground_arithmetic
@@ -12,10 +14,8 @@ from fairpsl_cli.grounding.groundings import Groundings
 from fairpsl_cli.grounding.logical import check_size, ground_plan
 from fairpsl_cli.grounding.planning import plan_joins
 from fairpsl_cli.grounding.scans import Scans
-from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.syntax import Clause, Rule
-from fairpsl_cli.options import Inputs
-from fairpsl_cli.program import Program
+from fairpsl_cli.solvers.program import Program
 
 
 def stream_groundings(

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from fairpsl_cli.errors import counted
+from fairpsl_cli.core.errors import counted
 from fairpsl_cli.evidence.joins import Bindings
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.language.printing import quoted, rule_text
 from fairpsl_cli.language.syntax import Rule
-from fairpsl_cli.program import Block
+from fairpsl_cli.solvers.program import Block
 
 
 @dataclass(frozen=True)

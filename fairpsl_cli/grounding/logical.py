@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairpsl_cli.arrays import Floats, Ints, Mask
-from fairpsl_cli.errors import InputError, Mistakes, counted
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
+from fairpsl_cli.core.errors import InputError, Mistakes, counted
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.formulas import too_large
 from fairpsl_cli.evidence.joins import Bindings, distinct, lookup
 from fairpsl_cli.evidence.near_misses import near_miss
@@ -19,11 +21,9 @@ from fairpsl_cli.grounding.groundings import Groundings, broken_by_observations
 from fairpsl_cli.grounding.planning import Plan, literals_of
 from fairpsl_cli.grounding.queries import UNLISTED, JoinQuery
 from fairpsl_cli.grounding.scans import Scans
-from fairpsl_cli.journal import Journal
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, Rule
-from fairpsl_cli.options import Inputs
-from fairpsl_cli.program import Block
+from fairpsl_cli.solvers.program import Block
 
 _BLOCK_ROWS = 4_000_000
 _MOST_BLOCKS = 64

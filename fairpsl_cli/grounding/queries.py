@@ -1,10 +1,10 @@
 """The SQL for a join plan. It holds only our own names and numbers, never a user's text."""
 
-from fairpsl_cli.evidence.catalog import Kind
 from fairpsl_cli.evidence.formulas import comparison_kind
 from fairpsl_cli.grounding.planning import Plan, literals_of
 from fairpsl_cli.grounding.scans import Scans
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Literal, Rule, free_variables
+from fairpsl_cli.sources.catalog import Kind
 
 UNLISTED = -1
 # Sums such as 0.1 + 0.9 can miss 1 by a rounding error.

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Ints, dot
-from fairpsl_cli.evidence.database import Database
+from fairpsl_cli.core.arrays import Floats, Ints, dot
+from fairpsl_cli.core.database import Database
 from fairpsl_cli.evidence.joins import row_keys
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.language.syntax import Atom, Variable, free_variables

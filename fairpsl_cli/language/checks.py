@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
-from fairpsl_cli.errors import Mistakes, counted
-from fairpsl_cli.journal import Journal
+from fairpsl_cli.core.errors import Mistakes, counted
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.language.syntax import (
     Atom,
     Clause,

@@ -5,7 +5,7 @@ from typing import Any
 
 from lark import Token, Tree
 
-from fairpsl_cli.errors import InputError
+from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.language.parsing import NodeBuilder
 from fairpsl_cli.language.syntax import (
     And,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import count
 
-from fairpsl_cli.errors import InputError
+from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.language.syntax import And, Atom, Comparison, Formula, Not, Or, Quantified, Variable, free_variables
 
 # Quantified variables are renamed apart with this mark, which no user's name contains.

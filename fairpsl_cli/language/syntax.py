@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from fairpsl_cli.errors import Location
+from fairpsl_cli.core.errors import Location
 
 
 @dataclass(frozen=True)

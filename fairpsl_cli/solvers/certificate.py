@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, dot
-from fairpsl_cli.program import absolute
-from fairpsl_cli.solvers.problem import EQUALITY, SQUARED, Point, Problem
+from fairpsl_cli.core.arrays import Floats, dot
+from fairpsl_cli.solvers.form import EQUALITY, SQUARED, Point, Problem
+from fairpsl_cli.solvers.program import absolute
 
 # A tenth of the promised tolerance, which leaves room for rounding and for windows chained through helpers.
 FEASIBLE = 1e-7

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from fairpsl_cli.arrays import Floats, Ints
-from fairpsl_cli.journal import Journal
-from fairpsl_cli.program import Constraints, row_norms
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import proves_infeasible
-from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, Problem, stacked, widened
+from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, Problem, stacked, widened
+from fairpsl_cli.solvers.program import Constraints, row_norms
 
 
 def joined(parts: list[Constraints]) -> Constraints:

@@ -8,11 +8,11 @@ import cvxpy as cp
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from fairpsl_cli.arrays import Floats, Mask
-from fairpsl_cli.errors import InputError, did_you_mean
-from fairpsl_cli.journal import Journal
+from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.errors import InputError, did_you_mean
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import certify, force_scales
-from fairpsl_cli.solvers.problem import (
+from fairpsl_cli.solvers.form import (
     EQUALITY,
     INEQUALITY,
     LINEAR,

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairpsl_cli.arrays import Floats, dot
-from fairpsl_cli.program import absolute
-from fairpsl_cli.solvers.problem import EQUALITY, SQUARED, Point, Problem
+from fairpsl_cli.core.arrays import Floats, dot
+from fairpsl_cli.solvers.form import EQUALITY, SQUARED, Point, Problem
+from fairpsl_cli.solvers.program import absolute
 
 _BLOCK_ENTRIES = 4096
 # Restart when the error has fallen to the first share, or to the second and is rising again, or when this

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Mask
-from fairpsl_cli.journal import Journal
+from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import FEASIBLE, Certificate, certify, optimality_error, proves_infeasible
+from fairpsl_cli.solvers.form import Goal, Infeasible, Point, Problem, Unsolved
 from fairpsl_cli.solvers.halpern import Halpern
-from fairpsl_cli.solvers.problem import Goal, Infeasible, Point, Problem, Unsolved
 from fairpsl_cli.solvers.repair import repaired
 
 _EXACT = 1e-8

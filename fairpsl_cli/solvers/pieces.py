@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats, Ints, Mask, ranges, run_starts, totals
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, ranges, run_starts, totals
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairpsl_cli.arrays import Floats, Ints, Mask, run_starts, totals
-from fairpsl_cli.program import Block, Constraints, Program, normalised
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, totals
 from fairpsl_cli.solvers.certificate import FEASIBLE
+from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, Problem, stacked, widened
 from fairpsl_cli.solvers.pieces import Hinges, fold
-from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, Problem, stacked, widened
+from fairpsl_cli.solvers.program import Block, Constraints, Program, normalised
 
 _BLOCK_ROWS = 2_000_000
 

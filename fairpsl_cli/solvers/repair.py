@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairpsl_cli.arrays import Floats
+from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.solvers.certificate import FEASIBLE
-from fairpsl_cli.solvers.problem import EQUALITY, Problem
+from fairpsl_cli.solvers.form import EQUALITY, Problem
 
 _ROUNDS = 12
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpsl_cli.arrays import Floats
-from fairpsl_cli.errors import LimitError
-from fairpsl_cli.journal import Journal
-from fairpsl_cli.options import Solving
-from fairpsl_cli.program import DECIMALS, Constraints, Program
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.errors import LimitError
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Solving
 from fairpsl_cli.solvers.certificate import FEASIBLE, certify, optimality_error, proven_regret
 from fairpsl_cli.solvers.conflicts import is_provably_infeasible
+from fairpsl_cli.solvers.form import Goal, Infeasible, Point, Problem, Unsolved
 from fairpsl_cli.solvers.presolve import Presolved
-from fairpsl_cli.solvers.problem import Goal, Infeasible, Point, Problem, Unsolved
+from fairpsl_cli.solvers.program import DECIMALS, Constraints, Program
 from fairpsl_cli.solvers.ties import find_ties
 
 CANONICAL_GROUND_RULES = 100_000

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import diags_array
 
-from fairpsl_cli.arrays import Floats, Mask
-from fairpsl_cli.program import absolute
+from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.solvers.certificate import force_scales
+from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, Point, Problem
 from fairpsl_cli.solvers.pieces import Pieces
-from fairpsl_cli.solvers.problem import EQUALITY, INEQUALITY, LINEAR, Point, Problem
+from fairpsl_cli.solvers.program import absolute
 
 # A net force below this share of the smallest weight counts as a tie.
 _TIE = 1e-6

@@ -1,1 +1,0 @@
-"""Commands built on the pipeline: check, audit, evaluate, sweep, explain and learn."""

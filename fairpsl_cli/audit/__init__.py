@@ -1,0 +1,1 @@
+"""`audit`: the fairness of anyone's scores or decisions."""

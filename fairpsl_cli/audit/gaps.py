@@ -1,0 +1,137 @@
+"""Suspect gaps in an audit's data, and which comparisons the people in them could turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import stats
+
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
+from fairpsl_cli.evidence.joins import lookup
+from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.fairness.census import OUTSIDE, Census
+from fairpsl_cli.fairness.grouping import rows_about
+from fairpsl_cli.fairness.measuring import Measurement
+from fairpsl_cli.fairness.verdict import Gap, Strangers, UnevenCoverage
+from fairpsl_cli.language.printing import ground_atom
+from fairpsl_cli.language.syntax import Atom, free_variables, leaves
+from fairpsl_cli.sources.predictions import rosters
+
+# A random test split is taken for uneven this rarely.
+_CHANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The `gaps`, with those who have no prediction and those who have no group because of them."""
+
+    gaps: list[Gap]
+    unpredicted: Mask
+    strangers: Mask
+
+
+def find_suspects(census: Census, values: Floats, evidence: Evidence, limit: int) -> Suspects:
+    predicted, gaps = ~np.isnan(values), list[Gap]()
+    due = (census.side >= 0) & (census.place != OUTSIDE)
+    unpredicted = due & ~predicted
+    lists = rosters(census.pattern, evidence, limit) if unpredicted.any() else []
+    listed = (due & (lookup(census.people.ids, each.of(census.people.names)) >= 0) for each in lists)
+    if uneven := next(filter(None, (_uneven_coverage(census, each, predicted) for each in listed)), None):
+        gaps.append(uneven)
+    strangers = _strangers(census, predicted, evidence)
+    if strangers.any():
+        decision, first = census.pattern.decision, census.people.take(np.flatnonzero(strangers)[:1])
+        example = ground_atom(decision.name, evidence.constants.names(evidence.instantiate(decision, first)[:, 0]))
+        gaps.append(Strangers(census.pattern, int(strangers.sum()), example))
+    return Suspects(gaps, unpredicted & (uneven is not None), strangers)
+
+
+def _uneven_coverage(census: Census, listed: Mask, predicted: Mask) -> UnevenCoverage | None:
+    """Each list is tested alone, since a list of women only says nothing of how well the men are covered."""
+    sizes, covered = (
+        np.bincount(census.side[who], minlength=census.side_count) for who in (listed, listed & predicted)
+    )
+    present = np.flatnonzero(sizes)
+    if len(present) < 2 or covered.sum() in (0, sizes.sum()):
+        return None
+    draw = stats.hypergeom(sizes.sum(), covered.sum(), sizes[present])
+    chance = 2 * np.minimum(draw.cdf(covered[present]), draw.sf(covered[present] - 1))
+    # No sample leaves every group but one complete, however few it misses.
+    if chance.min() * len(present) > _CHANCE and np.count_nonzero(covered < sizes) > 1:
+        return None
+    low = int(present[np.argmin(draw.logcdf(covered[present]))])
+    others = int(covered.sum() - covered[low]), int(sizes.sum() - sizes[low])
+    return UnevenCoverage(census.pattern, census.groups[low].name, (int(covered[low]), int(sizes[low])), others)
+
+
+def _strangers(census: Census, predicted: Mask, evidence: Evidence) -> Mask:
+    """Those with a prediction who are in no evidence, though a predicate of their groups lists both sides."""
+    pattern = census.pattern
+    formulas = [pattern.protected] if pattern.protected else pattern.groups
+    names = {name for formula in formulas for name in free_variables(formula)}.intersection(pattern.variables)
+    unheard_of = np.zeros(len(predicted), dtype=bool)
+    for name in names if pattern.known is None else ():
+        unheard_of |= ~evidence.mentions(pattern.decision.predicate)[census.people[name]]
+    strangers = unheard_of & predicted & census.population
+    atoms = (leaf for formula in formulas for leaf in leaves(formula) if isinstance(leaf, Atom))
+    return (
+        strangers
+        if strangers.any() and any(_lists_both_sides(each, census, evidence) for each in atoms)
+        else strangers & False
+    )
+
+
+def _lists_both_sides(atom: Atom, census: Census, evidence: Evidence) -> bool:
+    relation = evidence.relations[atom.predicate]
+    if len(relation.ids) == 1 and (relation.value == 1).all():
+        return False
+    sides = census.side[rows_about(atom, census.people, evidence) & (census.side >= 0)]
+    return len(np.unique(sides)) > 1
+
+
+def with_doubts(found: Sequence[Measurement], census: Census, values: Floats, suspects: Suspects) -> list[Measurement]:
+    """A comparison that the suspects could turn, either way, is neither met nor missed."""
+    if not suspects.gaps:
+        return list(found)
+    lowest, highest = _lowest_rates(census, values, suspects), 1 - _lowest_rates(census, 1 - values, suspects)
+    index = {(group.stratum, group.name): number for number, group in enumerate(census.groups)}
+    forms = {window.measure.name: window.forms for window in census.pattern.windows}
+
+    def could_turn(pair: Measurement) -> bool:
+        group, reference = index[pair.stratum, pair.group], index[pair.stratum, pair.reference]
+        if lowest[group] >= highest[group] - 1e-12 and lowest[reference] >= highest[reference] - 1e-12:
+            return False
+        corners = [(own[group], other[reference]) for own in (lowest, highest) for other in (lowest, highest)]
+        excesses = np.array([[form.at(*corner) for corner in corners] for form in forms[pair.measure]], dtype=float)
+        return bool(excesses.max() > 1e-12 if pair.satisfied else (excesses.min(axis=1) <= 1e-12).all())
+
+    return [
+        replace(each, satisfied=None) if each.enforced and each.value is not None and could_turn(each) else each
+        for each in found
+    ]
+
+
+def _lowest_rates(census: Census, values: Floats, suspects: Suspects) -> Floats:
+    """Each group's rate if all its unpredicted were denied, and the strangers who lower it belonged to it."""
+    count, sure = len(census.groups), (census.place >= 0) & ~suspects.strangers
+    # Someone with no weight of their own may have the greatest.
+    weight = np.where(census.weight > 0, census.weight, census.weight.max())
+    sums = totals(census.place[sure], (census.weight * values)[sure], count)
+    weights = totals(census.place[sure], census.weight[sure], count)
+    placed, anywhere = (suspects.unpredicted & ((census.stratum >= 0) == known) for known in (True, False))
+    weights += totals(_cell(census)[placed], weight[placed], count)
+    weights += np.resize(totals(census.side[anywhere], weight[anywhere], census.side_count), count)
+
+    order = np.flatnonzero(suspects.strangers)[np.argsort(values[suspects.strangers])]
+    added_sums, added_weights = (np.append(0, np.cumsum(each[order])) for each in (weight * values, weight))
+    # Adding all who are below the rate lowers it, after which fewer are below it.
+    rates, previous = np.where(weights > 0, sums / np.maximum(weights, 1e-300), 1.0), np.full(count, np.inf)
+    while (rates < previous).any():
+        taken, previous = np.searchsorted(values[order], rates), rates
+        lowered = (sums + added_sums[taken]) / np.maximum(weights + added_weights[taken], 1e-300)
+        rates = np.where(taken > 0, np.minimum(rates, lowered), rates)
+    return rates
+
+
+def _cell(census: Census) -> Ints:
+    return census.stratum * census.side_count + census.side

@@ -1,0 +1,1 @@
+"""`check` and `ground`: everything but the solve."""

@@ -1,0 +1,67 @@
+"""`check`: everything but the solve."""
+
+from typing import Any
+
+from fairpsl_cli.core.errors import Mistakes
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.fairness.census import Census
+from fairpsl_cli.grounding.grounder import ground
+from fairpsl_cli.inference.pipeline import take_censuses
+from fairpsl_cli.language.checks import check_arities
+from fairpsl_cli.language.printing import rule_text
+from fairpsl_cli.language.syntax import Atom, Rule
+from fairpsl_cli.render import tsv
+from fairpsl_cli.render.group_tables import Outcomes
+from fairpsl_cli.sources.catalog import Role
+from fairpsl_cli.sources.study import Project, describe, load
+
+_COLUMNS = ["kind", "name", "part", "count", "detail"]
+
+
+def check_project(inputs: Inputs, journal: Journal) -> tsv.Content:
+    description = describe(inputs, journal)
+    if description.catalog is None and not inputs.data:
+        check_arities((leaf for leaf in description.leaves if isinstance(leaf, Atom)), description.mistakes)
+        description.mistakes.raise_if_any()
+        journal.note("with no --data, only the syntax and the variables are checked")
+        return tsv.table([_rule_record(rule, None) for rule in description.rules], _COLUMNS)
+
+    project, mistakes = load(description, journal, roles=[Role.TRUTH]), Mistakes()
+    with mistakes.collect():
+        censuses = take_censuses(project, journal)
+    with mistakes.collect():
+        groundings = ground(project.rules, project.evidence, project.inputs, journal).groundings
+    mistakes.raise_if_any()
+    records = _predicate_records(project)
+    records += [_rule_record(rule, count) for rule, count in zip(project.rules, groundings, strict=True)]
+    records += [record for census in censuses for record in _group_records(census)]
+    return tsv.table(records, _COLUMNS)
+
+
+def _record(*cells: Any) -> dict[str, Any]:
+    return dict(zip(_COLUMNS, cells, strict=True))
+
+
+def _rule_record(rule: Rule, groundings: int | None) -> dict[str, Any]:
+    return _record("rule", f"line {rule.location.line}", "groundings", groundings, rule_text(rule))
+
+
+def _predicate_records(project: Project) -> list[dict[str, Any]]:
+    records = []
+    for key, relation in project.evidence.relations.items():
+        name, is_target = f"{relation.name}/{len(relation.ids)}", relation.column >= 0
+        parts = {Role.OBSERVED: (relation, ~is_target), Role.TARGET: (relation, is_target)}
+        if (truth := project.evidence.others.get((key, Role.TRUTH))) is not None:
+            parts[Role.TRUTH] = truth, truth.column < 0
+        for role, (each, rows) in parts.items():
+            if rows.any() or (role is Role.OBSERVED and not len(relation)):
+                paths = [path for index, path in enumerate(each.paths) if (each.source[rows] == index).any()]
+                detail = f"{'open' if relation.is_open else 'closed'}; {', '.join(dict.fromkeys(paths)) or 'empty'}"
+                records.append(_record("predicate", name, role.value, int(rows.sum()), detail))
+    return records
+
+
+def _group_records(census: Census) -> list[dict[str, Any]]:
+    records = Outcomes(census, None).group_records()
+    return [_record("group", each["pattern"], each["group"], each["n"], each["stratum"]) for each in records]

@@ -1,0 +1,107 @@
+"""The embedded DuckDB. It sees only a scratch folder of our own, so users' paths are never globs or URLs."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from numpy.typing import NDArray
+
+from fairpsl_cli.core.errors import FairPSLError, InputError, LimitError, Location, OutputError
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class Database:
+    def __init__(self) -> None:
+        self._serial = count()
+        try:
+            self._scratch = Path(tempfile.mkdtemp(prefix="fairpsl-"))
+        except OSError as error:
+            raise _no_scratch(error) from None
+        weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        self._connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": str(self._scratch / "spill"),
+            }
+        )
+        # Joins run in the order we plan, probing with the stream and building on the base table.
+        self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'; SET enable_progress_bar = false")
+
+    def new_name(self) -> str:
+        return f"t{next(self._serial)}"
+
+    def scratch_file(self, content: bytes = b"") -> Path:
+        path = self._scratch / self.new_name()
+        try:
+            path.write_bytes(content)
+        except OSError as error:
+            raise _no_scratch(error) from None
+        return path
+
+    def run(self, sql: str, parameters: Sequence[Any] | None = None) -> duckdb.DuckDBPyConnection:
+        try:
+            return self._connection.execute(sql, parameters)
+        except duckdb.OutOfMemoryException:
+            raise LimitError("out of memory") from None
+        except duckdb.IOException as error:
+            raise _no_scratch(error) from None
+
+    def create(self, query: str, parameters: Sequence[Any] | None = None) -> str:
+        name = self.new_name()
+        self.run(f"CREATE TABLE {name} AS {query}", parameters)
+        return name
+
+    def read(self, query: str, origin: Path) -> str:
+        """Like `create`, for a query that reads a user's bytes: any failure is the file's."""
+        name = self.new_name()
+        try:
+            self._connection.execute(f"CREATE TABLE {name} AS {query}")
+        except duckdb.OutOfMemoryException:
+            raise LimitError("out of memory") from None
+        except (duckdb.Error, UnicodeDecodeError):
+            raise InputError("this is not a readable table of its kind", Location(str(origin))) from None
+        return name
+
+    def drop(self, table: str) -> None:
+        self.run(f"DROP TABLE {table}")
+
+    def drop_all_but(self, kept: str) -> None:
+        tables = self.rows("SELECT table_name FROM duckdb_tables() WHERE table_name <> ?", [kept])
+        self.run("".join(f"DROP TABLE {table};" for (table,) in tables) or "SELECT 1")
+
+    def share(self, columns: Mapping[str, NDArray[Any]]) -> str:
+        """Makes arrays readable as a table, with no copy."""
+        name = self.new_name()
+        self._connection.register(name, dict(columns))
+        return name
+
+    def release(self, shared: str) -> None:
+        self._connection.unregister(shared)
+
+    def arrays(self, query: str) -> dict[str, Any]:
+        return self.run(query).fetchnumpy()
+
+    def rows(self, query: str, parameters: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
+        return self.run(query, parameters).fetchall()
+
+    def export(self, query: str) -> Path:
+        """Writes a result to a scratch file as TSV, with no header and no quoting."""
+        path = self.scratch_file()
+        options = "FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '', USE_TMP_FILE false"
+        self.run(f"COPY ({query}) TO {literal(str(path))} ({options})")
+        return path
+
+
+def _no_scratch(error: Exception) -> FairPSLError:
+    reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
+    return OutputError(f"cannot write a temporary file: {reason}", remedy="free some space, or set TMPDIR")

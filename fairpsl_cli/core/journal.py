@@ -1,0 +1,59 @@
+"""What a run notes as it goes: warnings, timings, inputs read, progress and the time left."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from fairpsl_cli.core.errors import Diagnostic, LimitError, Location
+
+
+@dataclass
+class Journal:
+    """Passed down the pipeline, so that no stage prints or keeps global state."""
+
+    time_limit: float | None = None
+    on_message: Callable[[str, Diagnostic], None] = lambda severity, diagnostic: None
+    on_progress: Callable[[str], None] = lambda text: None
+    warnings: list[Diagnostic] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    hashes: dict[str, str] = field(default_factory=dict)
+    _started: float = field(default_factory=time.monotonic)
+
+    def warn(self, message: str, location: Location | None = None, remedy: str = "") -> None:
+        warning = Diagnostic(message, location, remedy)
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            self.on_message("warning", warning)
+
+    def note(self, message: str, location: Location | None = None, remedy: str = "") -> None:
+        self.on_message("note", Diagnostic(message, location, remedy))
+
+    def muted(self) -> "Journal":
+        """For work that the user need not hear of. It keeps the time limit, and the record of what was read."""
+        return replace(self, on_progress=lambda text: None, on_message=lambda *_: None, warnings=[])
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self.on_progress(name)
+        started = time.monotonic()
+        yield
+        self.seconds[name] = round(self.seconds.get(name, 0.0) + time.monotonic() - started, 3)
+
+    @property
+    def seconds_to_limit(self) -> float:
+        return (self.time_limit or math.inf) - (time.monotonic() - self._started)
+
+    def time_left(self) -> float:
+        """Seconds until the time limit. Raises once it has passed."""
+        left = self.seconds_to_limit
+        if left <= 0:
+            raise self.out_of_time()
+        return left
+
+    def out_of_time(self) -> LimitError:
+        return LimitError(
+            f"stopped at the time limit of {self.time_limit:g} s, with no verified result",
+            remedy="raise --time-limit, or accept a larger gap with --tolerance",
+        )

@@ -1,0 +1,76 @@
+"""What the user asked for. The command line and the Python API both fill these in."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.errors import InputError
+
+HEADER_CHOICES = ("auto", "yes", "no")
+DEFAULT_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Where the model, the evidence and the spec are, and how to read them."""
+
+    model: Path | None = None
+    data: Path | None = None
+    spec: Path | None = None
+    encoding: str | None = None
+    header: str = "auto"
+    skip_unlisted: bool = False
+    max_ground_rules: int = limits.GROUND_RULES
+
+    def __post_init__(self) -> None:
+        if self.header not in HEADER_CHOICES:
+            raise InputError(f"--header is {self.header!r}", remedy="use auto, yes or no")
+        if self.max_ground_rules < 1:
+            raise InputError("--max-ground-rules must be at least 1")
+
+
+@dataclass(frozen=True)
+class Solving:
+    """`rough` solves, which only steer a search, skip the tie-break."""
+
+    solver: str = "auto"
+    tolerance: float = DEFAULT_TOLERANCE
+    time_limit: float | None = None
+    canonical: bool = False
+    rough: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1e-10 <= self.tolerance < 1:
+            raise InputError(f"--tolerance is {self.tolerance}", remedy="give a relative gap from 1e-10 to below 1")
+        if self.time_limit is not None and not 0 < self.time_limit < math.inf:
+            raise InputError(f"--time-limit is {self.time_limit}", remedy="give a positive number of seconds")
+
+
+@dataclass(frozen=True)
+class Deciding:
+    budget: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        end = r"(\d{1,15}%?|\d{0,3}\.\d{1,12}%)"
+        if self.budget is not None and not re.fullmatch(f"{end}(:{end})?", self.budget, re.ASCII):
+            raise InputError(
+                f"--budget is {self.budget!r}", remedy="give a count (30), a share (20%) or a range (10:30, 0:100%)"
+            )
+        if self.seed < 0:
+            raise InputError("--seed must not be negative")
+
+
+def deciding_from(decide: bool, budget: str | None, seed: int) -> Deciding | None:
+    if budget is not None and not decide:
+        raise InputError("--budget applies to decisions", remedy="add --decide")
+    return Deciding(budget, seed) if decide else None
+
+
+def names_from(given: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    """The names in `rd,rc` or in several such lists, or None if there is none."""
+    lists = [given] if isinstance(given, str) else given or ()
+    return tuple(name.strip().lower() for each in lists for name in each.split(",")) or None

@@ -1,0 +1,1 @@
+"""`evaluate`: accuracy against the truth."""

@@ -1,0 +1,110 @@
+"""`evaluate`: accuracy against the truth, for everyone and by group."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.errors import InputError, Location, did_you_mean
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.fairness.census import LEFT_OUT
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.render import tsv
+from fairpsl_cli.sources.catalog import Role
+from fairpsl_cli.sources.predictions import (
+    DECISIONS,
+    SCORES,
+    Predictions,
+    attach,
+    check_threshold,
+    open_predictions,
+    predicted_census,
+    values_of,
+)
+from fairpsl_cli.sources.study import Description, Project, describe, load
+from fairpsl_cli.statistics.metrics import METRICS, all_metrics
+
+_COLUMNS = ["predicate", "pattern", "stratum", "group", "n", "n_predicted", "n_truth", *METRICS]
+
+
+def evaluate_predictions(
+    path: Path, inputs: Inputs, predicates: Sequence[str], threshold: float | None, journal: Journal
+) -> tuple[tsv.Content, list[str]]:
+    """The table, and a summary."""
+    check_threshold(threshold)
+    description = describe(inputs, journal)
+    catalog, predictions = description.required_catalog(), open_predictions(path, inputs.encoding, journal)
+    names = _predicates(predictions, description, predicates)
+    keys = [name.lower() for name in names]
+    attach(predictions, catalog, names, [SCORES, DECISIONS])
+    description.patterns = [pattern for pattern in description.patterns if pattern.decision.predicate in keys]
+    project = load(description, journal, [Role.PREDICTION, Role.TRUTH], also=keys.__contains__)
+
+    records, summary = [], [f"Spec: {project.spec or 'none, so there are no groups'}"]
+    for key in keys:
+        predicted, truth = (project.evidence.others[key, role] for role in (Role.PREDICTION, Role.TRUTH))
+        known = truth.values_at(predicted.ids)
+        record = _record(predicted.value, known, predicted.ids, threshold)
+        records.append(record | {"predicate": predicted.name, "pattern": "", "stratum": "", "group": "all"})
+        summary.append(f"{predicted.name}: {record['n_truth']:,} of {len(predicted):,} predicted atoms have truth.")
+        if unpredicted := len(truth) - record["n_truth"]:
+            summary.append(f"  {unpredicted:,} more have truth and no prediction.")
+        for pattern in (pattern for pattern in project.patterns if pattern.decision.predicate == key):
+            records += [
+                each | {"predicate": predicted.name} for each in _by_group(pattern, project, threshold, journal)
+            ]
+    return tsv.table(records, _COLUMNS), summary
+
+
+def _predicates(predictions: Predictions, description: Description, asked: Sequence[str]) -> list[str]:
+    predicates = description.required_catalog().predicates
+    with_truth = {key: each.name for key, each in predicates.items() if Role.TRUTH in each.sources}
+    for name in (name for name in asked if name.lower() not in with_truth):
+        raise InputError(f"there is no truth for {name}", remedy=did_you_mean(name, with_truth.values()))
+    offered = [asked, predictions.names(SCORES) + predictions.names(DECISIONS)]
+    if predictions.plain:
+        decisions = {pattern.decision.predicate for pattern in description.patterns}
+        offered += [[predictions.path.name.partition(".")[0]], list(decisions), list(with_truth)]
+    for names in offered:
+        if found := sorted({with_truth[name.lower()] for name in names if name.lower() in with_truth}):
+            if predictions.plain and len(found) > 1:
+                raise InputError(
+                    "which predicate does this file hold?", Location(str(predictions.path)), "say so with --predicate"
+                )
+            return found
+    raise InputError(
+        "none of the predicted predicates has truth", remedy="add a file such as Hired_truth.tsv to the data"
+    )
+
+
+def _record(scores: Floats, truth: Floats, ids: Ints, threshold: float | None) -> dict[str, Any]:
+    predicted = ~np.isnan(scores)
+    metrics = all_metrics(scores[predicted], truth[predicted], ids[:, predicted], threshold)
+    counts = {
+        "n": len(scores),
+        "n_predicted": int(predicted.sum()),
+        "n_truth": int((predicted & ~np.isnan(truth)).sum()),
+    }
+    return counts | {name: tsv.fixed(value, 4) for name, value in metrics.items()}
+
+
+def _by_group(pattern: Pattern, project: Project, threshold: float | None, journal: Journal) -> list[dict[str, Any]]:
+    """Observed decisions are nobody's prediction, so they are always outside."""
+    census, _ = predicted_census(replace(pattern, observed="exclude", windows=()), project, journal)
+    scores, truth = (
+        values_of(pattern.decision, census.people, project.evidence, role) for role in (Role.PREDICTION, Role.TRUTH)
+    )
+    ids = project.evidence.instantiate(pattern.decision, census.people)
+    places = {index: (group.stratum, group.name) for index, group in enumerate(census.groups)}
+    places |= {code: ("", name) for code, name in LEFT_OUT.items()}
+    order = np.argsort(census.place, kind="stable")
+    records = []
+    for place, (stratum, name) in places.items():
+        who = order[slice(*np.searchsorted(census.place, [place, place + 1], sorter=order))]
+        start = {"pattern": pattern.name, "stratum": stratum, "group": name}
+        records.append(start | _record(scores[who], truth[who], ids[:, who], threshold))
+    return records

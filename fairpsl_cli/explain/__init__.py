@@ -1,0 +1,1 @@
+"""`explain`: why one atom has its value."""

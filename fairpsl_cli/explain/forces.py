@@ -1,0 +1,136 @@
+"""The forces on a target: minus the slope of each ground rule's cost, from the dual solution.
+
+Presolve removed some rows, so the solver has no multipliers for them. Those rows touch only atoms that were merged
+into one variable, and their multipliers are recovered from the balance of forces on those atoms.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import lsq_linear
+from scipy.sparse import csr_array, diags_array, vstack
+
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.solvers.conflicts import hard_inequalities
+from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
+from fairpsl_cli.solvers.form import Point, Problem
+from fairpsl_cli.solvers.presolve import Presolved
+from fairpsl_cli.solvers.program import absolute, normalised, row_norms
+from fairpsl_cli.solvers.ties import find_ties
+
+_AT_KINK = 1e-5
+# Among the multipliers that balance, these prefer small ones, and a rule's to a bound's.
+_RULE_DAMPING, _BOUND_DAMPING = 1e-6, 1e-4
+_MOST_DENSE = 400
+
+
+@dataclass(frozen=True)
+class Forces:
+    """Upward forces on one target: from the ground rule at each `block` and `row`, from fairness, and from the
+    bounds 0 and 1. They add up to zero. `tight` marks the rules at their kink.
+    """
+
+    block: Ints
+    row: Ints
+    force: Floats
+    tight: np.ndarray
+    fairness: float
+    bound: float
+
+
+def forces_on(column: int, presolved: Presolved, point: Point, fairness: Floats) -> Forces:
+    """`fairness` is the constraints' upward force on every column."""
+    program, x = presolved.program, point.x[presolved.variable_of]
+    together = presolved.variable_of == presolved.variable_of[column]
+    columns = np.flatnonzero(together)
+    empty = np.empty(0, dtype=np.int64)
+    parts = [(empty, empty, np.empty(0), np.empty(0), np.empty(0, dtype=bool))]
+    matrices = [csr_array((0, len(columns)))]
+    for index, block in enumerate(program.blocks):
+        rows = np.flatnonzero(absolute(block.matrix) @ together)
+        parts.append((np.full(len(rows), index), rows, *_multiplier_ranges(index, rows, presolved, x, point.y)))
+        matrices.append(block.matrix[rows][:, columns])
+    blocks, rows, low, high, tight = (np.concatenate(each) for each in zip(*parts, strict=True))
+
+    value = x[column]
+    bounds = (
+        np.full(len(columns), -np.inf if value <= _AT_KINK else 0.0),
+        np.full(len(columns), np.inf if value >= 1 - _AT_KINK else 0.0),
+    )
+    matrix = vstack([*matrices, diags_array(np.ones(len(columns)))], format="csr")
+    damping = np.repeat([_RULE_DAMPING, _BOUND_DAMPING], [len(rows), len(columns)]) * row_norms(matrix)
+    multipliers = _balance(matrix, np.append(low, bounds[0]), np.append(high, bounds[1]), damping, fairness[columns])
+    position = int(np.searchsorted(columns, column))
+    slopes = matrix[:, [position]].toarray().ravel()
+    force, touching = -multipliers * slopes, np.flatnonzero(slopes[: len(rows)])
+    return Forces(
+        blocks[touching],
+        rows[touching],
+        force[touching],
+        tight[touching],
+        fairness[column],
+        force[len(rows) + position],
+    )
+
+
+def _multiplier_ranges(
+    index: int, rows: Ints, presolved: Presolved, x: Floats, y: Floats
+) -> tuple[Floats, Floats, np.ndarray]:
+    """The least and the greatest multiplier that each row can have, and whether it is at its kink."""
+    block, problem = presolved.program.blocks[index], presolved.problem
+    matrix = block.matrix[rows]
+    residual = matrix @ x + block.constant[rows]
+    tight = np.abs(residual) <= _AT_KINK * row_norms(matrix)
+    most = np.inf if block.weight is None else block.weight
+    least = -most if block.equality else 0.0
+    if block.squared:
+        low = 2 * most * (residual if block.equality else np.maximum(residual, 0))
+    else:
+        low = np.zeros(len(rows)) if block.weight is None else np.where(residual > 0, most, least)
+    low, high = (np.where(tight & (not block.squared), end, low) for end in (least, most))
+
+    known, kept = np.zeros(len(rows)), np.zeros(len(rows), dtype=bool)
+    for origin in (origin for origin in presolved.origins if origin.block == index):
+        kept = origin.kept[rows]
+        merged = origin.rows[(np.cumsum(origin.kept) - 1)[rows[kept]]]
+        if block.weight is None:
+            copies = sum(
+                np.bincount(each.rows, minlength=len(problem.constant))
+                for each in presolved.origins
+                if presolved.program.blocks[each.block].weight is None
+            )
+            scale = normalised(matrix, block.constant[rows])[2]
+            known[kept] += y[merged] / scale[kept] / copies[merged]  # type: ignore[index]
+        else:
+            known[kept] += origin.sign * y[merged] * block.weight / problem.weight[merged]
+    return np.where(kept, known, low), np.where(kept, known, high), tight
+
+
+def _balance(matrix: csr_array, low: Floats, high: Floats, damping: Floats, outside: Floats) -> Floats:
+    """Multipliers within their ranges for which `multipliers · matrix` equals the outside force."""
+    free = low < high
+    multipliers = np.where(free, 0.0, low)
+    if free.any():
+        system = vstack([matrix[free].T, diags_array(damping[free])], format="csr")
+        wanted = np.concatenate([outside - multipliers @ matrix, np.zeros(np.count_nonzero(free))])
+        dense = system.shape[1] <= _MOST_DENSE
+        method = {"method": "bvls", "tol": 1e-14} if dense else {}
+        multipliers[free] = lsq_linear(
+            system.toarray() if dense else system, wanted, (low[free], high[free]), **method
+        ).x
+    return multipliers
+
+
+def optimal_range(variable: int, problem: Problem, point: Point, journal: Journal) -> tuple[float, float]:
+    """The least and the greatest value that the variable has among the optima."""
+    ties = find_ties(problem, point)
+    if not ties.free[variable]:
+        return point.x[variable], point.x[variable]
+    position, face = int(ties.free[:variable].sum()), ties.projection
+    rows, cost = hard_inequalities(face), (np.arange(face.size) == position).astype(np.float64)
+    bounds = face.pieces.lower, face.pieces.upper
+    low, high = (
+        minimise_linear(sign * cost, rows.matrix, rows.constant - 1e-9, bounds, journal).x[position] for sign in (1, -1)
+    )
+    return low, high

@@ -1,0 +1,1 @@
+"""`infer` and `sweep`: the pipeline, the one solve sequence and the verifier."""

@@ -1,0 +1,1 @@
+"""`learn`: rule weights that fit the truth."""

@@ -1,1 +1,0 @@
-"""Output: tables, result folders and summaries."""

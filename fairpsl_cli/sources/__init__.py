@@ -1,0 +1,1 @@
+"""Sources: from files, frames and databases to evidence, rules and patterns."""

@@ -1,0 +1,116 @@
+"""What evidence there is and where it lies, whichever kind of project described it."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+
+from fairpsl_cli.core.errors import Location
+from fairpsl_cli.language.syntax import Atom, Formula
+from fairpsl_cli.sources.documents import Node
+
+
+class Role(Enum):
+    OBSERVED = "observations"
+    TARGET = "targets"
+    TRUTH = "truth"
+    PREDICTION = "predictions"
+    BEFORE = "earlier predictions"
+
+
+class Kind(Enum):
+    """The type of an argument, by its SQL name. Numbers are compared as numbers: `010` is `10`."""
+
+    TEXT = "VARCHAR"
+    INTEGER = "HUGEINT"
+    REAL = "DOUBLE"
+
+
+@dataclass(frozen=True)
+class ListFile:
+    """A file in the evidence format: arguments, then perhaps a value. `content` is its text, if already read.
+
+    With a `selection` of a kind and a name, it is the standard output of `infer`, and only those rows count.
+    """
+
+    path: Path
+    cited_at: Location | None = None
+    content: str | None = None
+    header: str | None = None
+    encoding: str | None = None
+    selection: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class InlineRows:
+    rows: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class WideTable:
+    path: Path
+    cited_at: Location | None = field(default=None, compare=False)
+    header: bool = True
+    columns: tuple[str, ...] = ()
+    delimiter: str | None = None
+    skip: int = 0
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    column: Node
+    among: tuple[Node, ...] = ()
+    excluded: tuple[Node, ...] = ()
+    minimum: float | None = None
+    maximum: float | None = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Columns of a wide table, read as atoms."""
+
+    table: WideTable
+    arguments: tuple[Node, ...]
+    value: Node | None = None
+    scale: tuple[float, float] | None = None
+    true_if: tuple[Node, ...] = ()
+    where: tuple[RowFilter, ...] = ()
+    missing: tuple[str, ...] = ()
+    symmetric: bool = False
+
+
+@dataclass(frozen=True)
+class Derived:
+    """One target for each solution of a formula."""
+
+    head: Atom
+    formula: Formula
+
+
+Source = ListFile | InlineRows | Columns | Derived
+
+
+@dataclass
+class Predicate:
+    name: str
+    location: Location
+    arity: int | None = None
+    is_open: bool = False
+    kinds: tuple[Kind, ...] = ()
+    sources: dict[Role, list[Source]] = field(default_factory=dict)
+
+    def add(self, role: Role, source: Source) -> None:
+        self.sources.setdefault(role, []).append(source)
+
+
+@dataclass
+class Catalog:
+    """Predicates by lower-case name. `folder` is where to look for a spec."""
+
+    folder: Path
+    predicates: dict[str, Predicate] = field(default_factory=dict)
+    from_file_names: bool = False
+    default_kind: Kind = Kind.TEXT
+
+    def declare(self, name: str, location: Location) -> Predicate:
+        return self.predicates.setdefault(name.lower(), Predicate(name, location))

@@ -1,0 +1,26 @@
+"""Rows read from one source, before their constants have ids."""
+
+from dataclasses import dataclass
+
+from fairpsl_cli.core.errors import Location
+
+
+@dataclass(frozen=True)
+class Staged:
+    """`query` gives the columns `line`, `a0`, `a1`, ... and `value`."""
+
+    query: str
+    arity: int
+    path: str
+    # Projecting a wide table repeats rows as a matter of course.
+    repeats_expected: bool = False
+    # A query for the first argument of the rows that were left out for a missing cell.
+    incomplete: str | None = None
+    # The first row, where it may be a header. If its value is a word, the row's value is NaN.
+    first_row: tuple[str, ...] = ()
+    first_location: Location | None = None
+    first_value_is_word: bool = False
+    first_row_stands_out: bool = False
+    first_row_has_a_like: bool = False
+    # The row that was skipped because the user said that there is a header.
+    skipped_row: tuple[Location, tuple[str, ...]] | None = None

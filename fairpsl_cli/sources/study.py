@@ -1,0 +1,237 @@
+"""Loading a project: the model, the evidence and the spec, checked against each other."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.errors import InputError, Location, Mistakes, did_you_mean
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.language.checks import check_arities, check_rules
+from fairpsl_cli.language.rules import parse_rules
+from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Linear, Rule, leaves
+from fairpsl_cli.sources.catalog import Catalog, Derived, ListFile, Role
+from fairpsl_cli.sources.config import CONFIG_SUFFIXES, Config, is_config, read_config
+from fairpsl_cli.sources.declarations import set_arity
+from fairpsl_cli.sources.files import Text, missing_file, read_text
+from fairpsl_cli.sources.folder import scan_folder
+from fairpsl_cli.sources.loading import load_evidence
+from fairpsl_cli.sources.manifest import read_manifest
+from fairpsl_cli.sources.spec import SPEC_NAMES, read_spec
+
+_MANIFEST_NAMES = ("data.yaml", "data.yml")
+
+
+@dataclass
+class Description:
+    """What a project's files say, before any evidence is read. `mistakes` holds what is wrong so far."""
+
+    inputs: Inputs
+    mistakes: Mistakes = field(default_factory=Mistakes)
+    texts: list[Text] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
+    catalog: Catalog | None = None
+    spec: Path | None = None
+    patterns: list[Pattern] = field(default_factory=list)
+
+    @property
+    def leaves(self) -> list[Atom | Comparison]:
+        predicates = self.catalog.predicates.values() if self.catalog else ()
+        sources = [source for predicate in predicates for source in predicate.sources.get(Role.TARGET, [])]
+        derived = [leaf for each in sources if isinstance(each, Derived) for leaf in (each.head, *leaves(each.formula))]
+        return [*(leaf for part in (*self.rules, *self.patterns) for leaf in part.leaves), *derived]  # type: ignore[attr-defined]
+
+    def adopt(self, config: Config) -> Catalog:
+        """Takes over a config's options, and returns its data."""
+        self.inputs = replace(self.inputs, skip_unlisted=self.inputs.skip_unlisted or config.skip_unlisted)
+        return config.catalog
+
+    def required_catalog(self) -> Catalog:
+        if self.catalog is None:
+            self.mistakes.raise_if_any()
+            raise InputError("there is no evidence", remedy="give --data: a folder, a manifest or a PSL .data file")
+        return self.catalog
+
+
+@dataclass(frozen=True)
+class Project:
+    inputs: Inputs
+    texts: list[Text]
+    rules: list[Rule]
+    spec: Path | None
+    patterns: list[Pattern]
+    catalog: Catalog
+    evidence: Evidence
+
+
+def describe(
+    inputs: Inputs,
+    journal: Journal,
+    windows: tuple[Window, ...] | None = None,
+    phase: str = "infer",
+    with_spec: bool = True,
+) -> Description:
+    """Reads the model, the description of the data and the spec. `windows` replace those of every pattern."""
+    found = Description(inputs)
+    mistakes, config = found.mistakes, None
+    with mistakes.collect():
+        if inputs.model and inputs.model.suffix.lower() in CONFIG_SUFFIXES:
+            config = read_config(inputs.model, phase, journal)
+            found.texts, found.catalog = config.rules, found.adopt(config)
+        elif inputs.model:
+            found.texts = [read_text(inputs.model, journal, limits.MODEL_BYTES)]
+    parsed = [rule for text in found.texts for rule in parse_rules(text, journal, mistakes)]
+    found.rules = check_rules(parsed, journal, mistakes)
+    if config:
+        found.rules = config.weighing.applied(found.rules)
+    if inputs.data:
+        of_config, found.catalog = found.catalog, None
+        with mistakes.collect():
+            found.catalog = _combined(of_config, _read_catalog(inputs.data, found, phase, journal))
+    if with_spec:
+        found.spec = inputs.spec or _find_spec(inputs)
+    with mistakes.collect():
+        if found.spec:
+            patterns = read_spec(found.spec, journal)
+            found.patterns = patterns if windows is None else [replace(each, windows=windows) for each in patterns]
+        elif windows:
+            raise no_spec(inputs)
+    return found
+
+
+def no_spec(inputs: Inputs) -> InputError:
+    places = " or ".join(dict.fromkeys(str(folder / SPEC_NAMES[0]) for folder in _spec_folders(inputs)))
+    return InputError(
+        f"no fairness spec says who is protected: there is no {places}", remedy="write one, or give --spec"
+    )
+
+
+def _spec_folders(inputs: Inputs) -> list[Path]:
+    """The data folder, and then the model's. With no model, the folder above the data stands for it."""
+    folders = [path if path.is_dir() else path.parent for path in (inputs.data, inputs.model) if path]
+    if inputs.data and not inputs.model and folders[0].name not in ("", ".."):
+        folders.append(folders[0].parent)
+    return folders
+
+
+def _find_spec(inputs: Inputs) -> Path | None:
+    candidates = (folder / name for folder in _spec_folders(inputs) for name in SPEC_NAMES)
+    return next((path for path in candidates if path.exists()), None)
+
+
+def _read_catalog(data: Path, found: Description, phase: str, journal: Journal) -> Catalog:
+    if not data.exists():
+        raise missing_file(data)
+    if data.is_dir():
+        manifest = next((data / name for name in _MANIFEST_NAMES if (data / name).exists()), None)
+        return read_manifest(manifest, journal) if manifest else scan_folder(data, journal)
+    if data.suffix.lower() in (".tsv", ".csv", ".txt", ".gz", ".parquet"):
+        message = "--data takes a folder, a manifest or a PSL .data file, not a table"
+        raise InputError(message, Location(str(data)), "give its folder, or map its columns in a data.yaml")
+    if is_config(data):
+        return found.adopt(read_config(data, phase, journal))
+    return read_manifest(data, journal)
+
+
+def _combined(config: Catalog | None, data: Catalog) -> Catalog:
+    """Beside a config, --data adds predicates, such as those that only the spec needs."""
+    if config is None:
+        return data
+    for key, predicate in data.predicates.items():
+        if key in config.predicates and config.predicates[key].sources:
+            raise InputError(
+                f"both the config and --data give {predicate.name}", predicate.location, "keep one of them"
+            )
+        config.predicates[key] = predicate
+    return config
+
+
+def load(
+    description: Description,
+    journal: Journal,
+    roles: Collection[Role] = (),
+    also: Callable[[str], bool] = lambda key: False,
+    with_background: bool = False,
+) -> Project:
+    """Loads the predicates that are mentioned and, with a model, all open ones; and those for which `also` holds.
+
+    `with_background`, it also loads all the others that can be read.
+    Raises every mistake found, here or in `describe`, together.
+    """
+    mistakes, inputs = description.mistakes, description.inputs
+    mentions = description.leaves
+    atoms = [leaf for leaf in mentions if isinstance(leaf, Atom)]
+    first = check_arities(atoms, mistakes)
+    catalog = description.required_catalog()
+
+    spellings = {atom.name for atom in atoms}
+    unused = {key: predicate for key, predicate in catalog.predicates.items() if key not in first}
+    wanted = {key for key, predicate in unused.items() if also(key) or (inputs.model and predicate.is_open)}
+    for key, atom in first.items():
+        with mistakes.collect():
+            if key not in catalog.predicates:
+                raise _unknown_predicate(atom, catalog)
+            predicate = catalog.predicates[key]
+            set_arity(predicate, len(atom.terms), atom.location)
+            if predicate.name not in spellings and catalog.from_file_names:
+                predicate.name = atom.name
+            if all(len(each.terms) == len(atom.terms) for each in atoms if each.predicate == key):
+                wanted.add(key)
+    _check_filters(description.rules, catalog, mistakes)
+    if catalog.from_file_names:
+        _warn_of_misnamed_files(catalog, unused.keys(), [atom.name for atom in first.values()], journal)
+
+    constants = [term.text for leaf in mentions for term in leaf.terms if isinstance(term, Constant)]
+    sound = not mistakes
+    with mistakes.collect():
+        background = unused.keys() - wanted if with_background and sound else set()
+        evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, sound, background)
+    mistakes.raise_if_any()
+    return Project(
+        inputs, description.texts, description.rules, description.spec, description.patterns, catalog, evidence
+    )
+
+
+def _check_filters(rules: Sequence[Rule], catalog: Catalog, mistakes: Mistakes) -> None:
+    filters = (each for rule in rules if isinstance(rule.statement, Linear) for each in rule.statement.filters)
+    for atom in (leaf for each in filters for leaf in leaves(each.condition) if isinstance(leaf, Atom)):
+        if atom.predicate in catalog.predicates and catalog.predicates[atom.predicate].is_open:
+            mistakes.add(f"a filter can use only closed predicates, and {atom.name} has targets", atom.location)
+
+
+def _unknown_predicate(atom: Atom, catalog: Catalog) -> InputError:
+    remedy = f"declare it under `predicates` as {atom.name}/{len(atom.terms)}, or give it data"
+    if catalog.from_file_names:
+        remedy = f"add {atom.name}_obs.tsv or {atom.name}_targets.tsv to {catalog.folder}; an empty file will do"
+    names = [predicate.name for predicate in catalog.predicates.values()]
+    stems = {name.rpartition("_")[0].lower(): name for name in names}
+    if catalog.from_file_names and atom.predicate in stems:
+        remedy = _rename_advice(stems[atom.predicate], atom.name)
+    else:
+        remedy = did_you_mean(atom.name, names, remedy)
+    return InputError(f"unknown predicate {atom.name}", atom.location, remedy)
+
+
+def _rename_advice(found: str, name: str) -> str:
+    choices = [f"{name}_{suffix}" for suffix in ("obs", "targets", "truth")]
+    return f"a file is named {found}: {did_you_mean(found, choices, 'the endings are _obs, _targets and _truth')}"
+
+
+def _warn_of_misnamed_files(catalog: Catalog, unused: Collection[str], used: list[str], journal: Journal) -> None:
+    """`Presents_target.tsv` reads as a predicate of its own, and would leave `Presents` without its targets."""
+    for predicate in (catalog.predicates[key] for key in unused):
+        stem = predicate.name.rpartition("_")[0].lower()
+        meant = next((name for name in used if name.lower() == stem), None)
+        remedy = _rename_advice(predicate.name, meant) if meant else did_you_mean(predicate.name, used)
+        if meant or (remedy and abs(len(remedy) - len(f"did you mean {predicate.name}?")) <= 1):
+            for source in (source for sources in predicate.sources.values() for source in sources):
+                assert isinstance(source, ListFile)
+                journal.warn(f"nothing uses a predicate {predicate.name}", Location(str(source.path)), remedy)
+    for key, predicate in catalog.predicates.items():
+        if key not in unused and predicate.sources.keys() == {Role.TRUTH}:
+            message = f"{predicate.name} has only a truth file, which is not evidence, so all its atoms are 0"
+            journal.warn(message, predicate.location)

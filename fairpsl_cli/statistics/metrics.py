@@ -1,0 +1,66 @@
+"""Accuracy of scores against the truth. A metric that is undefined is NaN."""
+
+import math
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
+from fairpsl_cli.evidence.joins import distinct
+from fairpsl_cli.fairness.measuring import above_cutoff
+
+METRICS = ("roc_auc", "average_precision", "accuracy", "f1", "mae", "rmse", "categorical_accuracy")
+_TRUE_FROM = 0.5
+
+
+def _counts_by_score(scores: Floats, positive: Mask) -> tuple[Floats, Floats]:
+    """The positives and the negatives at each distinct score, from the highest down."""
+    distinct_scores, which = np.unique(-scores, return_inverse=True)
+    return totals(which, positive, len(distinct_scores)), totals(which, ~positive, len(distinct_scores))
+
+
+def roc_auc(scores: Floats, positive: Mask) -> float:
+    """A tie between a positive and a negative counts half."""
+    hits, misses = _counts_by_score(scores, positive)
+    pairs = hits.sum() * misses.sum()
+    return float((misses * (np.cumsum(hits) - hits / 2)).sum() / pairs) if pairs else math.nan
+
+
+def average_precision(scores: Floats, positive: Mask) -> float:
+    hits, misses = _counts_by_score(scores, positive)
+    return float((hits * np.cumsum(hits) / np.cumsum(hits + misses)).sum() / hits.sum()) if hits.sum() else math.nan
+
+
+def categorical_accuracy(scores: Floats, truth: Floats, ids: Ints) -> float:
+    """The last argument is the category. Categories that tie for the highest score share the credit.
+
+    It is undefined unless there are categories to choose from and at most one is true of each entity.
+    """
+    first, entity = distinct(ids[:-1])
+    true_count = totals(entity, truth >= _TRUE_FROM, len(first))
+    if len(ids) < 2 or len(first) == len(scores) or true_count.max(initial=0) != 1:
+        return math.nan
+    highest = np.full(len(first), -1.0)
+    np.maximum.at(highest, entity, scores)
+    top = scores == highest[entity]
+    credit = totals(entity, top & (truth >= _TRUE_FROM), len(first)) / totals(entity, top, len(first))
+    return float(credit[true_count == 1].mean())
+
+
+def all_metrics(scores: Floats, truth: Floats, ids: Ints, threshold: float | None = None) -> dict[str, float]:
+    """Atoms whose truth is NaN count only as rival categories."""
+    known = ~np.isnan(truth)
+    if not known.any():
+        return dict.fromkeys(METRICS, math.nan)
+    categorical = categorical_accuracy(scores, truth, ids)
+    scores, errors, positive = scores[known], (scores - truth)[known], truth[known] >= _TRUE_FROM
+    granted = above_cutoff(scores) if threshold is None else scores >= threshold
+    relevant = granted.sum() + positive.sum()
+    return {
+        "roc_auc": roc_auc(scores, positive),
+        "average_precision": average_precision(scores, positive),
+        "accuracy": float((granted == positive).mean()),
+        "f1": float(2 * (granted & positive).sum() / relevant) if relevant else math.nan,
+        "mae": float(np.abs(errors).mean()),
+        "rmse": math.sqrt((errors**2).mean()),
+        "categorical_accuracy": categorical,
+    }

@@ -1,0 +1,42 @@
+"""Intervals and tests for an audit. All of them assume that people are independent."""
+
+import math
+
+import numpy as np
+from scipy import stats
+
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.fairness.census import Census
+
+_QUANTILE = 0.975
+
+
+def rate_intervals(census: Census, values: Floats, yes_no: bool) -> tuple[Floats, Floats]:
+    """95% intervals: Wilson's for a share, Student's for a mean score. Weights enter through Kish's effective size."""
+    rate, weights = census.rates(values), np.array([group.weight for group in census.groups])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        size = weights**2 / census.sums(census.weight)
+        if yes_no:
+            z = stats.norm.ppf(_QUANTILE)
+            centre = (rate + z * z / (2 * size)) / (1 + z * z / size)
+            margin = z * np.sqrt(rate * (1 - rate) / size + z * z / (4 * size**2)) / (1 + z * z / size)
+        else:
+            variance = np.maximum(census.rates(values**2) - rate**2, 0)
+            centre, margin = rate, stats.t.ppf(_QUANTILE, size - 1) * np.sqrt(variance / (size - 1))
+    return np.clip(centre - margin, 0, 1), np.clip(centre + margin, 0, 1)
+
+
+def fisher_p(granted: tuple[int, int], sizes: tuple[int, int]) -> float:
+    """The two-sided p-value of Fisher's exact test."""
+    return float(stats.fisher_exact([granted, [size - yes for size, yes in zip(sizes, granted, strict=True)]]).pvalue)
+
+
+def conditional_rates(census: Census, values: Floats, truth: Floats, label: int) -> Floats:
+    """Each group's rate among those whose truth, rounded, is the label."""
+    among = ~np.isnan(truth) & ((truth >= 0.5) == bool(label))
+    with np.errstate(invalid="ignore"):
+        return census.sums(np.where(among, values, 0)) / census.sums(among)
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    return numerator / denominator if denominator > 0 else math.nan
