@@ -16,13 +16,13 @@ _LARGE = 100_000
 
 def compare(folder: Path, repeats: int) -> tuple[int, float]:
     """Prints a row, and returns the number of ground rules and the speed-up."""
-    project = load_model(Inputs(folder / "model.psl", folder / "data"), (), Journal())
+    study = load_model(Inputs(folder / "model.psl", folder / "data"), (), Journal())
     out = WORK / "results"
     ours = (*FAIRPSL, "infer", *project_arguments(folder), "--out", out, "--psl-layout")
-    theirs = java_psl.command(project)
+    theirs = java_psl.command(study)
     timed(*ours)  # Fills the compile cache and the file cache.
     runs, grounding, scores = [], [], []
-    program = ground(project.rules, project.evidence, project.inputs, Journal())
+    program = ground(study.rules, study.evidence, study.inputs, Journal())
     for _ in range(repeats):
         runs.append((timed(*theirs, output=java_psl.LOG), timed(*ours)))
         record = json.loads((out / "run.json").read_text())
@@ -31,7 +31,7 @@ def compare(folder: Path, repeats: int) -> tuple[int, float]:
         )
         scores.append(
             [
-                program.assess(java_psl.read_values(project, each))
+                program.assess(java_psl.read_values(study, each))
                 for each in (java_psl.RESULTS, out / "inferred-predicates")
             ]
         )

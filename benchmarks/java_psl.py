@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.harness import WORK
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.sources.catalog import ListFile, Role
-from fairpsl_cli.sources.study import Project
+from fairpsl_cli.sources.study import Study
 
 RESULTS = WORK / "java-results"
 LOG = WORK / "java.log"
@@ -30,13 +30,11 @@ def _jar() -> Path:
     return jar
 
 
-def command(
-    project: Project, roles: tuple[Role, ...] = (Role.OBSERVED, Role.TARGET), **settings: Any
-) -> tuple[Any, ...]:
+def command(study: Study, roles: tuple[Role, ...] = (Role.OBSERVED, Role.TARGET), **settings: Any) -> tuple[Any, ...]:
     """Java PSL at its defaults, on the project's own files."""
     predicates = {}
-    for key in project.evidence.relations:
-        predicate = project.catalog.predicates[key]
+    for key in study.evidence.relations:
+        predicate = study.catalog.predicates[key]
         predicates[f"{predicate.name}/{predicate.arity}"] = {
             role.value: [str(source.path) for source in sources if isinstance(source, ListFile)]
             for role, sources in predicate.sources.items()
@@ -44,7 +42,7 @@ def command(
         }
     options = {"runtime.inference.output.results.dir": str(RESULTS), **settings}
     config = WORK / "config.json"
-    config.write_text(json.dumps({"rules": str(project.inputs.model), "predicates": predicates, "options": options}))
+    config.write_text(json.dumps({"rules": str(study.inputs.model), "predicates": predicates, "options": options}))
     return "java", "-cp", _jar(), "org.linqs.psl.runtime.Runtime", config
 
 
@@ -55,9 +53,9 @@ def seconds_until(event: str) -> float:
     return int(match[1]) / 1000
 
 
-def read_values(project: Project, folder: Path) -> Floats:
+def read_values(study: Study, folder: Path) -> Floats:
     """The targets' values, from files in Java PSL's layout."""
-    evidence, parts = project.evidence, []
+    evidence, parts = study.evidence, []
     for relation in evidence.inferred:
         arguments = [f"a{index}" for index in range(len(relation.ids))]
         columns = {**dict.fromkeys(arguments, "VARCHAR"), "value": "DOUBLE"}

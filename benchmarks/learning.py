@@ -15,22 +15,22 @@ from scipy.stats import sem
 from benchmarks import java_psl
 from benchmarks.harness import FAIRPSL, WORK, options, print_header, print_row, project_arguments, timed
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Inputs, Solving
+from fairpsl_cli.core.options import Inputs, SolverOptions
 from fairpsl_cli.inference import pipeline
 from fairpsl_cli.learning.supervision import METRIC_COLUMNS, Supervision, supervise
 from fairpsl_cli.render.tsv import export_atoms
 from fairpsl_cli.sources.catalog import Role
-from fairpsl_cli.sources.study import Project
+from fairpsl_cli.sources.study import Study
 
 
-def load(folder: Path) -> Project:
+def load(folder: Path) -> Study:
     return pipeline.load_model(Inputs(folder / "model.psl", folder / "data"), (), Journal(), [Role.TRUTH])
 
 
 def with_half_the_truth(source: Path, folder: Path, seed: int) -> Supervision:
     """Writes the project with equal weights and half of its truth, and returns the split."""
-    project = load(source)
-    split = supervise(project.evidence, project.rules, 0.5, "auto", seed)
+    study = load(source)
+    split = supervise(study.evidence, study.rules, 0.5, "auto", seed)
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "data").mkdir(parents=True)
     for path in (source / "data").iterdir():
@@ -39,15 +39,15 @@ def with_half_the_truth(source: Path, folder: Path, seed: int) -> Supervision:
     for relation in split.relations:
         rows = relation.targets[split.training[relation.column[relation.targets]]]
         cells = [*(f"k{index}.name" for index in range(len(relation.ids))), "value"]
-        half = export_atoms(
-            project.evidence, relation.ids[:, rows], {"value": split.truth[relation.column[rows]]}, cells
-        )
+        half = export_atoms(study.evidence, relation.ids[:, rows], {"value": split.truth[relation.column[rows]]}, cells)
         shutil.copyfile(half, folder / "data" / f"{relation.name}_truth.tsv")
     return split
 
 
 def held_out_score(model: Path, folder: Path, split: Supervision) -> float:
-    return split.held_out_metric(pipeline.infer(Inputs(model, folder / "data"), (), Solving(), Journal()).solved.values)
+    return split.held_out_metric(
+        pipeline.infer(Inputs(model, folder / "data"), (), SolverOptions(), Journal()).verified.values
+    )
 
 
 def one_split(source: Path, seed: int) -> tuple[str, list[float]]:

@@ -43,8 +43,8 @@ def ground_with_fairpsl(files, world, rule, skip_unlisted=False):
             contents[f"data/{name}_targets.tsv"] = tsv(key for key, value in atoms.items() if value == TARGET)
     folder = files(contents)
     inputs = Inputs(folder / "model.psl", folder / "data", header="no", skip_unlisted=skip_unlisted)
-    project = load_model(inputs, None, Journal())
-    return ground(project.rules, project.evidence, inputs, Journal())
+    study = load_model(inputs, None, Journal())
+    return ground(study.rules, study.evidence, inputs, Journal())
 
 
 def assert_same(program, world, rng, distances_at, rules=1):

@@ -6,7 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Solving
+from fairpsl_cli.core.options import SolverOptions
 from fairpsl_cli.solvers.form import Infeasible, Point
 from fairpsl_cli.solvers.halpern import Halpern
 from fairpsl_cli.solvers.kernel import load_kernel
@@ -49,7 +49,7 @@ def plain_formulation(program, constraints):
 
 def solved(program, constraints, solver):
     try:
-        return solve(presolve(program), constraints, Solving(solver), Journal(60))
+        return solve(presolve(program), constraints, SolverOptions(solver), Journal(60))
     except Infeasible:
         return None
 
@@ -90,9 +90,9 @@ def test_the_answer_is_the_optimum_nearest_to_one_half(seed):
 def test_the_kernel_takes_the_same_steps_as_numpy(seed):
     program, constraints = random_program(seed, spread=False)
     soft = Program(program.size, program.rule_count, tuple(block for block in program.blocks if block.weight))
-    problem = presolve(soft).with_constraints(constraints)
-    start = Point(np.full(problem.size, 0.5), np.zeros(len(problem.constant)))
-    compiled, interpreted = Halpern(problem, start, 1.0), Halpern(problem, start, 1.0)
+    form = presolve(soft).with_constraints(constraints)
+    start = Point(np.full(form.size, 0.5), np.zeros(len(form.constant)))
+    compiled, interpreted = Halpern(form, start, 1.0), Halpern(form, start, 1.0)
     compiled.advance(9, 100, load_kernel(False, lambda: None))
     interpreted.advance(9, 100, None)
     assert compiled.point.x == pytest.approx(interpreted.point.x, abs=1e-12)

@@ -9,7 +9,7 @@ from fairpsl_cli.core import limits
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import DEFAULT_TOLERANCE, Inputs, Solving, deciding_from, names_from
+from fairpsl_cli.core.options import DEFAULT_TOLERANCE, Inputs, SolverOptions, deciding_from, names_from
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.fairness.measuring import Measurement
 from fairpsl_cli.inference import pipeline
@@ -27,16 +27,16 @@ class Result:
 
     def __init__(self, inference: pipeline.Inference, options: dict[str, Any], journal: Journal) -> None:
         self._inference, self._options, self._journal = inference, options, journal
-        self.objective: float = inference.solved.assessment.objective
-        self.bound: float = inference.solved.bound
-        self.canonical: bool = bool(inference.solved.solution.canonical)
+        self.objective: float = inference.verified.assessment.objective
+        self.bound: float = inference.verified.bound
+        self.canonical: bool = bool(inference.verified.optimum.canonical)
         self.measurements: tuple[Measurement, ...] = tuple(inference.measurements)
         self.satisfied: bool = inference.verdict.satisfied
         self.warnings: tuple[str, ...] = tuple(warning.render("warning") for warning in journal.warnings)
 
     def values(self, predicate: str) -> dict[tuple[str, ...], float]:
         """Each target's value, by its arguments."""
-        return self._by_arguments(self._relation(predicate), self._inference.solved.values)
+        return self._by_arguments(self._relation(predicate), self._inference.verified.values)
 
     def baseline(self, predicate: str) -> dict[tuple[str, ...], float]:
         """Each target's value without fairness. It needs `baseline=True`."""
@@ -56,10 +56,10 @@ class Result:
         write_inference(self._inference, Path(folder), self._options, self._journal)
 
     def _relation(self, predicate: str) -> Relation:
-        return self._inference.grounded.project.evidence.inferred_named([predicate])[0]
+        return self._inference.instance.study.evidence.inferred_named([predicate])[0]
 
     def _by_arguments(self, relation: Relation, values: Floats) -> dict[tuple[str, ...], Any]:
-        constants = self._inference.grounded.project.evidence.constants
+        constants = self._inference.instance.study.evidence.constants
         arguments = zip(*(constants.names(ids[relation.targets]) for ids in relation.ids), strict=True)
         return dict(zip(arguments, values[relation.column[relation.targets]].tolist(), strict=True))
 
@@ -89,7 +89,7 @@ def infer(
     options = dict(locals())
     data_path, spec_path = (None if path is None else Path(path) for path in (data, spec))
     inputs = Inputs(Path(model), data_path, spec_path, encoding, header, skip_unlisted, max_ground_rules)
-    solving, journal = Solving(solver, tolerance, time_limit, canonical), Journal(time_limit)
+    solving, journal = SolverOptions(solver, tolerance, time_limit, canonical), Journal(time_limit)
     deciding = deciding_from(decide, None if budget is None else str(budget), seed)
     windows = requested_windows(names_from(fairness), delta)
     shown = [predicates] if isinstance(predicates, str) else predicates

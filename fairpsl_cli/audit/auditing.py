@@ -46,7 +46,7 @@ from fairpsl_cli.sources.predictions import (
     predicted_census,
     values_of,
 )
-from fairpsl_cli.sources.study import Description, Project, describe, load, no_spec
+from fairpsl_cli.sources.study import Description, Study, describe, load, no_spec
 from fairpsl_cli.statistics import rates as statistics
 
 _COLUMNS = [
@@ -57,7 +57,7 @@ _COLUMNS = [
 
 @dataclass
 class Audit:
-    project: Project
+    study: Study
     outcomes: list[Outcomes] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
@@ -76,19 +76,19 @@ class Audit:
 
     @property
     def summary(self) -> list[str]:
-        lines = [f"Spec: {self.project.spec}"]
+        lines = [f"Spec: {self.study.spec}"]
         lines += [line for each in self.outcomes for line in pattern_summary(each, self.measurements, "testing")]
         lines.append("Intervals (95%) and p-values assume independent people; linked people make them too confident.")
         return lines + verdict_lines(self.verdict)
 
     def write(self, folder: Path, options: Mapping[str, Any], journal: Journal) -> None:
-        files = {"audit.tsv": self.table, **group_files(self.project.evidence, self.outcomes, self.measurements)}
+        files = {"audit.tsv": self.table, **group_files(self.study.evidence, self.outcomes, self.measurements)}
         findings = {
             "status": self.verdict.status.value,
             **verdict_record(self.verdict),
             "rates": unrounded_rates(self.outcomes),
         }
-        write_folder(folder, files, run_record("audit", findings, self.project, options, journal), journal.hashes)
+        write_folder(folder, files, run_record("audit", findings, self.study, options, journal), journal.hashes)
 
 
 def audit_predictions(
@@ -118,7 +118,7 @@ def audit_predictions(
 
     roles = [Role.PREDICTION, Role.TRUTH, Role.BEFORE]
     audit, mistakes = Audit(load(description, journal, roles, with_background=True)), Mistakes()
-    for pattern in audit.project.patterns:
+    for pattern in audit.study.patterns:
         with mistakes.collect():
             _audit_pattern(audit, pattern, threshold, journal)
     mistakes.raise_if_any()
@@ -139,8 +139,8 @@ def _warn_of_other_spec(results: Path, description: Description, journal: Journa
 
 
 def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, journal: Journal) -> None:
-    evidence = audit.project.evidence
-    census, scores = predicted_census(pattern, audit.project, journal)
+    evidence = audit.study.evidence
+    census, scores = predicted_census(pattern, audit.study, journal)
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
         who = f"{counted(missing, 'person', 'people')} with no prediction, left out of the rates"
         journal.warn(f"pattern {pattern.name}: {who}; {_coverage(census)}")
@@ -167,7 +167,7 @@ def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, jour
     found += [] if earlier is None else measure(census, earlier, "baseline")
 
     if pattern.windows:
-        suspects = find_suspects(census, values, evidence, audit.project.inputs.max_ground_rules)
+        suspects = find_suspects(census, values, evidence, audit.study.inputs.max_ground_rules)
         found = with_doubts(found, census, values, suspects)
         audit.gaps += suspects.gaps
         audit.pooled += pooled_over_classes(census, values)

@@ -14,7 +14,7 @@ from fairpsl_cli.language.syntax import Atom, Rule
 from fairpsl_cli.render import tsv
 from fairpsl_cli.render.group_tables import Outcomes
 from fairpsl_cli.sources.catalog import Role
-from fairpsl_cli.sources.study import Project, describe, load
+from fairpsl_cli.sources.study import Study, describe, load
 
 _COLUMNS = ["kind", "name", "part", "count", "detail"]
 
@@ -27,14 +27,14 @@ def check_project(inputs: Inputs, journal: Journal) -> tsv.Content:
         journal.note("with no --data, only the syntax and the variables are checked")
         return tsv.table([_rule_record(rule, None) for rule in description.rules], _COLUMNS)
 
-    project, mistakes = load(description, journal, roles=[Role.TRUTH]), Mistakes()
+    study, mistakes = load(description, journal, roles=[Role.TRUTH]), Mistakes()
     with mistakes.collect():
-        censuses = take_censuses(project, journal)
+        censuses = take_censuses(study, journal)
     with mistakes.collect():
-        groundings = ground(project.rules, project.evidence, project.inputs, journal).groundings
+        groundings = ground(study.rules, study.evidence, study.inputs, journal).groundings
     mistakes.raise_if_any()
-    records = _predicate_records(project)
-    records += [_rule_record(rule, count) for rule, count in zip(project.rules, groundings, strict=True)]
+    records = _predicate_records(study)
+    records += [_rule_record(rule, count) for rule, count in zip(study.rules, groundings, strict=True)]
     records += [record for census in censuses for record in _group_records(census)]
     return tsv.table(records, _COLUMNS)
 
@@ -47,12 +47,12 @@ def _rule_record(rule: Rule, groundings: int | None) -> dict[str, Any]:
     return _record("rule", f"line {rule.location.line}", "groundings", groundings, rule_text(rule))
 
 
-def _predicate_records(project: Project) -> list[dict[str, Any]]:
+def _predicate_records(study: Study) -> list[dict[str, Any]]:
     records = []
-    for key, relation in project.evidence.relations.items():
+    for key, relation in study.evidence.relations.items():
         name, is_target = f"{relation.name}/{len(relation.ids)}", relation.column >= 0
         parts = {Role.OBSERVED: (relation, ~is_target), Role.TARGET: (relation, is_target)}
-        if (truth := project.evidence.others.get((key, Role.TRUTH))) is not None:
+        if (truth := study.evidence.others.get((key, Role.TRUTH))) is not None:
             parts[Role.TRUTH] = truth, truth.column < 0
         for role, (each, rows) in parts.items():
             if rows.any() or (role is Role.OBSERVED and not len(relation)):

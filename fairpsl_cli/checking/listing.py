@@ -20,13 +20,13 @@ _ROWS_AT_ONCE = 200_000
 
 
 def list_ground_rules(inputs: Inputs, journal: Journal) -> Iterator[tsv.Content]:
-    project = load(describe(inputs, journal, with_spec=False), journal)
+    study = load(describe(inputs, journal, with_spec=False), journal)
     header = [tsv.lines([["line", "ground_rule"]])]
-    for groundings in stream_groundings(project.rules, project.evidence, project.inputs, journal, with_bindings=True):
+    for groundings in stream_groundings(study.rules, study.evidence, study.inputs, journal, with_bindings=True):
         assert groundings.bindings is not None
         for start in range(0, len(groundings.bindings), _ROWS_AT_ONCE):
             rows = groundings.bindings.take(np.arange(start, min(start + _ROWS_AT_ONCE, len(groundings.bindings))))
-            path = _export(project.rules[groundings.block.rule], rows, project.evidence)
+            path = _export(study.rules[groundings.block.rule], rows, study.evidence)
             yield [*header, path]
             path.unlink()
             header = []

@@ -188,9 +188,9 @@ def learn(**options: Any) -> None:
 
     The model goes to standard output with only its weights changed.
     """
-    from fairpsl_cli.learning.learning import Learning, learn_weights
+    from fairpsl_cli.learning.learning import LearningOptions, learn_weights
 
-    learning = Learning(options["holdout"], options["metric"], options["steps"], options["seed"])
+    learning = LearningOptions(options["holdout"], options["metric"], options["steps"], options["seed"])
     with open_console(options) as console:
         learned = learn_weights(inputs_of(options), windows_of(options), solving_of(options), learning, console.journal)
         console.emit([learned.text.encode()])

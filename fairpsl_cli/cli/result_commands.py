@@ -125,10 +125,10 @@ def discover(**options: Any) -> None:
     It searches on half of the people and confirms on the other half. A disparity is not proof of discrimination.
     """
     from fairpsl_cli.discovery.discovering import discover_patterns
-    from fairpsl_cli.discovery.request import Request
+    from fairpsl_cli.discovery.request import SearchOptions
 
     names = {key: names_from(options[key]) or () for key in ("include", "exclude")}
-    request = shared.filled(Request, options | names)
+    request = shared.filled(SearchOptions, options | names)
     with open_console(options) as console:
         result = discover_patterns(options["predictions"], inputs_of(options), request, console.journal)
         if options["out"]:

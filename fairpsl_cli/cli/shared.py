@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from fairpsl_cli.core import limits
-from fairpsl_cli.core.options import DEFAULT_TOLERANCE, HEADER_CHOICES, Inputs, Solving, names_from
+from fairpsl_cli.core.options import DEFAULT_TOLERANCE, HEADER_CHOICES, Inputs, SolverOptions, names_from
 
 if TYPE_CHECKING:
     from fairpsl_cli.fairness.measures import Window
@@ -105,8 +105,8 @@ def inputs_of(options: dict[str, Any]) -> Inputs:
     return inputs
 
 
-def solving_of(options: dict[str, Any]) -> Solving:
-    chosen: Solving = filled(Solving, options)
+def solving_of(options: dict[str, Any]) -> SolverOptions:
+    chosen: SolverOptions = filled(SolverOptions, options)
     return chosen
 
 

@@ -33,7 +33,7 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Solving:
+class SolverOptions:
     """`rough` solves, which only steer a search, skip the tie-break."""
 
     solver: str = "auto"
@@ -50,7 +50,7 @@ class Solving:
 
 
 @dataclass(frozen=True)
-class Deciding:
+class DecisionOptions:
     budget: str | None = None
     seed: int = 0
 
@@ -64,10 +64,10 @@ class Deciding:
             raise InputError("--seed must not be negative")
 
 
-def deciding_from(decide: bool, budget: str | None, seed: int) -> Deciding | None:
+def deciding_from(decide: bool, budget: str | None, seed: int) -> DecisionOptions | None:
     if budget is not None and not decide:
         raise InputError("--budget applies to decisions", remedy="add --decide")
-    return Deciding(budget, seed) if decide else None
+    return DecisionOptions(budget, seed) if decide else None
 
 
 def names_from(given: str | Sequence[str] | None) -> tuple[str, ...] | None:

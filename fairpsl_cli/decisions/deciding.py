@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, diags_array, hstack
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Deciding
+from fairpsl_cli.core.options import DecisionOptions
 from fairpsl_cli.decisions.lottery import choose
 from fairpsl_cli.decisions.request import Decisions, budget_range
 from fairpsl_cli.decisions.selection import Choice, Classes
@@ -37,7 +37,7 @@ class Decider:
         presolved: Presolved,
         rows: RateRows,
         scores: Floats,
-        options: Deciding,
+        options: DecisionOptions,
         journal: Journal,
     ) -> None:
         self._relations, self._evidence, self._rows = relations, evidence, rows
@@ -125,7 +125,7 @@ class Decider:
     def _passes(self, chosen: Mask) -> bool:
         """Whether the other targets can be given values under which every hard rule and window holds."""
         units, presolved = self._units, self._presolved
-        x = np.zeros(presolved.problem.size)
+        x = np.zeros(presolved.form.size)
         x[presolved.variable_of] = self._scores
         x = np.clip(x, *units.spare)
         x[units.variables[: units.count]] = chosen

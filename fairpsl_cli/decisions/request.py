@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError
-from fairpsl_cli.core.options import Deciding
+from fairpsl_cli.core.options import DecisionOptions
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.patterns import Pattern
 
@@ -26,7 +26,7 @@ class Decisions:
 
 
 def decision_relations(
-    patterns: Sequence[Pattern], evidence: Evidence, shown: list[Relation], options: Deciding
+    patterns: Sequence[Pattern], evidence: Evidence, shown: list[Relation], options: DecisionOptions
 ) -> list[Relation]:
     """The patterns' decision predicates, or with no spec the one predicate that is written."""
     relations = [evidence.relations[key] for key in sorted({pattern.decision.predicate for pattern in patterns})]

@@ -33,19 +33,19 @@ class Units:
 
 def find_units(presolved: Presolved, columns: Ints) -> Units:
     """Keeps only the hard rows that can still restrict the decisions."""
-    problem = presolved.problem
+    form = presolved.form
     variables, of_column = np.unique(presolved.variable_of[columns], return_inverse=True)
-    whole = np.zeros(problem.size, dtype=bool)
+    whole = np.zeros(form.size, dtype=bool)
     whole[variables] = True
-    lower, upper = problem.pieces.lower.copy(), problem.pieces.upper.copy()
+    lower, upper = form.pieces.lower.copy(), form.pieces.upper.copy()
     lower[whole], upper[whole] = np.ceil(lower[whole] - _SLACK), np.floor(upper[whole] + _SLACK)
 
-    rows = hard_inequalities(problem)
+    rows = hard_inequalities(form)
     matrix, constant = rows.matrix, rows.constant
     for _ in range(_ROUNDS):
         # A continuous variable that every row pushes the same way can sit at that bound.
         pushed_down, pushed_up = (
-            np.bincount(matrix.indices[sign * matrix.data > 0], minlength=problem.size) > 0 for sign in (1, -1)
+            np.bincount(matrix.indices[sign * matrix.data > 0], minlength=form.size) > 0 for sign in (1, -1)
         )
         upper = np.where(~whole & ~pushed_up, lower, upper)
         lower = np.where(~whole & ~pushed_down, upper, lower)

@@ -12,7 +12,7 @@ from fairpsl_cli.core.errors import InputError, LimitError, Location, counted, d
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.discovery.conditions import Conditions, as_formula
-from fairpsl_cli.discovery.request import Request
+from fairpsl_cli.discovery.request import SearchOptions
 from fairpsl_cli.discovery.search import Search
 from fairpsl_cli.discovery.vocabulary import TRUE_FROM, build_vocabulary
 from fairpsl_cli.evidence.formulas import Evaluator
@@ -31,7 +31,7 @@ from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.documents import Node, to_yaml
 from fairpsl_cli.sources.predictions import DECISIONS, SCORES, attach, check_threshold, open_predictions
 from fairpsl_cli.sources.spec import parse_condition, parse_decision, parse_partition
-from fairpsl_cli.sources.study import Project, describe, load
+from fairpsl_cli.sources.study import Study, describe, load
 from fairpsl_cli.statistics.disparity import Sample, estimate, holm
 
 _COLUMNS = [
@@ -45,7 +45,7 @@ _MOST_STRATA = 500
 class Discovery:
     """The project's patterns are the findings, in the order of `records`."""
 
-    project: Project
+    study: Study
     records: list[dict[str, Any]]
     counts: dict[str, int]
 
@@ -77,18 +77,18 @@ class Discovery:
         files = {"patterns.tsv": self.table}
         if self.records:
             files["fairness.yaml"] = [
-                to_yaml({"patterns": [each.as_document() for each in self.project.patterns]}).encode()
+                to_yaml({"patterns": [each.as_document() for each in self.study.patterns]}).encode()
             ]
         findings = {"status": "done", "findings": len(self.records), "counts": self.counts}
-        write_folder(folder, files, run_record("discover", findings, self.project, options, journal), journal.hashes)
+        write_folder(folder, files, run_record("discover", findings, self.study, options, journal), journal.hashes)
 
 
-def discover_patterns(path: Path, inputs: Inputs, request: Request, journal: Journal) -> Discovery:
+def discover_patterns(path: Path, inputs: Inputs, request: SearchOptions, journal: Journal) -> Discovery:
     check_threshold(request.threshold)
     frame = _frame(request)
     with journal.stage("load"):
-        project = _load(path, frame, inputs, request, journal)
-    evidence = project.evidence
+        study = _load(path, frame, inputs, request, journal)
+    evidence = study.evidence
     evaluator = Evaluator(evidence, two_valued(evidence, TRUE_FROM), inputs.max_ground_rules)
     people, outcome, stratum, counts = _people(frame, evidence, evaluator, request)
     sample, smallest = Sample(outcome, stratum), request.min_group_size
@@ -124,11 +124,11 @@ def discover_patterns(path: Path, inputs: Inputs, request: Request, journal: Jou
     ]
     records = [{"rank": rank, "pattern": f"found-{rank}"} | each[1] for rank, each in enumerate(findings, 1)]
     return Discovery(
-        replace(project, patterns=patterns), records, counts | {"scored": search.scored, "tested": len(formulas)}
+        replace(study, patterns=patterns), records, counts | {"scored": search.scored, "tested": len(formulas)}
     )
 
 
-def _frame(request: Request) -> Pattern:
+def _frame(request: SearchOptions) -> Pattern:
     """What all findings share."""
 
     def node(text: str, option: str) -> Node:
@@ -140,7 +140,7 @@ def _frame(request: Request) -> Pattern:
     return Pattern("", decision, decision.location, population=population, strata=strata)
 
 
-def _load(path: Path, frame: Pattern, inputs: Inputs, request: Request, journal: Journal) -> Project:
+def _load(path: Path, frame: Pattern, inputs: Inputs, request: SearchOptions, journal: Journal) -> Study:
     description = describe(inputs, journal, with_spec=False)
     catalog = description.required_catalog()
     kinds = [SCORES, DECISIONS] if request.threshold is not None else [DECISIONS, SCORES]
@@ -157,11 +157,11 @@ def _load(path: Path, frame: Pattern, inputs: Inputs, request: Request, journal:
     return load(description, journal, [Role.PREDICTION], also=searched)
 
 
-def _is_asked_for(key: str, request: Request) -> bool:
+def _is_asked_for(key: str, request: SearchOptions) -> bool:
     return key not in request.exclude and (not request.include or key in request.include)
 
 
-def _searchable(frame: Pattern, evidence: Evidence, request: Request) -> list[Relation]:
+def _searchable(frame: Pattern, evidence: Evidence, request: SearchOptions) -> list[Relation]:
     """The decision, whatever is inferred, and a legitimate factor cannot define a group."""
     factors = {leaf.predicate for formula in frame.strata for leaf in leaves(formula) if isinstance(leaf, Atom)}
     barred = {frame.decision.predicate, *factors.difference(request.include)}
@@ -176,7 +176,7 @@ def _searchable(frame: Pattern, evidence: Evidence, request: Request) -> list[Re
 
 
 def _people(
-    frame: Pattern, evidence: Evidence, evaluator: Evaluator, request: Request
+    frame: Pattern, evidence: Evidence, evaluator: Evaluator, request: SearchOptions
 ) -> tuple[Bindings, Floats, Ints, dict[str, int]]:
     predictions = evidence.others[frame.decision.predicate, Role.PREDICTION]
     people, rows = evidence.select(frame.decision, predictions)

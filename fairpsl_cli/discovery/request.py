@@ -6,7 +6,7 @@ from fairpsl_cli.core.errors import InputError
 
 
 @dataclass(frozen=True)
-class Request:
+class SearchOptions:
     decision: str
     population: str | None
     measure: str

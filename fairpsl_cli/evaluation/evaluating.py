@@ -25,7 +25,7 @@ from fairpsl_cli.sources.predictions import (
     predicted_census,
     values_of,
 )
-from fairpsl_cli.sources.study import Description, Project, describe, load
+from fairpsl_cli.sources.study import Description, Study, describe, load
 from fairpsl_cli.statistics.metrics import METRICS, all_metrics
 
 _COLUMNS = ["predicate", "pattern", "stratum", "group", "n", "n_predicted", "n_truth", *METRICS]
@@ -42,21 +42,19 @@ def evaluate_predictions(
     keys = [name.lower() for name in names]
     attach(predictions, catalog, names, [SCORES, DECISIONS])
     description.patterns = [pattern for pattern in description.patterns if pattern.decision.predicate in keys]
-    project = load(description, journal, [Role.PREDICTION, Role.TRUTH], also=keys.__contains__)
+    study = load(description, journal, [Role.PREDICTION, Role.TRUTH], also=keys.__contains__)
 
-    records, summary = [], [f"Spec: {project.spec or 'none, so there are no groups'}"]
+    records, summary = [], [f"Spec: {study.spec or 'none, so there are no groups'}"]
     for key in keys:
-        predicted, truth = (project.evidence.others[key, role] for role in (Role.PREDICTION, Role.TRUTH))
+        predicted, truth = (study.evidence.others[key, role] for role in (Role.PREDICTION, Role.TRUTH))
         known = truth.values_at(predicted.ids)
         record = _record(predicted.value, known, predicted.ids, threshold)
         records.append(record | {"predicate": predicted.name, "pattern": "", "stratum": "", "group": "all"})
         summary.append(f"{predicted.name}: {record['n_truth']:,} of {len(predicted):,} predicted atoms have truth.")
         if unpredicted := len(truth) - record["n_truth"]:
             summary.append(f"  {unpredicted:,} more have truth and no prediction.")
-        for pattern in (pattern for pattern in project.patterns if pattern.decision.predicate == key):
-            records += [
-                each | {"predicate": predicted.name} for each in _by_group(pattern, project, threshold, journal)
-            ]
+        for pattern in (pattern for pattern in study.patterns if pattern.decision.predicate == key):
+            records += [each | {"predicate": predicted.name} for each in _by_group(pattern, study, threshold, journal)]
     return tsv.table(records, _COLUMNS), summary
 
 
@@ -92,13 +90,13 @@ def _record(scores: Floats, truth: Floats, ids: Ints, threshold: float | None) -
     return counts | {name: tsv.fixed(value, 4) for name, value in metrics.items()}
 
 
-def _by_group(pattern: Pattern, project: Project, threshold: float | None, journal: Journal) -> list[dict[str, Any]]:
+def _by_group(pattern: Pattern, study: Study, threshold: float | None, journal: Journal) -> list[dict[str, Any]]:
     """Observed decisions are nobody's prediction, so they are always outside."""
-    census, _ = predicted_census(replace(pattern, observed="exclude", windows=()), project, journal)
+    census, _ = predicted_census(replace(pattern, observed="exclude", windows=()), study, journal)
     scores, truth = (
-        values_of(pattern.decision, census.people, project.evidence, role) for role in (Role.PREDICTION, Role.TRUTH)
+        values_of(pattern.decision, census.people, study.evidence, role) for role in (Role.PREDICTION, Role.TRUTH)
     )
-    ids = project.evidence.instantiate(pattern.decision, census.people)
+    ids = study.evidence.instantiate(pattern.decision, census.people)
     places = {index: (group.stratum, group.name) for index, group in enumerate(census.groups)}
     places |= {code: ("", name) for code, name in LEFT_OUT.items()}
     order = np.argsort(census.place, kind="stable")

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairpsl_cli.core.errors import InputError, counted, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Inputs, Solving
+from fairpsl_cli.core.options import Inputs, SolverOptions
 from fairpsl_cli.evidence.joins import Matches, lookup
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.explain.forces import Forces, forces_on, optimal_range
@@ -15,7 +15,7 @@ from fairpsl_cli.explain.membership import explain_membership, fact_line
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.grounding.provenance import Provenance
 from fairpsl_cli.inference import pipeline
-from fairpsl_cli.inference.pipeline import Grounded, Solved
+from fairpsl_cli.inference.pipeline import Instance, Verified
 from fairpsl_cli.language.parsing import parse_atom
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, Constant
@@ -27,28 +27,28 @@ _MOST_FOLLOWED, _MOST_SUMMED = 4, 8
 
 
 def explain_atom(
-    text: str, inputs: Inputs, windows: tuple[Window, ...] | None, solving: Solving, top: int, journal: Journal
+    text: str, inputs: Inputs, windows: tuple[Window, ...] | None, solving: SolverOptions, top: int, journal: Journal
 ) -> list[str]:
     check_solver(solving)
-    project = pipeline.load_model(inputs, windows, journal)
-    evidence = project.evidence
+    study = pipeline.load_model(inputs, windows, journal)
+    evidence = study.evidence
     relation, row = _find_atom(text, evidence)
     name, column = evidence.atom_text(relation, row), int(relation.column[row])
     if column == OBSERVED:
         return [f"{name} {evidence.fact(relation, row)}", "It is evidence, so no rule moves it."]
-    grounded = pipeline.prepare(project, journal)
-    solved = baseline = pipeline.solve_or_explain(grounded.with_windows(()), solving, journal)
+    instance = pipeline.prepare(study, journal)
+    verified = baseline = pipeline.solve_or_explain(instance.with_windows(()), solving, journal)
     lines = [f"{name} = {baseline.values[column]:.6f}; no fairness window is enforced"]
-    if grounded.enforces:
-        solved = pipeline.solve_or_explain(grounded, solving, journal, baseline)
-        lines = [f"{name} = {solved.values[column]:.6f} with fairness, and {baseline.values[column]:.6f} without"]
-    lines += _tie_break(column, grounded, solved, journal)
-    for census in grounded.censuses:
+    if instance.enforces:
+        verified = pipeline.solve_or_explain(instance, solving, journal, baseline)
+        lines = [f"{name} = {verified.values[column]:.6f} with fairness, and {baseline.values[column]:.6f} without"]
+    lines += _tie_break(column, instance, verified, journal)
+    for census in instance.censuses:
         if evidence.relations[census.pattern.decision.predicate] is relation:
             for person in np.flatnonzero(census.row == row):
                 lines += ["", *explain_membership(census, int(person), evidence, inputs.max_ground_rules)]
-    lines += _ForceWriter(grounded, solved, top).follow(column)
-    if any(not block.squared for block in grounded.program.blocks):
+    lines += _ForceWriter(instance, verified, top).follow(column)
+    if any(not block.squared for block in instance.program.blocks):
         lines += ["", "With linear or hard rules, these forces are one valid certificate among several."]
     return lines
 
@@ -80,35 +80,35 @@ def _find_atom(text: str, evidence: Evidence) -> tuple[Relation, int]:
     return relation, row
 
 
-def _tie_break(column: int, grounded: Grounded, solved: Solved, journal: Journal) -> list[str]:
-    if not solved.solution.canonical:
+def _tie_break(column: int, instance: Instance, verified: Verified, journal: Journal) -> list[str]:
+    if not verified.optimum.canonical:
         return ["Other optima may give it another value; --canonical checks that."]
-    problem = grounded.presolved.with_constraints(solved.constraints)
-    low, high = optimal_range(grounded.presolved.variable_of[column], problem, solved.solution.point, journal)
+    form = instance.presolved.with_constraints(verified.constraints)
+    low, high = optimal_range(instance.presolved.variable_of[column], form, verified.optimum.point, journal)
     if high - low < 1e-3:
         return []
     return [f"Only the tie-break toward 0.5 decided this: optima give it any value from {abs(low):.3f} to {high:.3f}."]
 
 
 class _ForceWriter:
-    def __init__(self, grounded: Grounded, solved: Solved, top: int) -> None:
-        project = grounded.project
-        self._grounded, self._solved, self._top, self._evidence = grounded, solved, top, project.evidence
-        self._provenance = Provenance(project.rules, project.evidence, project.inputs, grounded.program)
-        self._fairness = -(solved.solution.multipliers @ solved.constraints.matrix)
+    def __init__(self, instance: Instance, verified: Verified, top: int) -> None:
+        study = instance.study
+        self._instance, self._verified, self._top, self._evidence = instance, verified, top, study.evidence
+        self._provenance = Provenance(study.rules, study.evidence, study.inputs, instance.program)
+        self._fairness = -(verified.optimum.multipliers @ verified.constraints.matrix)
 
     def follow(self, column: int) -> Iterator[str]:
         """The forces on the atom, and then on those that tight hard rules tie it to."""
-        queue, blocks = [column], self._grounded.program.blocks
+        queue, blocks = [column], self._instance.program.blocks
         for index, current in enumerate(queue):
             if index == _MOST_FOLLOWED:
                 yield from ("", f"Hard rules lead on to at least {counted(len(queue) - index, 'more atom')}.")
                 return
-            forces = forces_on(current, self._grounded.presolved, self._solved.solution.point, self._fairness)
+            forces = forces_on(current, self._instance.presolved, self._verified.optimum.point, self._fairness)
             name = self._evidence.atom_text(*self._evidence.target_at(current))
             yield from (
                 "",
-                f"Forces on {name} = {self._solved.values[current]:g}{', which a hard rule leads to' if index else ''}",
+                f"Forces on {name} = {self._verified.values[current]:g}{', which a hard rule leads to' if index else ''}",
             )
             yield from self._lines(forces)
             for block, row in zip(forces.block[forces.tight][:100], forces.row[forces.tight], strict=False):
@@ -116,7 +116,7 @@ class _ForceWriter:
                     others = blocks[block].matrix[[row]].indices[:100]
                     queue += [
                         int(other)
-                        for other in others[np.argsort(-self._solved.values[others], kind="stable")]
+                        for other in others[np.argsort(-self._verified.values[others], kind="stable")]
                         if other not in queue
                     ]
 
@@ -149,7 +149,7 @@ class _ForceWriter:
         return f"line {self._provenance.rule(block).location.line}: {self._provenance.text(block, row)}"
 
     def _facts(self, block: int, row: int) -> Iterator[str]:
-        evidence, values = self._evidence, self._solved.values
+        evidence, values = self._evidence, self._verified.values
         binding = self._provenance.bindings(block).take(np.array([row]))
         for atom in dict.fromkeys(each for each in self._provenance.rule(block).operands if isinstance(each, Atom)):
             if not atom.summed:

@@ -14,7 +14,7 @@ from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.conflicts import hard_inequalities
 from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
-from fairpsl_cli.solvers.form import Point, Problem
+from fairpsl_cli.solvers.form import Point, StandardForm
 from fairpsl_cli.solvers.presolve import Presolved
 from fairpsl_cli.solvers.program import absolute, normalised, row_norms
 from fairpsl_cli.solvers.ties import find_ties
@@ -78,7 +78,7 @@ def _multiplier_ranges(
     index: int, rows: Ints, presolved: Presolved, x: Floats, y: Floats
 ) -> tuple[Floats, Floats, np.ndarray]:
     """The least and the greatest multiplier that each row can have, and whether it is at its kink."""
-    block, problem = presolved.program.blocks[index], presolved.problem
+    block, form = presolved.program.blocks[index], presolved.form
     matrix = block.matrix[rows]
     residual = matrix @ x + block.constant[rows]
     tight = np.abs(residual) <= _AT_KINK * row_norms(matrix)
@@ -96,14 +96,14 @@ def _multiplier_ranges(
         merged = origin.rows[(np.cumsum(origin.kept) - 1)[rows[kept]]]
         if block.weight is None:
             copies = sum(
-                np.bincount(each.rows, minlength=len(problem.constant))
+                np.bincount(each.rows, minlength=len(form.constant))
                 for each in presolved.origins
                 if presolved.program.blocks[each.block].weight is None
             )
             scale = normalised(matrix, block.constant[rows])[2]
             known[kept] += y[merged] / scale[kept] / copies[merged]  # type: ignore[index]
         else:
-            known[kept] += origin.sign * y[merged] * block.weight / problem.weight[merged]
+            known[kept] += origin.sign * y[merged] * block.weight / form.weight[merged]
     return np.where(kept, known, low), np.where(kept, known, high), tight
 
 
@@ -122,9 +122,9 @@ def _balance(matrix: csr_array, low: Floats, high: Floats, damping: Floats, outs
     return multipliers
 
 
-def optimal_range(variable: int, problem: Problem, point: Point, journal: Journal) -> tuple[float, float]:
+def optimal_range(variable: int, form: StandardForm, point: Point, journal: Journal) -> tuple[float, float]:
     """The least and the greatest value that the variable has among the optima."""
-    ties = find_ties(problem, point)
+    ties = find_ties(form, point)
     if not ties.free[variable]:
         return point.x[variable], point.x[variable]
     position, face = int(ties.free[:variable].sum()), ties.projection

@@ -13,25 +13,25 @@ from fairpsl_cli.solvers.conflicts import find_conflict, hard_inequalities, join
 from fairpsl_cli.solvers.form import Unsolved
 from fairpsl_cli.solvers.presolve import Presolved
 from fairpsl_cli.solvers.program import Constraints, Program, normalised
-from fairpsl_cli.sources.study import Project
+from fairpsl_cli.sources.study import Study
 
 _MOST_NAMED = 8
 
 
 def explain_infeasibility(
-    project: Project, program: Program, presolved: Presolved | None, rows: RateRows, journal: Journal
+    study: Study, program: Program, presolved: Presolved | None, rows: RateRows, journal: Journal
 ) -> InfeasibleError:
     journal.on_progress("infeasible: looking for the cause")
     with suppress(LimitError, Unsolved):
-        return _Diagnosis(project, program, journal).run(presolved, rows)
+        return _Diagnosis(study, program, journal).run(presolved, rows)
     return InfeasibleError(
         "the hard rules and fairness windows cannot all hold; the search for the cause was cut short"
     )
 
 
 class _Diagnosis:
-    def __init__(self, project: Project, program: Program, journal: Journal) -> None:
-        self._project, self._program, self._journal = project, program, journal
+    def __init__(self, study: Study, program: Program, journal: Journal) -> None:
+        self._project, self._program, self._journal = study, program, journal
         hard = [(index, block) for index, block in enumerate(program.blocks) if block.weight is None]
         sides = [(index, sign, block) for index, block in hard for sign in (1, -1)[: 1 + block.equality]]
         self._blocks = [index for index, _, _ in sides]
@@ -58,10 +58,8 @@ class _Diagnosis:
             causes.append("the observed decisions, which count as constants")
 
         def feasible(delta: float) -> bool:
-            problem = presolved.with_constraints(rows.with_delta(delta).over(*rates))
-            return not len(
-                find_conflict(hard_inequalities(problem), problem.pieces.lower, problem.pieces.upper, self._journal)
-            )
+            form = presolved.with_constraints(rows.with_delta(delta).over(*rates))
+            return not len(find_conflict(hard_inequalities(form), form.pieces.lower, form.pieces.upper, self._journal))
 
         delta = smallest_delta(feasible)
         remedy = "no delta up to 1 would do" if delta is None else f"the smallest delta that would do is {delta:g}"
@@ -70,8 +68,8 @@ class _Diagnosis:
         )
 
     def _ground_rules(self, conflict: Ints) -> list[str]:
-        project, lines = self._project, []
-        provenance = Provenance(project.rules, project.evidence, project.inputs, self._program)
+        study, lines = self._project, []
+        provenance = Provenance(study.rules, study.evidence, study.inputs, self._program)
         parts = np.searchsorted(self._starts, conflict, side="right") - 1
         # The first few of every rule come before more of any one.
         turn = np.arange(len(parts)) - np.searchsorted(parts, parts)

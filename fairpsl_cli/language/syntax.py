@@ -7,18 +7,18 @@ from fairpsl_cli.core.errors import Location
 
 
 @dataclass(frozen=True)
-class Node:
+class Located:
     location: Location = field(default=Location(""), compare=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
-class Variable(Node):
+class Variable(Located):
     name: str
     summed: bool = False
 
 
 @dataclass(frozen=True)
-class Constant(Node):
+class Constant(Located):
     text: str
 
 
@@ -26,7 +26,7 @@ Term = Variable | Constant
 
 
 @dataclass(frozen=True)
-class Atom(Node):
+class Atom(Located):
     name: str = field(compare=False)
     terms: tuple[Term, ...]
     # Predicate names ignore case, so atoms are compared and looked up by this.
@@ -41,7 +41,7 @@ class Atom(Node):
 
 
 @dataclass(frozen=True)
-class Comparison(Node):
+class Comparison(Located):
     """`operator` is `==`, `!=`, or `%` for "sorts before"."""
 
     operator: str
@@ -49,22 +49,22 @@ class Comparison(Node):
 
 
 @dataclass(frozen=True)
-class Not(Node):
+class Not(Located):
     operand: "Formula"
 
 
 @dataclass(frozen=True)
-class And(Node):
+class And(Located):
     operands: tuple["Formula", ...]
 
 
 @dataclass(frozen=True)
-class Or(Node):
+class Or(Located):
     operands: tuple["Formula", ...]
 
 
 @dataclass(frozen=True)
-class Quantified(Node):
+class Quantified(Located):
     universal: bool
     variables: tuple[str, ...]
     operand: "Formula"
@@ -74,17 +74,17 @@ Formula = Atom | Comparison | Not | And | Or | Quantified
 
 
 @dataclass(frozen=True)
-class Number(Node):
+class Number(Located):
     value: float
 
 
 @dataclass(frozen=True)
-class Cardinality(Node):
+class Cardinality(Located):
     variable: str
 
 
 @dataclass(frozen=True)
-class Operation(Node):
+class Operation(Located):
     """Operands combined from left to right. Each operator is one of `+ - * / @Min @Max`."""
 
     first: "Coefficient"
@@ -126,7 +126,7 @@ class Summand:
 
 
 @dataclass(frozen=True)
-class Filter(Node):
+class Filter(Located):
     variable: str
     condition: Formula
 
@@ -144,7 +144,7 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Rule(Node):
+class Rule(Located):
     """A hard rule has no weight. `weight_span` is where the weight stands in the text."""
 
     weight: float | None

@@ -13,9 +13,9 @@ import numpy as np
 from fairpsl_cli.core.arrays import Floats, totals
 from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Solving
+from fairpsl_cli.core.options import SolverOptions
 from fairpsl_cli.inference import pipeline
-from fairpsl_cli.inference.pipeline import Grounded, Solved
+from fairpsl_cli.inference.pipeline import Instance, Verified
 from fairpsl_cli.learning.supervision import Supervision
 from fairpsl_cli.solvers.form import Goal, Infeasible, Unsolved
 from fairpsl_cli.solvers.presolve import presolve
@@ -44,9 +44,9 @@ class Trial:
 
 
 class Descent:
-    def __init__(self, grounded: Grounded, supervision: Supervision, solving: Solving, journal: Journal) -> None:
-        self._grounded, self._supervision, self._solving, self._journal = grounded, supervision, solving, journal
-        self.first_weights = np.array([rule.weight for rule in grounded.project.rules], dtype=np.float64)
+    def __init__(self, instance: Instance, supervision: Supervision, solving: SolverOptions, journal: Journal) -> None:
+        self._instance, self._supervision, self._solving, self._journal = instance, supervision, solving, journal
+        self.first_weights = np.array([rule.weight for rule in instance.study.rules], dtype=np.float64)
         # Scaling all weights changes no answer, so the heaviest keeps the first heaviest's value.
         self._heaviest = float(np.nanmax(self.first_weights)) or 1.0
         self._first_logs = np.log(np.maximum(self.first_weights / self._heaviest, 100 * _LIGHTEST))
@@ -54,9 +54,9 @@ class Descent:
         self._rough = replace(solving, solver="native" if solving.solver == "auto" else solving.solver, rough=True)
         self._quiet = journal.muted()
 
-    def _reweighted(self, weights: Floats) -> Grounded:
-        program = self._grounded.program.reweighted([None if np.isnan(weight) else weight for weight in weights])
-        return replace(self._grounded, program=program, presolved=presolve(program))
+    def _reweighted(self, weights: Floats) -> Instance:
+        program = self._instance.program.reweighted([None if np.isnan(weight) else weight for weight in weights])
+        return replace(self._instance, program=program, presolved=presolve(program))
 
     def _trial(self, weights: Floats, values: Floats) -> Trial:
         supervision = self._supervision
@@ -66,30 +66,30 @@ class Descent:
 
     def judge(self, weights: Floats) -> Trial:
         """Solves from cold, as `infer` would."""
-        grounded, solving, journal = self._reweighted(weights), self._solving, self._journal
+        instance, solving, journal = self._reweighted(weights), self._solving, self._journal
         floors = None
-        if grounded.needs_floors:
-            floors = pipeline.solve_or_explain(grounded.with_windows(()), solving, journal)
-        return self._trial(weights, pipeline.solve_or_explain(grounded, solving, journal, floors).values)
+        if instance.needs_floors:
+            floors = pipeline.solve_or_explain(instance.with_windows(()), solving, journal)
+        return self._trial(weights, pipeline.solve_or_explain(instance, solving, journal, floors).values)
 
     def trials(self, steps: int) -> Iterator[Trial]:
         logs, step, direction = self._first_logs, np.full(len(self._first_logs), _FIRST_STEP), 0 * self._first_logs
-        solved = floors = None
+        verified = floors = None
         strength, losses = 0.2 * self._heaviest, []
         for number in range(steps + 1):
             self._journal.on_progress(f"learning: step {number} of {steps}")
             weights = np.array([float(f"{weight:.4g}") for weight in self._heaviest * np.exp(logs)])
-            grounded = self._reweighted(weights)
+            instance = self._reweighted(weights)
             try:
                 self._journal.time_left()
-                if grounded.needs_floors:
-                    floors = pipeline.solve_verified(grounded.with_windows(()), self._rough, self._quiet, warm=floors)
-                solved = pipeline.solve_verified(grounded, self._rough, self._quiet, floors, solved)
-                yield (trial := self._trial(weights, solved.values))
+                if instance.needs_floors:
+                    floors = pipeline.solve_verified(instance.with_windows(()), self._rough, self._quiet, warm=floors)
+                verified = pipeline.solve_verified(instance, self._rough, self._quiet, floors, verified)
+                yield (trial := self._trial(weights, verified.values))
                 losses.append(trial.loss)
                 if number == steps or min(losses) > min(losses[:-_PATIENCE], default=np.inf) - _PROGRESS:
                     return
-                gradient, moved = self._gradient(grounded, solved, strength)
+                gradient, moved = self._gradient(instance, verified, strength)
             except (Infeasible, Unsolved, LimitError):
                 late = self._journal.seconds_to_limit <= 0
                 why = (
@@ -106,21 +106,21 @@ class Descent:
             logs = logs - direction * step * (steepness / (steepness.max() or 1)) ** _SLOPE_POWER
             logs = np.maximum(logs - np.nanmax(logs), np.log(_LIGHTEST))
 
-    def _gradient(self, grounded: Grounded, solved: Solved, strength: float) -> tuple[Floats, float]:
+    def _gradient(self, instance: Instance, verified: Verified, strength: float) -> tuple[Floats, float]:
         """The loss's gradient in the weights, and how far a nudge of this typical force moved the atoms."""
-        presolved, training = grounded.presolved, self._supervision.training
-        problem, slope = (
-            presolved.with_constraints(solved.constraints),
-            self._supervision.training_loss(solved.values)[1],
+        presolved, training = instance.presolved, self._supervision.training
+        form, slope = (
+            presolved.with_constraints(verified.constraints),
+            self._supervision.training_loss(verified.values)[1],
         )
         scale = strength / max(float(np.sqrt(np.mean(slope[training] ** 2))), 1e-9)
-        force, nudged = totals(presolved.variable_of, scale * slope, problem.size), []
+        force, nudged = totals(presolved.variable_of, scale * slope, form.size), []
         for sign in (1, -1):
             tilted, goal = (
-                replace(problem, pieces=problem.pieces.tilted(sign * force)),
+                replace(form, pieces=form.pieces.tilted(sign * force)),
                 Goal(self._rough.tolerance, False),
             )
-            point = optimise(tilted, self._rough.solver, goal, self._quiet, solved.solution.point)
+            point = optimise(tilted, self._rough.solver, goal, self._quiet, verified.optimum.point)
             nudged.append(point.x[presolved.variable_of])
-        better, worse = (grounded.program.assess(values).penalty for values in nudged)
+        better, worse = (instance.program.assess(values).penalty for values in nudged)
         return (better - worse) / (2 * scale), float(np.sqrt(np.mean((nudged[0] - nudged[1])[training] ** 2))) / 2

@@ -9,7 +9,7 @@ import numpy as np
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError, LimitError, Mistakes
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Inputs, Solving
+from fairpsl_cli.core.options import Inputs, SolverOptions
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.inference import pipeline
 from fairpsl_cli.language.checks import identity
@@ -20,14 +20,14 @@ from fairpsl_cli.learning.supervision import METRIC_COLUMNS, Supervision, superv
 from fairpsl_cli.render.summary import aligned
 from fairpsl_cli.solvers.solving import check_solver
 from fairpsl_cli.sources.catalog import Role
-from fairpsl_cli.sources.study import Project
+from fairpsl_cli.sources.study import Study
 
 # A smaller fall in the loss is the solver's noise.
 _PROGRESS = 1e-3
 
 
 @dataclass(frozen=True)
-class Learning:
+class LearningOptions:
     holdout: float
     metric: str
     steps: int
@@ -45,14 +45,18 @@ class Learned:
 
 
 def learn_weights(
-    inputs: Inputs, windows: tuple[Window, ...] | None, solving: Solving, options: Learning, journal: Journal
+    inputs: Inputs,
+    windows: tuple[Window, ...] | None,
+    solving: SolverOptions,
+    options: LearningOptions,
+    journal: Journal,
 ) -> Learned:
     check_solver(solving)
-    project = pipeline.load_model(inputs, windows, journal, [Role.TRUTH], phase="learn")
-    if all(rule.weight is None for rule in project.rules):
+    study = pipeline.load_model(inputs, windows, journal, [Role.TRUTH], phase="learn")
+    if all(rule.weight is None for rule in study.rules):
         raise InputError("every rule is hard, so there is no weight to learn")
-    supervision = supervise(project.evidence, project.rules, options.holdout, options.metric, options.seed)
-    descent = Descent(pipeline.prepare(project, journal), supervision, solving, journal)
+    supervision = supervise(study.evidence, study.rules, options.holdout, options.metric, options.seed)
+    descent = Descent(pipeline.prepare(study, journal), supervision, solving, journal)
     start = descent.judge(descent.first_weights)
     # The held-out truth plays no part in this choice, so that its figure is an honest one.
     best, tried = start, 0
@@ -65,15 +69,15 @@ def learn_weights(
         with suppress(LimitError):
             journal.time_left()
             best = descent.judge(best.weights)
-    text = _rewritten(project, None if best is start else best.weights)
-    return Learned(text, _summary(project, supervision, start, best, tried))
+    text = _rewritten(study, None if best is start else best.weights)
+    return Learned(text, _summary(study, supervision, start, best, tried))
 
 
-def _rewritten(project: Project, weights: Sequence[float] | Floats | None) -> str:
+def _rewritten(study: Study, weights: Sequence[float] | Floats | None) -> str:
     """The model's own text, with only the weights changed."""
-    learned = {} if weights is None else dict(zip(map(identity, project.rules), weights, strict=True))
+    learned = {} if weights is None else dict(zip(map(identity, study.rules), weights, strict=True))
     parts = []
-    for text in project.texts:
+    for text in study.texts:
         content = text.content
         for rule in reversed(parse_rules(text, Journal(), Mistakes())):
             if rule.weight is not None and learned:
@@ -83,9 +87,9 @@ def _rewritten(project: Project, weights: Sequence[float] | Floats | None) -> st
     return "".join(parts)
 
 
-def _summary(project: Project, supervision: Supervision, start: Trial, best: Trial, steps: int) -> list[str]:
+def _summary(study: Study, supervision: Supervision, start: Trial, best: Trial, steps: int) -> list[str]:
     lines = []
-    for relation in project.evidence.inferred:
+    for relation in study.evidence.inferred:
         known = int(np.count_nonzero(~np.isnan(supervision.truth[relation.column[relation.targets]])))
         latent = "; the rest are latent" if known < len(relation.targets) else ""
         lines.append(f"{relation.name}: {known:,} of {len(relation.targets):,} targets have truth{latent}.")

@@ -24,20 +24,20 @@ _FOLDERS = {SCORE: "atoms", BASELINE: "baseline", DECISION: "decisions"}
 
 
 def outcomes_of(inference: Inference) -> list[Outcomes]:
-    grounded, decisions, baseline = inference.grounded, inference.decisions, inference.baseline
+    instance, decisions, baseline = inference.instance, inference.decisions, inference.baseline
     return [
         Outcomes(
             census,
-            grounded.scores(census, inference.solved.values),
-            grounded.scores(census, decisions.values) if decisions else None,
-            grounded.scores(census, baseline.values) if baseline else None,
+            instance.scores(census, inference.verified.values),
+            instance.scores(census, decisions.values) if decisions else None,
+            instance.scores(census, baseline.values) if baseline else None,
         )
-        for census in grounded.censuses
+        for census in instance.censuses
     ]
 
 
 def _atom_sets(inference: Inference) -> Iterator[tuple[str, Relation, Floats]]:
-    yield from ((SCORE, relation, inference.solved.values) for relation in inference.shown)
+    yield from ((SCORE, relation, inference.verified.values) for relation in inference.shown)
     if inference.baseline:
         yield from ((BASELINE, relation, inference.baseline.values) for relation in inference.shown)
     if inference.decisions:
@@ -46,7 +46,7 @@ def _atom_sets(inference: Inference) -> Iterator[tuple[str, Relation, Floats]]:
 
 def _export(inference: Inference, relation: Relation, values: Floats, cells: list[str]) -> Path:
     arrays = {"value": values[relation.column[relation.targets]]}
-    return tsv.export_atoms(inference.grounded.project.evidence, relation.ids[:, relation.targets], arrays, cells)
+    return tsv.export_atoms(inference.instance.study.evidence, relation.ids[:, relation.targets], arrays, cells)
 
 
 def _arguments(relation: Relation) -> list[str]:
@@ -77,7 +77,7 @@ def as_stream(inference: Inference) -> Content:
 def write_inference(
     inference: Inference, folder: Path, options: Mapping[str, Any], journal: Journal, psl_layout: bool = False
 ) -> None:
-    grounded, solved, files = inference.grounded, inference.solved, {}
+    instance, verified, files = inference.instance, inference.verified, {}
     with journal.stage("write"):
         for basis, relation, values in _atom_sets(inference):
             cells = [*_arguments(relation), tsv.value_sql("value", whole=basis == DECISION)]
@@ -85,19 +85,19 @@ def write_inference(
             files[f"{_FOLDERS[basis]}/{relation.name}.tsv"] = content
             if psl_layout and basis == SCORE:
                 files[f"inferred-predicates/{relation.name.upper()}.txt"] = content
-        files |= group_files(grounded.project.evidence, outcomes_of(inference), inference.measurements)
+        files |= group_files(instance.study.evidence, outcomes_of(inference), inference.measurements)
         files["rules.tsv"] = _rules_table(inference)
     findings = {
         "status": "optimal",
         **verdict_record(inference.verdict),
-        "objective": solved.assessment.objective,
-        "bound": solved.bound,
-        "gap": solved.gap,
-        "canonical": bool(solved.solution.canonical),
-        "max_violation": solved.assessment.max_violation,
-        "solver": solved.solution.solver,
-        "ground_rules": grounded.program.ground_rules,
-        "targets": grounded.program.size,
+        "objective": verified.assessment.objective,
+        "bound": verified.bound,
+        "gap": verified.gap,
+        "canonical": bool(verified.optimum.canonical),
+        "max_violation": verified.assessment.max_violation,
+        "solver": verified.optimum.solver,
+        "ground_rules": instance.program.ground_rules,
+        "targets": instance.program.size,
         "rates": unrounded_rates(outcomes_of(inference)),
     }
     if inference.baseline:
@@ -105,11 +105,11 @@ def write_inference(
     if decisions := inference.decisions:
         selected = {relation.name: decisions.selected(relation) for relation in decisions.relations}
         findings["decisions"] = {"selected": selected, "settled_by_lottery": decisions.settled_by_lottery}
-    write_folder(folder, files, run_record("infer", findings, grounded.project, options, journal), journal.hashes)
+    write_folder(folder, files, run_record("infer", findings, instance.study, options, journal), journal.hashes)
 
 
 def _rules_table(inference: Inference) -> Content:
-    assessment, groundings = inference.solved.assessment, inference.grounded.program.groundings
+    assessment, groundings = inference.verified.assessment, inference.instance.program.groundings
     records = [
         {
             "line": rule.location.line,
@@ -119,6 +119,6 @@ def _rules_table(inference: Inference) -> Content:
             "violated": assessment.violated[index],
             "cost": (rule.weight or 0.0) * float(assessment.penalty[index]),
         }
-        for index, rule in enumerate(inference.grounded.project.rules)
+        for index, rule in enumerate(inference.instance.study.rules)
     ]
     return tsv.table(records)

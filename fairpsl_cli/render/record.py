@@ -8,13 +8,13 @@ from typing import Any
 from fairpsl_cli import __version__
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.results.record import FORMAT
-from fairpsl_cli.sources.study import Project
+from fairpsl_cli.sources.study import Study
 
 _LIBRARIES = ("numpy", "scipy", "duckdb", "numba", "cvxpy", "clarabel")
 
 
 def run_record(
-    command: str, findings: Mapping[str, Any], project: Project, options: Mapping[str, Any], journal: Journal
+    command: str, findings: Mapping[str, Any], study: Study, options: Mapping[str, Any], journal: Journal
 ) -> dict[str, Any]:
     used = {name: getattr(sys.modules[name], "__version__", "") for name in _LIBRARIES if name in sys.modules}
     return {
@@ -24,8 +24,8 @@ def run_record(
         "seconds": journal.seconds,
         "options": {name: _plain(value) for name, value in options.items()},
         "spec": {
-            "path": _plain(project.spec),
-            "patterns": [pattern.as_document() for pattern in project.patterns],
+            "path": _plain(study.spec),
+            "patterns": [pattern.as_document() for pattern in study.patterns],
         },
         "warnings": [f"{f'{each.location}: ' if each.location else ''}{each.message}" for each in journal.warnings],
         "versions": {"fairpsl": __version__, "python": platform.python_version(), **used},

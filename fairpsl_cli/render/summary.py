@@ -62,16 +62,16 @@ def pattern_summary(outcomes: Outcomes, measurements: Sequence[Measurement], ver
 
 
 def inference_summary(inference: Inference) -> list[str]:
-    grounded, solved = inference.grounded, inference.solved
-    program, objective = grounded.program, f"objective {solved.assessment.objective:.6f}"
+    instance, verified = inference.instance, inference.verified
+    program, objective = instance.program, f"objective {verified.assessment.objective:.6f}"
     if inference.baseline:
         objective += f" ({inference.baseline.assessment.objective:.6f} without fairness)"
     lines = [
         f"Solved {counted(program.ground_rules, 'ground rule')} over {counted(program.size, 'target')} with "
-        f"{solved.solution.solver}: {objective}, gap {solved.gap:.0e}.",
-        f"Spec: {grounded.project.spec or 'none, so this is plain PSL'}",
+        f"{verified.optimum.solver}: {objective}, gap {verified.gap:.0e}.",
+        f"Spec: {instance.study.spec or 'none, so this is plain PSL'}",
     ]
-    if not solved.solution.canonical:
+    if not verified.optimum.canonical:
         lines.append("This is one optimum of possibly many; --canonical asks for the one nearest to 0.5.")
     for outcomes in outcomes_of(inference):
         lines += pattern_summary(outcomes, inference.measurements, "enforcing")

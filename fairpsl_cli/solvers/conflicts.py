@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, hstack
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import proves_infeasible
-from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, Problem, stacked, widened
+from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, StandardForm, stacked, widened
 from fairpsl_cli.solvers.program import Constraints, row_norms
 
 
@@ -18,9 +18,9 @@ def joined(parts: list[Constraints]) -> Constraints:
     return Constraints(matrix, np.concatenate([part.constant for part in parts]))
 
 
-def hard_inequalities(problem: Problem) -> Constraints:
+def hard_inequalities(form: StandardForm) -> Constraints:
     """The hard rows, and then the other side of each equality."""
-    hard, equal = problem.restricted(problem.hard), problem.restricted(problem.kind == EQUALITY)
+    hard, equal = form.restricted(form.hard), form.restricted(form.kind == EQUALITY)
     return joined([Constraints(hard.matrix, hard.constant), Constraints(-equal.matrix, -equal.constant)])
 
 
@@ -32,12 +32,12 @@ def find_conflict(rows: Constraints, lower: Floats, upper: Floats, journal: Jour
     return np.flatnonzero(_conflict_multipliers(rows, lower, upper, journal))
 
 
-def is_provably_infeasible(problem: Problem, journal: Journal) -> bool:
-    rows = hard_inequalities(problem)
-    ray = _conflict_multipliers(rows, problem.pieces.lower, problem.pieces.upper, journal)
+def is_provably_infeasible(form: StandardForm, journal: Journal) -> bool:
+    rows = hard_inequalities(form)
+    ray = _conflict_multipliers(rows, form.pieces.lower, form.pieces.upper, journal)
     kind, weight = np.full(len(rows), INEQUALITY, dtype=np.int8), np.zeros(len(rows))
     return proves_infeasible(
-        replace(problem, blocks=(rows.matrix,), constant=rows.constant, kind=kind, weight=weight), ray
+        replace(form, blocks=(rows.matrix,), constant=rows.constant, kind=kind, weight=weight), ray
     )
 
 

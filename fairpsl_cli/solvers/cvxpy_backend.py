@@ -20,7 +20,7 @@ from fairpsl_cli.solvers.form import (
     Goal,
     Infeasible,
     Point,
-    Problem,
+    StandardForm,
     Unsolved,
 )
 
@@ -43,8 +43,8 @@ def check_installed(solver: str) -> None:
         raise InputError(f"there is no solver {solver!r}", remedy=remedy)
 
 
-def solver_for(problem: Problem) -> str:
-    return "clarabel" if (problem.kind == SQUARED).any() or problem.pieces.curvature.any() else "highs"
+def solver_for(form: StandardForm) -> str:
+    return "clarabel" if (form.kind == SQUARED).any() or form.pieces.curvature.any() else "highs"
 
 
 def _run(model: cp.Problem, solver: str, journal: Journal, **settings: Any) -> None:
@@ -67,11 +67,11 @@ def _run(model: cp.Problem, solver: str, journal: Journal, **settings: Any) -> N
         raise Unsolved(f"it ended with the status {model.status}")
 
 
-def solve_with_cvxpy(problem: Problem, solver: str, goal: Goal, journal: Journal) -> Point:
-    pieces = problem.pieces
+def solve_with_cvxpy(form: StandardForm, solver: str, goal: Goal, journal: Journal) -> Point:
+    pieces = form.pieces
     # Solvers' tolerances suit weights near 1.
-    heaviest = max(problem.weight.max(initial=0), pieces.steepest.max(initial=0), problem.force_unit)
-    unit = math.sqrt(problem.force_unit * heaviest)
+    heaviest = max(form.weight.max(initial=0), pieces.steepest.max(initial=0), form.force_unit)
+    unit = math.sqrt(form.force_unit * heaviest)
 
     # A variable is its lower bound plus a share of each of its pieces. Convexity fills the pieces in order.
     count = len(pieces.left)
@@ -79,16 +79,16 @@ def solve_with_cvxpy(problem: Problem, solver: str, goal: Goal, journal: Journal
     cost = ((pieces.slope + pieces.curvature * pieces.left) / unit) @ share
     if (curved := np.flatnonzero(pieces.curvature)).size:
         cost += cp.sum_squares(cp.multiply(np.sqrt(pieces.curvature[curved] / (2 * unit)), share[curved]))
-    summing = csr_array((np.ones(count), np.arange(count), pieces.first), shape=(problem.size, count))
-    x, constraints = cp.Variable(problem.size), []
+    summing = csr_array((np.ones(count), np.arange(count), pieces.first), shape=(form.size, count))
+    x, constraints = cp.Variable(form.size), []
     constraints.append(x == summing @ share + pieces.lower)
 
-    scale = np.where(problem.hard, 1 / np.maximum(force_scales(problem) * problem.force_unit, 1e-6), 1.0)
-    matrix, constant = diags_array(scale) @ problem.matrix, scale * problem.constant
+    scale = np.where(form.hard, 1 / np.maximum(force_scales(form) * form.force_unit, 1e-6), 1.0)
+    matrix, constant = diags_array(scale) @ form.matrix, scale * form.constant
     by_kind = {}
-    for kind in np.unique(problem.kind):
-        rows = np.flatnonzero(problem.kind == kind)
-        residual, weight = matrix[rows] @ x + constant[rows], problem.weight[rows] / unit
+    for kind in np.unique(form.kind):
+        rows = np.flatnonzero(form.kind == kind)
+        residual, weight = matrix[rows] @ x + constant[rows], form.weight[rows] / unit
         if kind in (INEQUALITY, EQUALITY):
             by_kind[kind] = residual == 0 if kind == EQUALITY else residual <= 0
             continue
@@ -99,9 +99,9 @@ def solve_with_cvxpy(problem: Problem, solver: str, goal: Goal, journal: Journal
 
     y = np.zeros(len(constant))
     for kind, constraint in by_kind.items():
-        y[problem.kind == kind] = constraint.dual_value
-    point = Point(np.clip(x.value, pieces.lower, pieces.upper), np.clip(y * scale * unit, *problem.dual_range))
-    certificate = certify(problem, point)
+        y[form.kind == kind] = constraint.dual_value
+    point = Point(np.clip(x.value, pieces.lower, pieces.upper), np.clip(y * scale * unit, *form.dual_range))
+    certificate = certify(form, point)
     if not certificate.meets(goal.tolerance):
         raise Unsolved(f"its answer has a gap of {certificate.gap:.1e} and a violation of {certificate.violation:.1e}")
     return point

@@ -34,7 +34,7 @@ def widened(matrix: csr_array, width: int) -> csr_array:
 
 
 @dataclass(frozen=True)
-class Problem:
+class StandardForm:
     """Minimise `offset`, the pieces and the soft rows, subject to the hard rows. The rows are kept in blocks.
 
     `multiplicity` says how many atoms each variable stands for, which is its weight in the tie-break.
@@ -80,7 +80,7 @@ class Problem:
         distance = residuals[broken]
         return dot(self.weight[broken] * distance, np.where(self.kind[broken] == SQUARED, distance, 1.0))
 
-    def restricted(self, keep: Mask) -> "Problem":
+    def restricted(self, keep: Mask) -> "StandardForm":
         """With only some rows, in one block."""
         if keep.all() and len(self.blocks) == 1:
             return self
@@ -92,7 +92,7 @@ class Problem:
             self, blocks=(matrix,), constant=self.constant[rows], kind=self.kind[rows], weight=self.weight[rows]
         )
 
-    def constrained(self, matrix: csr_array, constant: Floats) -> "Problem":
+    def constrained(self, matrix: csr_array, constant: Floats) -> "StandardForm":
         """With further inequalities, and the helper variables that they add."""
         width, helpers = matrix.shape[1], matrix.shape[1] - self.size
         pieces = self.pieces.followed_by(Pieces.free(np.zeros(helpers), np.ones(helpers))) if helpers else self.pieces

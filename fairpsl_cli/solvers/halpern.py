@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairpsl_cli.core.arrays import Floats, dot
-from fairpsl_cli.solvers.form import EQUALITY, SQUARED, Point, Problem
+from fairpsl_cli.solvers.form import EQUALITY, SQUARED, Point, StandardForm
 from fairpsl_cli.solvers.program import absolute
 
 _BLOCK_ENTRIES = 4096
@@ -19,22 +19,20 @@ _SUFFICIENT, _NECESSARY, _ARTIFICIAL = 0.4, 0.8, 0.2
 _BALANCE_RANGE = 1e7
 
 
-def _row_weights(problem: Problem, magnitudes: csr_array) -> Floats:
+def _row_weights(form: StandardForm, magnitudes: csr_array) -> Floats:
     """The size that each multiplier is likely to have: a soft row's weight, or the forces that a hard row opposes.
 
     Scaling by it is what keeps dense fairness rows, and weights of very different size, from slowing the rest.
     """
-    weights = np.where(problem.hard, 0.0, problem.weight)
+    weights = np.where(form.hard, 0.0, form.weight)
     # The second pass reaches rows whose variables feel only other hard rows, such as the helpers of a window.
-    for _ in range(2 if problem.hard.any() else 0):
-        forces = weights @ magnitudes + problem.pieces.steepest
+    for _ in range(2 if form.hard.any() else 0):
+        forces = weights @ magnitudes + form.pieces.steepest
         rows = np.flatnonzero(weights == 0)
         part = magnitudes[rows]
         pattern = csr_array((np.ones(part.nnz), part.indices, part.indptr), shape=part.shape)
         weights[rows] = (pattern @ forces) / np.maximum(part @ (forces > 0), 1e-300)
-    return np.where(
-        weights > 0, weights, problem.force_unit * np.diff(magnitudes.indptr) / (problem.norms + 1e-300) + 1e-300
-    )
+    return np.where(weights > 0, weights, form.force_unit * np.diff(magnitudes.indptr) / (form.norms + 1e-300) + 1e-300)
 
 
 def _in_blocks(matrix: Any) -> tuple[Any, ...]:
@@ -48,13 +46,13 @@ def _in_blocks(matrix: Any) -> tuple[Any, ...]:
 class Halpern:
     """`balance` trades the size of the primal steps against the dual ones, and adapts at each restart."""
 
-    def __init__(self, problem: Problem, start: Point, balance: float) -> None:
-        self.problem, self.balance = problem, balance
-        magnitudes = absolute(problem.matrix)
-        weights = _row_weights(problem, magnitudes)
-        self._dual_step = 0.998 * weights / np.maximum(problem.norms, 1e-9)
-        self._stiffness = weights @ magnitudes + 1e-3 * problem.force_unit
-        self._softness = np.divide(0.5, problem.weight, out=np.zeros(len(weights)), where=problem.kind == SQUARED)
+    def __init__(self, form: StandardForm, start: Point, balance: float) -> None:
+        self.form, self.balance = form, balance
+        magnitudes = absolute(form.matrix)
+        weights = _row_weights(form, magnitudes)
+        self._dual_step = 0.998 * weights / np.maximum(form.norms, 1e-9)
+        self._stiffness = weights @ magnitudes + 1e-3 * form.force_unit
+        self._softness = np.divide(0.5, form.weight, out=np.zeros(len(weights)), where=form.kind == SQUARED)
         # The iterate, its anchor, the latest PDHG point, and that point reflected (primal) or its move (dual).
         self._primal = tuple(start.x.copy() for _ in range(4))
         self._dual = tuple(start.y.copy() for _ in range(4))
@@ -62,13 +60,13 @@ class Halpern:
 
     @cached_property
     def _kernel_arguments(self) -> tuple[Any, ...]:
-        problem, pieces = self.problem, self.problem.pieces
-        limit = np.where(problem.kind == EQUALITY, -1.0, problem.dual_range[1])
+        form, pieces = self.form, self.form.pieces
+        limit = np.where(form.kind == EQUALITY, -1.0, form.dual_range[1])
         first = pieces.first.astype(np.uint32)
         return (
-            _in_blocks(problem.matrix),
-            _in_blocks(problem.matrix.tocsc()),
-            (problem.constant, self._dual_step, self._softness, limit),
+            _in_blocks(form.matrix),
+            _in_blocks(form.matrix.tocsc()),
+            (form.constant, self._dual_step, self._softness, limit),
             (first, first[:-1].copy()),
             (self._stiffness, pieces.left, pieces.right, pieces.slope, pieces.curvature),
             self._primal,
@@ -77,18 +75,18 @@ class Halpern:
 
     def _step_in_numpy(self, steps: int) -> None:
         """The same steps as the compiled kernel takes, for a job that ends before the kernel would have loaded."""
-        problem, transposed = self.problem, self.problem.matrix.T
+        form, transposed = self.form, self.form.matrix.T
         (x, x_anchor, x_next, x_reflected), (y, y_anchor, y_next, y_move) = self._primal, self._dual
         rate = self._dual_step * self.balance
         damping = 1 + rate * self._softness
-        nearest = problem.pieces.proximal(self._stiffness * self.balance)
+        nearest = form.pieces.proximal(self._stiffness * self.balance)
         for step in range(self._since_restart, self._since_restart + steps):
             x_next[:] = nearest(transposed @ y, x)
             x_reflected[:] = 2 * x_next - x
             x[:] = x_reflected + (x_anchor - x_reflected) / (step + 2)
             np.clip(
-                (y + rate * (problem.matrix @ x_reflected + problem.constant)) / damping,
-                *problem.dual_range,
+                (y + rate * (form.matrix @ x_reflected + form.constant)) / damping,
+                *form.dual_range,
                 out=y_next,
             )
             np.subtract(y_next, y, out=y_move)
@@ -128,7 +126,7 @@ class Halpern:
         self._since_restart += steps
         dx, dy = self._primal[3] - self._primal[2], self._dual[3]
         primal, dual = self._lengths(dx, dy)
-        return math.sqrt(max(primal * self.balance + dual / self.balance - 2 * dot(dy, self.problem.matrix @ dx), 0))
+        return math.sqrt(max(primal * self.balance + dual / self.balance - 2 * dot(dy, self.form.matrix @ dx), 0))
 
     def _lengths(self, dx: Floats, dy: Floats) -> tuple[float, float]:
         return dot(dx * self._stiffness, dx), dot(dy / self._dual_step, dy)

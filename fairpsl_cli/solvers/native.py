@@ -8,7 +8,7 @@ import numpy as np
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import FEASIBLE, Certificate, certify, optimality_error, proves_infeasible
-from fairpsl_cli.solvers.form import Goal, Infeasible, Point, Problem, Unsolved
+from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.halpern import Halpern
 from fairpsl_cli.solvers.repair import repaired
 
@@ -25,26 +25,24 @@ _MOST_WORK, _MOST_STEPS = 5e9, 200_000
 _LAST_SECONDS = 1.0
 
 
-def solve_natively(problem: Problem, goal: Goal, journal: Journal, start: Point | None = None) -> Point:
-    return _Search(problem, goal, journal, start).run()
+def solve_natively(form: StandardForm, goal: Goal, journal: Journal, start: Point | None = None) -> Point:
+    return _Search(form, goal, journal, start).run()
 
 
 class _Search:
-    def __init__(self, problem: Problem, goal: Goal, journal: Journal, start: Point | None) -> None:
-        self._problem, self._goal, self._journal = problem, goal, journal
+    def __init__(self, form: StandardForm, goal: Goal, journal: Journal, start: Point | None) -> None:
+        self._form, self._goal, self._journal = form, goal, journal
         # Starting all variables alike gives identically placed people equal values.
-        start = start or Point(np.full(problem.size, 0.5), np.zeros(len(problem.constant)))
-        x = np.clip(start.x, problem.pieces.lower, problem.pieces.upper)
+        start = start or Point(np.full(form.size, 0.5), np.zeros(len(form.constant)))
+        x = np.clip(start.x, form.pieces.lower, form.pieces.upper)
         self._rebuilds, self._steps, self._work = 0, 0, 0.0
-        self._hard = problem.restricted(problem.hard)
-        self._rebuild(
-            Point(x, np.clip(start.y, *problem.dual_range)), problem.residuals(x), problem.hard, _FIRST_BALANCE
-        )
+        self._hard = form.restricted(form.hard)
+        self._rebuild(Point(x, np.clip(start.y, *form.dual_range)), form.residuals(x), form.hard, _FIRST_BALANCE)
 
     def _rebuild(self, point: Point, residuals: Floats, kept: Mask, balance: float) -> None:
         self._working = kept | (residuals > -_MARGIN) | (point.y != 0)
         vars(self).pop("_method", None)  # Frees the old working set before the new one is built.
-        part = self._problem.restricted(self._working)
+        part = self._form.restricted(self._working)
         self._method = Halpern(part, Point(point.x, point.y[self._working]), balance)
         self._entries = part.matrix.nnz + part.size + 1000
         self._rebuilds += 1
@@ -64,7 +62,7 @@ class _Search:
 
     def _candidate(self) -> tuple[Point, Certificate]:
         """The latest point, with its hard rows repaired if that alone keeps it from the goal."""
-        part, point, tolerance = self._method.problem, self._method.point, self._goal.tolerance
+        part, point, tolerance = self._method.form, self._method.point, self._goal.tolerance
         certificate = certify(part, point)
         if certificate.violation <= FEASIBLE:
             return point, certificate
@@ -96,13 +94,13 @@ class _Search:
                 f"solving: step {self._steps:,}, gap {certificate.gap:.1e}, violation {certificate.violation:.1e}"
             )
             close = certificate.meets(goal.tolerance)
-            exact = close and (not goal.exact or optimality_error(self._method.problem, point) <= _EXACT)
+            exact = close and (not goal.exact or optimality_error(self._method.form, point) <= _EXACT)
             if not (restarted or exact or (close and proven is None)):
                 continue
 
-            residuals = self._problem.residuals(point.x)
+            residuals = self._form.residuals(point.x)
             left_out = np.where(self._working, -1.0, residuals)
-            missed = self._problem.soft_cost(left_out)
+            missed = self._form.soft_cost(left_out)
             complete = not goal.exact or left_out.max(initial=0) <= _EXACT
             whole = replace(certificate, objective=certificate.objective + missed, regret=certificate.regret + missed)
             if close and whole.meets(goal.tolerance):
@@ -112,7 +110,7 @@ class _Search:
                 if exact and complete:
                     break
             if missed > 0.25 * certificate.gap * max(1.0, abs(certificate.objective)) or (close and not complete):
-                kept = self._problem.hard if self._rebuilds <= _REBUILDS_THAT_DROP_ROWS else self._working
+                kept = self._form.hard if self._rebuilds <= _REBUILDS_THAT_DROP_ROWS else self._working
                 self._rebuild(self._widened(point), residuals, kept, self._method.balance)
         if proven is None:
             raise Unsolved(f"after {self._steps:,} steps its gap is {certificate.gap:.1e}")

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, totals
 from fairpsl_cli.solvers.certificate import FEASIBLE
-from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, Problem, stacked, widened
+from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, StandardForm, stacked, widened
 from fairpsl_cli.solvers.pieces import Hinges, fold
 from fairpsl_cli.solvers.program import Block, Constraints, Program, normalised
 
@@ -34,18 +34,18 @@ class Origin:
 @dataclass(frozen=True)
 class Presolved:
     program: Program
-    problem: Problem
+    form: StandardForm
     variable_of: Ints
     origins: tuple[Origin, ...]
 
-    def with_constraints(self, constraints: Constraints) -> Problem:
+    def with_constraints(self, constraints: Constraints) -> StandardForm:
         """The constraints' rows come last."""
         if not len(constraints):
-            return self.problem
+            return self.form
         helpers = constraints.matrix.shape[1] - self.program.size
-        variable_of = np.concatenate([self.variable_of, self.problem.size + np.arange(helpers)])
-        matrix = constraints.matrix @ _merging_matrix(variable_of, self.problem.size + helpers)
-        return self.problem.constrained(matrix, constraints.constant)
+        variable_of = np.concatenate([self.variable_of, self.form.size + np.arange(helpers)])
+        matrix = constraints.matrix @ _merging_matrix(variable_of, self.form.size + helpers)
+        return self.form.constrained(matrix, constraints.constant)
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ def presolve(program: Program) -> Presolved:
 
     blocks, constant, kind, weight, origins = _merge_equal_rows(sides, several, size)
     force_unit = min((_force_of(side) for side in sides if side.weight), default=1.0)
-    problem = Problem(pieces, blocks, constant, kind, weight, multiplicity, force_unit, offset)
-    return Presolved(program, problem, variable_of, origins)
+    form = StandardForm(pieces, blocks, constant, kind, weight, multiplicity, force_unit, offset)
+    return Presolved(program, form, variable_of, origins)
 
 
 def _force_of(side: _Side) -> float:

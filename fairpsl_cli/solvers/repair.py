@@ -5,12 +5,12 @@ from scipy.sparse import csr_array
 
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.solvers.certificate import FEASIBLE
-from fairpsl_cli.solvers.form import EQUALITY, Problem
+from fairpsl_cli.solvers.form import EQUALITY, StandardForm
 
 _ROUNDS = 12
 
 
-def repaired(hard: Problem, x: Floats) -> Floats:
+def repaired(hard: StandardForm, x: Floats) -> Floats:
     """Averages the projections onto the broken rows of a problem that has only hard rows. It may not succeed.
 
     Variables at a bound stay there, since the objective usually holds them firmly.

@@ -11,7 +11,7 @@ from scipy.sparse import diags_array
 
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.solvers.certificate import force_scales
-from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, Point, Problem
+from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, Point, StandardForm
 from fairpsl_cli.solvers.pieces import Pieces
 from fairpsl_cli.solvers.program import absolute
 
@@ -26,21 +26,21 @@ class Ties:
     """The projection, over the variables that are `free` to move."""
 
     free: Mask
-    projection: Problem
+    projection: StandardForm
 
 
-def find_ties(problem: Problem, point: Point) -> Ties:
+def find_ties(form: StandardForm, point: Point) -> Ties:
     x, y = point.x, point.y
-    lower, upper = _flat_ranges(problem, point)
-    residuals, scale = problem.residuals(x), force_scales(problem)
+    lower, upper = _flat_ranges(form, point)
+    residuals, scale = form.residuals(x), force_scales(form)
     # An interior-point solver leaves a little force on a slack row, but less than the row's distance from its kink.
-    distance = residuals / np.maximum(problem.norms, 1e-12)
-    idle = (problem.kind != EQUALITY) & (y * scale <= np.maximum(_TIE, -distance))
-    saturated = (problem.kind == LINEAR) & ~idle & ((problem.weight - y) * scale <= np.maximum(_TIE, distance))
+    distance = residuals / np.maximum(form.norms, 1e-12)
+    idle = (form.kind != EQUALITY) & (y * scale <= np.maximum(_TIE, -distance))
+    saturated = (form.kind == LINEAR) & ~idle & ((form.weight - y) * scale <= np.maximum(_TIE, distance))
     tight = ~idle & ~saturated
 
     free = upper - lower > _NO_ROOM
-    held = problem.matrix[tight]
+    held = form.matrix[tight]
     held.data = np.ones(held.nnz)
     for _ in range(_PINNING_ROUNDS):
         pinned = free & ((held @ free == 1) @ held > 0)
@@ -51,24 +51,24 @@ def find_ties(problem: Problem, point: Point) -> Ties:
     # Each row becomes sign · a·(x' - x) <= room, so the given optimum is always feasible.
     sign = np.where(saturated, -1.0, 1.0)
     room = np.where(tight, 0.0, np.maximum(-sign * residuals, 0))
-    matrix = (diags_array(sign) @ problem.matrix[:, free]).tocsr()
-    lower, upper, weight = lower[free], upper[free], problem.multiplicity[free]
+    matrix = (diags_array(sign) @ form.matrix[:, free]).tocsr()
+    lower, upper, weight = lower[free], upper[free], form.multiplicity[free]
     constant = -(matrix @ x[free]) - room
     highest = constant + matrix @ ((lower + upper) / 2) + absolute(matrix) @ ((upper - lower) / 2)
     matters = (np.diff(matrix.indptr) > 0) & (tight | (highest > 0))
     kind = np.where(tight[matters], EQUALITY, INEQUALITY).astype(np.int8)
     pieces = Pieces.single(lower, upper, weight / 4, -weight, 2 * weight)
-    return Ties(free, Problem(pieces, (matrix[matters],), constant[matters], kind, np.zeros(len(kind)), weight))
+    return Ties(free, StandardForm(pieces, (matrix[matters],), constant[matters], kind, np.zeros(len(kind)), weight))
 
 
-def _flat_ranges(problem: Problem, point: Point) -> tuple[Floats, Floats]:
+def _flat_ranges(form: StandardForm, point: Point) -> tuple[Floats, Floats]:
     """For each variable, the span of its value and of the pieces on which its net force is zero."""
-    pieces, owner = problem.pieces, problem.pieces.owner
-    slope = pieces.slope + (point.y @ problem.matrix)[owner]
+    pieces, owner = form.pieces, form.pieces.owner
+    slope = pieces.slope + (point.y @ form.matrix)[owner]
     force = np.maximum(*(np.abs(slope + pieces.curvature * end) for end in (pieces.left, pieces.right)))
     depth = np.minimum(point.x[owner] - pieces.left, pieces.right - point.x[owner])
-    straight = pieces.curvature <= _TIE * problem.force_unit
-    flat = np.flatnonzero(straight & (force / problem.force_unit <= np.maximum(_TIE, depth)))
+    straight = pieces.curvature <= _TIE * form.force_unit
+    flat = np.flatnonzero(straight & (force / form.force_unit <= np.maximum(_TIE, depth)))
     lower, upper = point.x.copy(), point.x.copy()
     np.minimum.at(lower, owner[flat], pieces.left[flat])
     np.maximum.at(upper, owner[flat], pieces.right[flat])

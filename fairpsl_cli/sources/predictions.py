@@ -21,7 +21,7 @@ from fairpsl_cli.language.syntax import Atom, Formula, free_variables, leaves
 from fairpsl_cli.results.record import read_record
 from fairpsl_cli.sources.catalog import Catalog, ListFile, Role
 from fairpsl_cli.sources.cells import is_parquet, read_table_text
-from fairpsl_cli.sources.study import Project
+from fairpsl_cli.sources.study import Study
 
 SCORES, DECISIONS, BASELINE = "atom", "decision", "baseline"
 _FOLDERS = {"atoms": SCORES, "decisions": DECISIONS, "baseline": BASELINE}
@@ -108,9 +108,9 @@ def values_of(decision: Atom, people: Bindings, evidence: Evidence, role: Role) 
     )
 
 
-def predicted_census(pattern: Pattern, project: Project, journal: Journal) -> tuple[Census, Floats]:
+def predicted_census(pattern: Pattern, study: Study, journal: Journal) -> tuple[Census, Floats]:
     """The census of everyone known, and each person's value: the prediction, else the observation, else NaN."""
-    evidence, decision, limit = project.evidence, pattern.decision, project.inputs.max_ground_rules
+    evidence, decision, limit = study.evidence, pattern.decision, study.inputs.max_ground_rules
     people = _everyone(pattern, evidence, limit)
     values, relation = values_of(decision, people, evidence, Role.PREDICTION), evidence.relations[decision.predicate]
     rows = lookup(evidence.instantiate(decision, people), relation.ids)

@@ -58,7 +58,7 @@ class Description:
 
 
 @dataclass(frozen=True)
-class Project:
+class Study:
     inputs: Inputs
     texts: list[Text]
     rules: list[Rule]
@@ -156,7 +156,7 @@ def load(
     roles: Collection[Role] = (),
     also: Callable[[str], bool] = lambda key: False,
     with_background: bool = False,
-) -> Project:
+) -> Study:
     """Loads the predicates that are mentioned and, with a model, all open ones; and those for which `also` holds.
 
     `with_background`, it also loads all the others that can be read.
@@ -191,7 +191,7 @@ def load(
         background = unused.keys() - wanted if with_background and sound else set()
         evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, sound, background)
     mistakes.raise_if_any()
-    return Project(
+    return Study(
         inputs, description.texts, description.rules, description.spec, description.patterns, catalog, evidence
     )
 

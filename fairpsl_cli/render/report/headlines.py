@@ -13,7 +13,7 @@ from fairpsl_cli.results.reading import Row
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Headline:
     """`tone` is good, bad, caution or neutral."""
 
     tone: str
@@ -38,10 +38,10 @@ def _comparison(own: Sequence[Measurement], exact: dict[tuple[str, ...], float],
     return [f"{lead} {first:.{3 + more}f} for {groups[0]} and {second:.{3 + more}f} for {groups[1]}."]
 
 
-def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]) -> Verdict:
+def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]) -> Headline:
     """For `infer` and `audit`."""
     if not measurements:
-        return Verdict(
+        return Headline(
             "neutral",
             "Fairness was not measured: this run had no spec.",
             ["The values are the optimum of the rules alone."],
@@ -65,25 +65,25 @@ def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]
         reasons = [f"In {miss}." for miss in misses[:10]] + [f"And {len(misses) - 10:,} more."] * (len(misses) > 10)
         if record.get("verdict") == Status.UNDECIDED:
             headline = f"Undecided: the data cannot show whether the {subject} meet the fairness requirement."
-            return Verdict("caution", headline, reasons + sentences)
-        return Verdict("bad", f"The {subject} do not meet the fairness requirement.", reasons + sentences)
+            return Headline("caution", headline, reasons + sentences)
+        return Headline("bad", f"The {subject} do not meet the fairness requirement.", reasons + sentences)
     if cautions := record.get("cautions"):
         headline = f"The {subject} meet the fairness requirement, but only emptily."
-        return Verdict("caution", headline, [*(f"In {each}." for each in cautions), *sentences])
+        return Headline("caution", headline, [*(f"In {each}." for each in cautions), *sentences])
     if not any(each.enforced for each in measurements):
-        return Verdict(
+        return Headline(
             "neutral", "Nothing was tested: the gaps were measured, but no limit was set for them.", sentences
         )
     tested = {(each.pattern, each.stratum, each.group, each.reference) for each in measurements if each.enforced}
     cut = (each for each in measurements if each.basis == CUTOFF and each.satisfied is False)
     if not decided and any((each.pattern, each.stratum, each.group, each.reference) in tested for each in cut):
-        return Verdict(
+        return Headline(
             "caution", "The scores meet the fairness requirement, but cutting them at 0.5 would not.", sentences
         )
-    return Verdict("good", f"The {subject} meet the fairness requirement.", sentences)
+    return Headline("good", f"The {subject} meet the fairness requirement.", sentences)
 
 
-def sweep_verdict(rows: Sequence[Row]) -> Verdict:
+def sweep_verdict(rows: Sequence[Row]) -> Headline:
     baseline, runs = rows[0], rows[1:]
     rates = " and ".join(
         f"{number(baseline[f'rate_{key}']):.4f} for the “{baseline[key]}” group" for key in ("group", "reference")
@@ -106,22 +106,22 @@ def sweep_verdict(rows: Sequence[Row]) -> Verdict:
             f"{measure.upper()} at δ = {run['delta']} raises the objective by {costs[-1]:.1%}; {crossings}.{accuracy}"
         )
     if not costs:
-        return Verdict("bad", "None of the fairness requirements that were tried can be met.", sentences)
-    return Verdict(
+        return Headline("bad", "None of the fairness requirements that were tried can be met.", sentences)
+    return Headline(
         "neutral",
         f"The strictest fairness that could be met worsens the fit to the rules by at most {max(costs):.1%}.",
         sentences,
     )
 
 
-def discovery_verdict(record: dict[str, Any], rows: Sequence[Row]) -> Verdict:
+def discovery_verdict(record: dict[str, Any], rows: Sequence[Row]) -> Headline:
     counts = record["counts"]
     method = (
         f"The search used half of {counts['people']:,} people, and "
         f"{counted(counts['tested'], 'candidate')} went on to a test on the other half."
     )
     if not rows:
-        return Verdict(
+        return Headline(
             "neutral",
             "No group was confirmed as treated worse.",
             [method, "That does not show fairness: a small gap, or a small group, can go unseen."],
@@ -132,6 +132,6 @@ def discovery_verdict(record: dict[str, Any], rows: Sequence[Row]) -> Verdict:
         f"against {first['rate_reference']} for the others."
     )
     caution = "A disparity is not proof of discrimination. It is a place to look."
-    return Verdict(
+    return Headline(
         "caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", [largest, method, caution]
     )
