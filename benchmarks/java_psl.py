@@ -12,7 +12,8 @@ import numpy as np
 
 from benchmarks.harness import WORK
 from fairpsl_cli.core.arrays import Floats
-from fairpsl_cli.sources.catalog import ListFile, Role
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.sources.catalog import ListFile
 from fairpsl_cli.sources.study import Study
 
 RESULTS = WORK / "java-results"

@@ -16,10 +16,10 @@ from benchmarks import java_psl
 from benchmarks.harness import FAIRPSL, WORK, options, print_header, print_row, project_arguments, timed
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs, SolverOptions
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.inference import pipeline
 from fairpsl_cli.learning.supervision import METRIC_COLUMNS, Supervision, supervise
 from fairpsl_cli.render.tsv import export_atoms
-from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.study import Study
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fairpsl_cli.core import limits
+from fairpsl_cli.core import limits, tolerances
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import DEFAULT_TOLERANCE, Inputs, SolverOptions, deciding_from, names_from
+from fairpsl_cli.core.options import Inputs, SolverOptions, deciding_from, names_from
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.fairness.measuring import Measurement
 from fairpsl_cli.inference import pipeline
@@ -77,7 +77,7 @@ def infer(
     budget: int | str | None = None,
     seed: int = 0,
     solver: str = "auto",
-    tolerance: float = DEFAULT_TOLERANCE,
+    tolerance: float = tolerances.DEFAULT_GAP,
     time_limit: float | None = None,
     canonical: bool = False,
     encoding: str | None = None,

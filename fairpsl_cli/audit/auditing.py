@@ -13,6 +13,7 @@ from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.census import LEFT_OUT, UNPREDICTED, Census
 from fairpsl_cli.fairness.measures import MEASURES, Window
 from fairpsl_cli.fairness.measuring import (
@@ -35,7 +36,6 @@ from fairpsl_cli.render.summary import pattern_summary
 from fairpsl_cli.render.tsv import fixed, significant
 from fairpsl_cli.render.verdicts import empty_pass, verdict_lines, verdict_record
 from fairpsl_cli.results.record import read_record
-from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.predictions import (
     BASELINE,
     DECISIONS,

@@ -5,6 +5,7 @@ from typing import Any
 from fairpsl_cli.core.errors import Mistakes
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.grounding.grounder import ground
 from fairpsl_cli.inference.pipeline import take_censuses
@@ -13,7 +14,6 @@ from fairpsl_cli.language.printing import rule_text
 from fairpsl_cli.language.syntax import Atom, Rule
 from fairpsl_cli.render import tsv
 from fairpsl_cli.render.group_tables import Outcomes
-from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.study import Study, describe, load
 
 _COLUMNS = ["kind", "name", "part", "count", "detail"]

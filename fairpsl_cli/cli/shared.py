@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from fairpsl_cli.core import limits
-from fairpsl_cli.core.options import DEFAULT_TOLERANCE, HEADER_CHOICES, Inputs, SolverOptions, names_from
+from fairpsl_cli.core import limits, tolerances
+from fairpsl_cli.core.options import HEADER_CHOICES, Inputs, SolverOptions, names_from
 
 if TYPE_CHECKING:
     from fairpsl_cli.fairness.measures import Window
@@ -62,7 +62,7 @@ solving = _together(
     click.option(
         "--tolerance",
         type=float,
-        default=DEFAULT_TOLERANCE,
+        default=tolerances.DEFAULT_GAP,
         metavar="T",
         show_default=True,
         help="The relative gap to prove.",

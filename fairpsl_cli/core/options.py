@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairpsl_cli.core import limits
+from fairpsl_cli.core import limits, tolerances
 from fairpsl_cli.core.errors import InputError
 
 HEADER_CHOICES = ("auto", "yes", "no")
-DEFAULT_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class SolverOptions:
     """`rough` solves, which only steer a search, skip the tie-break."""
 
     solver: str = "auto"
-    tolerance: float = DEFAULT_TOLERANCE
+    tolerance: float = tolerances.DEFAULT_GAP
     time_limit: float | None = None
     canonical: bool = False
     rough: bool = False

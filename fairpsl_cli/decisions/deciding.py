@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.core.journal import Journal
@@ -19,7 +20,7 @@ from fairpsl_cli.inference.verification import verify
 from fairpsl_cli.solvers.conflicts import joined
 from fairpsl_cli.solvers.form import Infeasible, Unsolved
 from fairpsl_cli.solvers.presolve import Presolved
-from fairpsl_cli.solvers.program import DECIMALS, Constraints
+from fairpsl_cli.solvers.program import Constraints
 
 # HiGHS lets a row be broken by a hair. If the exact recount notices, the windows are narrowed by these, in people.
 _MARGINS = (0.0, 1e-6, 1e-3)
@@ -52,13 +53,13 @@ class Decider:
         which = np.repeat(np.arange(len(relations)), [len(columns) for columns in by_relation])
         self._totals = csr_array((ones, (which, units.of_column)), shape=(len(relations), width))
         self._gains = self._gains_of(scores)
-        self._score_sums = np.array([round(scores[columns].sum(), DECIMALS) for columns in by_relation])
+        self._score_sums = np.array([round(scores[columns].sum(), tolerances.DECIMALS) for columns in by_relation])
         self._wanted = np.array([self._score_sums, self._score_sums])
         if options.budget:
             self._wanted = np.array([budget_range(options.budget, relation) for relation in relations], dtype=float).T
 
     def _gains_of(self, scores: Floats) -> Floats:
-        return np.round(((2 * scores - 1) @ self._to_units)[: self._units.count], DECIMALS)
+        return np.round(((2 * scores - 1) @ self._to_units)[: self._units.count], tolerances.DECIMALS)
 
     def _choice(self, rows: RateRows, distance: float | None, margin: float = 0.0) -> Choice:
         """`distance` limits how far the totals may be from the wanted ones, in all."""
@@ -82,7 +83,7 @@ class Decider:
         """How near each total can come to the wanted one. Raises `Infeasible` if no choice is within `distance`."""
         choice, count = self._choice(rows, distance, margin), len(self._relations)
         cost = (np.arange(choice.count, len(choice.lower)) >= len(choice.lower) - count).astype(np.float64)
-        return np.round(Classes(choice, self._journal).least(cost)[-count:], DECIMALS)
+        return np.round(Classes(choice, self._journal).least(cost)[-count:], tolerances.DECIMALS)
 
     def _select(self, margin: float, baseline: Floats) -> tuple[Mask, Mask]:
         def within(distance: float) -> tuple[Mask, Mask]:

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask
 from fairpsl_cli.solvers.conflicts import hard_inequalities
 from fairpsl_cli.solvers.presolve import Presolved
 from fairpsl_cli.solvers.program import Constraints, absolute
 
-_SLACK = 1e-12
 _ROUNDS = 10
 
 
@@ -38,7 +38,10 @@ def find_units(presolved: Presolved, columns: Ints) -> Units:
     whole = np.zeros(form.size, dtype=bool)
     whole[variables] = True
     lower, upper = form.pieces.lower.copy(), form.pieces.upper.copy()
-    lower[whole], upper[whole] = np.ceil(lower[whole] - _SLACK), np.floor(upper[whole] + _SLACK)
+    lower[whole], upper[whole] = (
+        np.ceil(lower[whole] - tolerances.ROW_ROUNDING),
+        np.floor(upper[whole] + tolerances.ROW_ROUNDING),
+    )
 
     rows = hard_inequalities(form)
     matrix, constant = rows.matrix, rows.constant
@@ -50,7 +53,7 @@ def find_units(presolved: Presolved, columns: Ints) -> Units:
         upper = np.where(~whole & ~pushed_up, lower, upper)
         lower = np.where(~whole & ~pushed_down, upper, lower)
         highest = constant + matrix @ ((lower + upper) / 2) + absolute(matrix) @ ((upper - lower) / 2)
-        if (can_break := highest > _SLACK).all():
+        if (can_break := highest > tolerances.ROW_ROUNDING).all():
             break
         matrix, constant = matrix[can_break], constant[can_break]
 

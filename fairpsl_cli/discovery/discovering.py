@@ -17,6 +17,7 @@ from fairpsl_cli.discovery.search import Search
 from fairpsl_cli.discovery.vocabulary import TRUE_FROM, build_vocabulary
 from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, distinct
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.factors import partition, two_valued
 from fairpsl_cli.fairness.measures import MEASURES
@@ -27,7 +28,6 @@ from fairpsl_cli.render import tsv
 from fairpsl_cli.render.folder import write_folder
 from fairpsl_cli.render.record import run_record
 from fairpsl_cli.render.tsv import fixed, significant
-from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.documents import Node, to_yaml
 from fairpsl_cli.sources.predictions import DECISIONS, SCORES, attach, check_threshold, open_predictions
 from fairpsl_cli.sources.spec import parse_condition, parse_decision, parse_partition

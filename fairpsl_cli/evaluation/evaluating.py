@@ -11,10 +11,10 @@ from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.census import LEFT_OUT
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.render import tsv
-from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.predictions import (
     DECISIONS,
     SCORES,

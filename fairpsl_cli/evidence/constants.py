@@ -8,7 +8,7 @@ import numpy as np
 
 from fairpsl_cli.core.arrays import Ints, Mask
 from fairpsl_cli.core.database import Database
-from fairpsl_cli.sources.catalog import Kind
+from fairpsl_cli.evidence.kinds import Kind
 from fairpsl_cli.sources.spelling import with_folded_names
 
 ABSENT = -1

@@ -7,6 +7,7 @@ import numpy as np
 from fairpsl_cli.core.arrays import Ints, Mask
 from fairpsl_cli.core.errors import LimitError, Location
 from fairpsl_cli.evidence.joins import Bindings, Matches, lookup
+from fairpsl_cli.evidence.kinds import Kind
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.language.safety import join_order, normal_form
 from fairpsl_cli.language.syntax import (
@@ -22,7 +23,6 @@ from fairpsl_cli.language.syntax import (
     free_variables,
     leaves,
 )
-from fairpsl_cli.sources.catalog import Kind
 
 # Says which of some listed atoms are true, and may refuse one that is neither true nor false.
 Reading = Callable[[Atom, Relation, Ints], Mask]

@@ -6,10 +6,10 @@ from itertools import permutations
 import numpy as np
 
 from fairpsl_cli.core.arrays import Ints
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.language.printing import quoted
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Variable
-from fairpsl_cli.sources.catalog import Role
 
 
 def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | None:

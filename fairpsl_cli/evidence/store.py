@@ -11,9 +11,9 @@ from fairpsl_cli.core.database import Database
 from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.evidence.constants import Constants
 from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.evidence.kinds import Kind, Role
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Variable
-from fairpsl_cli.sources.catalog import Kind, Role
 
 OBSERVED = -1
 

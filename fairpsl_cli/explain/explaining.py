@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.errors import InputError, counted, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs, SolverOptions
+from fairpsl_cli.core.text import Text
 from fairpsl_cli.evidence.joins import Matches, lookup
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.explain.forces import Forces, forces_on, optimal_range
@@ -20,9 +22,7 @@ from fairpsl_cli.language.parsing import parse_atom
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, Constant
 from fairpsl_cli.solvers.solving import check_solver
-from fairpsl_cli.sources.files import Text
 
-_NEGLIGIBLE = 5e-5
 _MOST_FOLLOWED, _MOST_SUMMED = 4, 8
 
 
@@ -123,10 +123,14 @@ class _ForceWriter:
     def _lines(self, forces: Forces) -> Iterator[str]:
         shown = False
         for title, sign in (("Up", 1), ("Down", -1)):
-            pushing = np.flatnonzero(sign * forces.force > _NEGLIGIBLE)
+            pushing = np.flatnonzero(sign * forces.force > tolerances.INVISIBLE)
             pushing = pushing[np.argsort(-np.round(sign * forces.force[pushing], 6), kind="stable")]
             others = {"the fairness windows": forces.fairness, f"the bound at {int(sign < 0)}": forces.bound}
-            lines = [f"    {force:+9.4f}  {source}" for source, force in others.items() if sign * force > _NEGLIGIBLE]
+            lines = [
+                f"    {force:+9.4f}  {source}"
+                for source, force in others.items()
+                if sign * force > tolerances.INVISIBLE
+            ]
             for index in pushing[: self._top]:
                 block, row = int(forces.block[index]), int(forces.row[index])
                 lines.append(f"    {forces.force[index]:+9.4f}  {self._cited(forces, index)}")
@@ -139,7 +143,7 @@ class _ForceWriter:
         if not shown:
             yield "  None: no rule presses on it at this value."
         hard = np.array([self._provenance.rule(block).weight is None for block in forces.block], dtype=bool)
-        idle = np.flatnonzero(hard & forces.tight & (np.abs(forces.force) <= _NEGLIGIBLE))
+        idle = np.flatnonzero(hard & forces.tight & (np.abs(forces.force) <= tolerances.INVISIBLE))
         if len(idle):
             yield "  Held, with no force needed, by"
             yield from (f"{'':15}{self._cited(forces, index)}" for index in idle[: self._top])

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.sparse import csr_array, diags_array, vstack
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.conflicts import hard_inequalities
@@ -19,7 +20,6 @@ from fairpsl_cli.solvers.presolve import Presolved
 from fairpsl_cli.solvers.program import absolute, normalised, row_norms
 from fairpsl_cli.solvers.ties import find_ties
 
-_AT_KINK = 1e-5
 # Among the multipliers that balance, these prefer small ones, and a rule's to a bound's.
 _RULE_DAMPING, _BOUND_DAMPING = 1e-6, 1e-4
 _MOST_DENSE = 400
@@ -55,8 +55,8 @@ def forces_on(column: int, presolved: Presolved, point: Point, fairness: Floats)
 
     value = x[column]
     bounds = (
-        np.full(len(columns), -np.inf if value <= _AT_KINK else 0.0),
-        np.full(len(columns), np.inf if value >= 1 - _AT_KINK else 0.0),
+        np.full(len(columns), -np.inf if value <= tolerances.AT_KINK else 0.0),
+        np.full(len(columns), np.inf if value >= 1 - tolerances.AT_KINK else 0.0),
     )
     matrix = vstack([*matrices, diags_array(np.ones(len(columns)))], format="csr")
     damping = np.repeat([_RULE_DAMPING, _BOUND_DAMPING], [len(rows), len(columns)]) * row_norms(matrix)
@@ -81,7 +81,7 @@ def _multiplier_ranges(
     block, form = presolved.program.blocks[index], presolved.form
     matrix = block.matrix[rows]
     residual = matrix @ x + block.constant[rows]
-    tight = np.abs(residual) <= _AT_KINK * row_norms(matrix)
+    tight = np.abs(residual) <= tolerances.AT_KINK * row_norms(matrix)
     most = np.inf if block.weight is None else block.weight
     least = -most if block.equality else 0.0
     if block.squared:

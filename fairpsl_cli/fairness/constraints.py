@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.fairness.census import Census, Contrast
@@ -18,7 +19,6 @@ from fairpsl_cli.solvers.program import Constraints
 Floors = Mapping[str, Floats]
 # Keyed by pattern, measure, group and reference.
 Multipliers = dict[tuple[str, str, int, int], float]
-_ROUNDING = 5e-7
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class RateRows:
         if name in self.floors:
             for group in dict.fromkeys(contrast.groups + contrast.references):
                 floor, label = self.floors[name][group], f"{title}: no levelling down of {census.groups[group].name}"
-                self.add(label, {start + group: -1}, floor - _ROUNDING)
+                self.add(label, {start + group: -1}, floor - tolerances.HARD_RULE / 2)
 
     def with_delta(self, delta: float) -> "RateRows":
         """The same patterns, with every window at this delta."""

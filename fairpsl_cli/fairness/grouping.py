@@ -12,6 +12,7 @@ from fairpsl_cli.core.errors import InputError, LimitError, counted, did_you_mea
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.near_misses import near_miss
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.fairness.census import (
@@ -32,7 +33,6 @@ from fairpsl_cli.fairness.factors import JOINER, Factor, partition, require_obse
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
 from fairpsl_cli.language.printing import quoted
 from fairpsl_cli.language.syntax import Atom, Formula, leaves
-from fairpsl_cli.sources.catalog import Role
 
 _LACKS = {POSITIVE: "positives", NEGATIVE: "negatives"}
 

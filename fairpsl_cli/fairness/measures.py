@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+from fairpsl_cli.core import tolerances
+
 Rate = float | Fraction
-_HALF_OF_LAST_DECIMAL = 5e-5
 
 
 class Affine(NamedTuple):
@@ -81,7 +82,7 @@ class Window:
         """The measure is defined, its linear form is off by at most `tolerance`, and the measure itself not visibly."""
         if self.measure.value(group, reference) is None:
             return False
-        visible = _HALF_OF_LAST_DECIMAL * self.measure.denominator.at(group, reference)
+        visible = tolerances.INVISIBLE * self.measure.denominator.at(group, reference)
         return self.excess(group, reference) <= min(tolerance, visible)
 
     def __str__(self) -> str:

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.constraints import Floors, Multipliers
 from fairpsl_cli.fairness.measures import MEASURES, Rate
 
 SCORE, CUTOFF, DECISION, BASELINE = "score", "cutoff", "decision", "baseline"
-WINDOW_TOLERANCE = 2e-6
-# Solvers agree to 1e-3, so a score that near to 0.5 is on neither side.
-GRANTED_ABOVE, DENIED_BELOW = 0.501, 0.499
+GRANTED_ABOVE, DENIED_BELOW = 0.5 + tolerances.AGREEMENT, 0.5 - tolerances.AGREEMENT
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def _rates(census: Census, values: Floats | Mask) -> tuple[Sequence[Rate], Rate]
     """The rates, and how far off a window's linear form may be: not at all for yes/no outcomes."""
     if values.dtype == bool:
         return census.exact_rates(np.asarray(values, dtype=bool)), 0
-    return census.rates(values).tolist(), WINDOW_TOLERANCE
+    return census.rates(values).tolist(), tolerances.WINDOW
 
 
 def measure(
@@ -136,4 +135,4 @@ def meets(census: Census, values: Floats | Mask, floors: Floors) -> bool:
 def levelled_down(census: Census, values: Floats | Mask, floors: Floats) -> list[int]:
     """The enforced groups whose rate is below their floor."""
     rates = census.rates(values)
-    return [index for index in census.compared if rates[index] < floors[index] - WINDOW_TOLERANCE]
+    return [index for index in census.compared if rates[index] < floors[index] - tolerances.WINDOW]

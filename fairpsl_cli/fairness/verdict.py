@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.fairness.census import Census, Group
 from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.fairness.measuring import Measurement, worst
@@ -11,8 +12,6 @@ from fairpsl_cli.fairness.patterns import Pattern
 
 # A pattern, a stratum and a group, by name.
 GroupKey = tuple[str, str, str]
-# A rate this near to 0 or 1 is written as 0.0000 or 1.0000.
-_AS_GOOD_AS_NONE = 5e-5
 
 
 class Status(StrEnum):
@@ -160,7 +159,7 @@ def _at_an_extreme(censuses: Sequence[Census], enforced: Sequence[Measurement]) 
         rates.setdefault((each.pattern, each.basis), []).extend([each.rate_group or 0, each.rate_reference or 0])
     patterns = {census.pattern.name: census.pattern for census in censuses}
     for (name, _), own in rates.items():
-        if max(own) < _AS_GOOD_AS_NONE:
+        if max(own) < tolerances.INVISIBLE:
             yield MetEmptily(patterns[name], Emptiness.NOBODY)
-        elif min(own) > 1 - _AS_GOOD_AS_NONE:
+        elif min(own) > 1 - tolerances.INVISIBLE:
             yield MetEmptily(patterns[name], Emptiness.EVERYBODY)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.journal import Journal
@@ -27,10 +28,9 @@ from fairpsl_cli.language.syntax import (
     cardinalities,
     free_variables,
 )
-from fairpsl_cli.solvers.program import HARD_TOLERANCE, Block, row_norms
+from fairpsl_cli.solvers.program import Block, row_norms
 
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "@Min": np.minimum, "@Max": np.maximum}
-_ROUNDING = 1e-12
 _LARGEST_COEFFICIENT = 1e30
 
 
@@ -144,15 +144,19 @@ class _Grounder:
         row, data = np.concatenate(rows), np.concatenate(coefficients)
         matrix = csr_array((data, (row, np.concatenate(columns))), shape=(count, size))
         unmerged_norms = totals(row, np.abs(data), count)
-        matrix.data[np.abs(matrix.data) <= _ROUNDING * 1e-3 * np.repeat(unmerged_norms, np.diff(matrix.indptr))] = 0
+        matrix.data[
+            np.abs(matrix.data) <= tolerances.ROW_ROUNDING * 1e-3 * np.repeat(unmerged_norms, np.diff(matrix.indptr))
+        ] = 0
         matrix.eliminate_zeros()
 
         equality, norms, sums = linear.relation == "=", row_norms(matrix), matrix @ np.ones(size)
         highest, lowest = constant + (sums + norms) / 2, constant + (sums - norms) / 2
         worst = np.maximum(highest, -lowest) if equality else highest
         has_unknown = np.bincount(row, minlength=count) > 0
-        keep = has_unknown & (worst > _ROUNDING * np.maximum(unmerged_norms, np.abs(constant)))
-        broken = ~has_unknown & (atom_count > 0) & (worst > HARD_TOLERANCE * magnitude / np.maximum(atom_count, 1))
+        keep = has_unknown & (worst > tolerances.ROW_ROUNDING * np.maximum(unmerged_norms, np.abs(constant)))
+        broken = (
+            ~has_unknown & (atom_count > 0) & (worst > tolerances.HARD_RULE * magnitude / np.maximum(atom_count, 1))
+        )
         if self._rule.weight is None and broken.any():
             message = broken_by_observations(self._evidence, self._rule, self._bindings.take(broken))
             self._journal.warn(message, self._rule.location)

@@ -1,14 +1,13 @@
 """The SQL for a join plan. It holds only our own names and numbers, never a user's text."""
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.evidence.formulas import comparison_kind
+from fairpsl_cli.evidence.kinds import Kind
 from fairpsl_cli.grounding.planning import Plan, literals_of
 from fairpsl_cli.grounding.scans import Scans
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Literal, Rule, free_variables
-from fairpsl_cli.sources.catalog import Kind
 
 UNLISTED = -1
-# Sums such as 0.1 + 0.9 can miss 1 by a rounding error.
-_SATISFIED = 1e-12
 # As in Java PSL, a literal this near to true excuses an unlisted open atom.
 _NEARLY_TRUE = 0.9999
 
@@ -116,4 +115,4 @@ class JoinQuery:
         # A hard grounding with no unknown is kept, to warn that the observations break it.
         unknown = [f"{self._alias[atom]}.col >= 0" for atom in self.unknown_atoms] or ["false"]
         counts = "true" if rule.weight is None else " OR ".join(unknown)
-        return f"CASE {' '.join(cases)} WHEN ({counts}) AND {slack} > {_SATISFIED} THEN {slack} ELSE 0 END"
+        return f"CASE {' '.join(cases)} WHEN ({counts}) AND {slack} > {tolerances.ROW_ROUNDING} THEN {slack} ELSE 0 END"

@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError, LimitError, Mistakes
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions, Inputs, SolverOptions
 from fairpsl_cli.decisions.request import Decisions, decision_relations
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.fairness import measuring
 from fairpsl_cli.fairness.census import Census
@@ -24,9 +26,8 @@ from fairpsl_cli.inference.infeasibility import explain_infeasibility
 from fairpsl_cli.inference.verification import verify
 from fairpsl_cli.solvers.form import Infeasible
 from fairpsl_cli.solvers.presolve import Presolved, presolve
-from fairpsl_cli.solvers.program import DECIMALS, Assessment, Constraints, Program
+from fairpsl_cli.solvers.program import Assessment, Constraints, Program
 from fairpsl_cli.solvers.solving import Optimum, check_solver, solve
-from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.study import Study, describe, load
 
 
@@ -222,7 +223,7 @@ def solve_verified(
     if not solving.rough and _rounding_spoils_a_ratio(instance, verified):
         verified = _with_room_for_rounding(instance, verified, solving, journal)
     if verified.gap > solving.tolerance:
-        cause = f"rounding the values to {DECIMALS} decimals widens the proven gap"
+        cause = f"rounding the values to {tolerances.DECIMALS} decimals widens the proven gap"
         if optimum.bound > verified.assessment.objective:
             cause = f"the objective as written is below its lower bound of {optimum.bound:.9g}, which widens the gap"
         journal.warn(f"{cause} to {verified.gap:.1e}")
@@ -240,7 +241,7 @@ def _with_room_for_rounding(
     instance: Instance, verified: Verified, solving: SolverOptions, journal: Journal
 ) -> Verified:
     """The answer inside slightly narrower windows, if they leave one. The bound stays that of the true problem."""
-    narrower = verified.rows.narrowed(10.0**-DECIMALS).over(
+    narrower = verified.rows.narrowed(10.0**-tolerances.DECIMALS).over(
         *rates_over_columns(instance.censuses, instance.study.evidence)
     )
     with suppress(Infeasible, LimitError), journal.stage("solve"):

@@ -11,6 +11,7 @@ import numpy as np
 from fairpsl_cli.core.errors import InputError, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs, SolverOptions
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.measures import MEASURES, Window
 from fairpsl_cli.fairness.measuring import SCORE, above_cutoff, measure, worst
 from fairpsl_cli.fairness.verdict import judge
@@ -24,7 +25,6 @@ from fairpsl_cli.render.record import run_record
 from fairpsl_cli.render.tsv import fixed
 from fairpsl_cli.solvers.form import Infeasible
 from fairpsl_cli.solvers.solving import check_solver, for_many_solves
-from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.spec import named_measures
 from fairpsl_cli.statistics.metrics import all_metrics
 

@@ -6,8 +6,8 @@ from typing import Any
 from lark import Tree
 
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.text import Text
 from fairpsl_cli.language.rule_builder import factors, mentions_atom, signed_terms
-from fairpsl_cli.sources.files import Text
 
 
 def warn_of_precedence(tree: Tree, text: Text, journal: Journal) -> None:

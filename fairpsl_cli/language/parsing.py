@@ -10,8 +10,8 @@ from lark import Lark, Token, Tree, UnexpectedToken
 
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.errors import InputError, LimitError, Location
+from fairpsl_cli.core.text import Text
 from fairpsl_cli.language.syntax import And, Atom, Comparison, Constant, Formula, Not, Or, Quantified, Term, Variable
-from fairpsl_cli.sources.files import Text
 
 _ESCAPES = {"\\": "\\", "'": "'", '"': '"', "t": "\t", "n": "\n", "r": "\r"}
 _COMPARISONS = {"==": "==", "!=": "!=", "~=": "!=", "-": "!=", "%": "%", "^": "%"}

@@ -7,11 +7,11 @@ from lark import Token
 
 from fairpsl_cli.core.errors import InputError, Mistakes
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.text import Text
 from fairpsl_cli.language.java_precedence import warn_of_precedence
 from fairpsl_cli.language.parsing import parse_tokens, tokenize
 from fairpsl_cli.language.rule_builder import RuleBuilder
 from fairpsl_cli.language.syntax import Rule
-from fairpsl_cli.sources.files import Text
 
 _CAN_END = {"RPAR", "RSQB", "RBRACE", "NUMBER", "NAME", "STRING", "CARDINALITY"}
 _CAN_START = {"NAME", "STRING", "LPAR", "NOT", "MINUS", "NUMBER", "CARDINALITY", "FUNCTION"}

@@ -10,6 +10,7 @@ from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError, LimitError, Mistakes
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs, SolverOptions
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.inference import pipeline
 from fairpsl_cli.language.checks import identity
@@ -19,7 +20,6 @@ from fairpsl_cli.learning.descent import Descent, Trial
 from fairpsl_cli.learning.supervision import METRIC_COLUMNS, Supervision, supervise
 from fairpsl_cli.render.summary import aligned
 from fairpsl_cli.solvers.solving import check_solver
-from fairpsl_cli.sources.catalog import Role
 from fairpsl_cli.sources.study import Study
 
 # A smaller fall in the loss is the solver's noise.

@@ -4,14 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, dot
 from fairpsl_cli.solvers.form import EQUALITY, SQUARED, Point, StandardForm
 from fairpsl_cli.solvers.program import absolute
-
-# A tenth of the promised tolerance, which leaves room for rounding and for windows chained through helpers.
-FEASIBLE = 1e-7
-# What floating point can lose in a variable's net force, as a share of the forces that make it up.
-_FORCE_ROUNDING = 4 * np.finfo(float).eps
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Certificate:
         return (max(self.regret, 0) + self.credit) / max(1.0, abs(self.objective))
 
     def meets(self, tolerance: float) -> bool:
-        return self.gap <= tolerance and self.violation <= FEASIBLE
+        return self.gap <= tolerance and self.violation <= tolerances.FEASIBLE
 
 
 def certify(form: StandardForm, point: Point) -> Certificate:
@@ -57,7 +53,7 @@ def _row_regrets(form: StandardForm, residuals: Floats, y: Floats) -> Floats:
 def proven_regret(form: StandardForm, point: Point) -> float:
     """The most by which the point's objective can be above the optimum, allowing for rounding in the forces."""
     y, pieces = np.clip(point.y, *form.dual_range), form.pieces
-    force, doubt = y @ form.matrix, _FORCE_ROUNDING * (pieces.steepest + np.abs(y) @ absolute(form.matrix))
+    force, doubt = y @ form.matrix, tolerances.FORCE_ROUNDING * (pieces.steepest + np.abs(y) @ absolute(form.matrix))
     own = np.maximum(pieces.regrets(point.x, force + doubt), pieces.regrets(point.x, force - doubt))
     return float(own.sum() + _row_regrets(form, form.residuals(point.x), y).sum())
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.solvers.certificate import FEASIBLE, Certificate, certify, optimality_error, proves_infeasible
+from fairpsl_cli.solvers.certificate import Certificate, certify, optimality_error, proves_infeasible
 from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.halpern import Halpern
 from fairpsl_cli.solvers.repair import repaired
 
-_EXACT = 1e-8
 _PARALLEL_ENTRIES = 30_000
 # A row joins the working set when it is this near to being broken. No round number, so no row sits on the edge.
 _MARGIN = 0.0137
@@ -64,7 +64,7 @@ class _Search:
         """The latest point, with its hard rows repaired if that alone keeps it from the goal."""
         part, point, tolerance = self._method.form, self._method.point, self._goal.tolerance
         certificate = certify(part, point)
-        if certificate.violation <= FEASIBLE:
+        if certificate.violation <= tolerances.FEASIBLE:
             return point, certificate
         if certificate.gap <= 2 * tolerance and not self._goal.exact:
             mended = Point(repaired(self._hard, point.x), point.y)
@@ -94,14 +94,14 @@ class _Search:
                 f"solving: step {self._steps:,}, gap {certificate.gap:.1e}, violation {certificate.violation:.1e}"
             )
             close = certificate.meets(goal.tolerance)
-            exact = close and (not goal.exact or optimality_error(self._method.form, point) <= _EXACT)
+            exact = close and (not goal.exact or optimality_error(self._method.form, point) <= tolerances.POLISHED)
             if not (restarted or exact or (close and proven is None)):
                 continue
 
             residuals = self._form.residuals(point.x)
             left_out = np.where(self._working, -1.0, residuals)
             missed = self._form.soft_cost(left_out)
-            complete = not goal.exact or left_out.max(initial=0) <= _EXACT
+            complete = not goal.exact or left_out.max(initial=0) <= tolerances.POLISHED
             whole = replace(certificate, objective=certificate.objective + missed, regret=certificate.regret + missed)
             if close and whole.meets(goal.tolerance):
                 if proven is None:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, totals
-from fairpsl_cli.solvers.certificate import FEASIBLE
 from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, StandardForm, stacked, widened
 from fairpsl_cli.solvers.pieces import Hinges, fold
 from fairpsl_cli.solvers.program import Block, Constraints, Program, normalised
@@ -83,7 +83,7 @@ def presolve(program: Program) -> Presolved:
             raise Infeasible
         for bound, tighten, rows in ((upper, np.minimum, coefficient > 0), (lower, np.maximum, coefficient < 0)):
             tighten.at(bound, variable[rows | equality], -(constant / coefficient)[rows | equality])
-    if (lower > upper + FEASIBLE).any():
+    if (lower > upper + tolerances.FEASIBLE).any():
         raise Infeasible
     lower = np.minimum(lower, 1)
     pieces = fold(hinges, lower, np.maximum(upper, lower))

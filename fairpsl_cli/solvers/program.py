@@ -6,12 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask, dot
-
-HARD_TOLERANCE = 1e-6
-DECIMALS = 6
-# What floating point can lose in adding up a row, as a share of its size.
-ROW_ROUNDING = 1e-12
 
 
 def row_norms(matrix: csr_array) -> Floats:
@@ -90,7 +86,7 @@ class Program:
 
     def assess(self, values: Floats, exact: Mask | None = None) -> Assessment:
         """A hard rule is allowed the rounding of each of its values, except the `exact` ones, such as decisions."""
-        allowance = HARD_TOLERANCE * (np.ones(self.size) if exact is None else ~exact) + ROW_ROUNDING
+        allowance = tolerances.HARD_RULE * (np.ones(self.size) if exact is None else ~exact) + tolerances.ROW_ROUNDING
         objective, worst, hold = 0.0, 0.0, True
         violated, penalty = [0] * self.rule_count, np.zeros(self.rule_count)
         for block in self.blocks:
@@ -100,7 +96,7 @@ class Program:
                 worst, hold = max(worst, float(distance.max(initial=0))), hold and not broken.any()
             else:
                 # Rounding each value can move a satisfied rule by this much.
-                broken = distance > HARD_TOLERANCE * np.diff(block.matrix.indptr)
+                broken = distance > tolerances.HARD_RULE * np.diff(block.matrix.indptr)
                 total = dot(distance, distance) if block.squared else float(distance.sum())
                 penalty[block.rule] += total
                 objective += block.weight * total

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats
-from fairpsl_cli.solvers.certificate import FEASIBLE
 from fairpsl_cli.solvers.form import EQUALITY, StandardForm
 
 _ROUNDS = 12
@@ -21,7 +21,7 @@ def repaired(hard: StandardForm, x: Floats) -> Floats:
     for _ in range(_ROUNDS):
         residuals = hard.residuals(x)
         excess = np.where(hard.kind == EQUALITY, residuals, np.maximum(residuals, 0))
-        if (np.abs(excess) <= FEASIBLE / 4 * hard.norms).all():
+        if (np.abs(excess) <= tolerances.FEASIBLE / 4 * hard.norms).all():
             break
         # Helpers of a window follow the rates, so each is as easy to move as a whole group.
         mobility = ((lower < x) & (x < upper)) * np.where(hard.multiplicity > 0, 1.0, 1 / hard.size)

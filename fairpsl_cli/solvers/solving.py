@@ -4,24 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import SolverOptions
-from fairpsl_cli.solvers.certificate import FEASIBLE, certify, optimality_error, proven_regret
+from fairpsl_cli.solvers.certificate import certify, optimality_error, proven_regret
 from fairpsl_cli.solvers.conflicts import is_provably_infeasible
 from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.presolve import Presolved
-from fairpsl_cli.solvers.program import DECIMALS, Constraints, Program
+from fairpsl_cli.solvers.program import Constraints, Program
 from fairpsl_cli.solvers.ties import find_ties
 
 CANONICAL_GROUND_RULES = 100_000
 # Where the native solver overtakes CVXPY; `benchmarks/crossover.py` measures it.
 NATIVE_GROUND_RULES = 10_000
-# The rest of the gap is left for rounding the values.
-_SHARE_OF_GAP = 0.7
-# Interior-point solvers near a degenerate optimum reach only the square root of their tolerance.
-_EXACT_ENOUGH = {"native": 1e-7, "cvxpy": 1e-4}
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ def solve(
         # CVXPY may return a corner of the optima, which treats equals unequally, so its ties are always broken.
         small = presolved.program.ground_rules <= CANONICAL_GROUND_RULES
         exact = (small or options.canonical or solver != "native") and not options.rough
-        goal = Goal(options.tolerance * _SHARE_OF_GAP, exact, may_skip_kernel=options.solver == "auto")
+        goal = Goal(options.tolerance * tolerances.SHARE_OF_GAP, exact, may_skip_kernel=options.solver == "auto")
         try:
             point = optimise(form, solver, goal, journal, _warm_start(presolved, form, warm))
         except (LimitError, Infeasible):
@@ -84,7 +81,9 @@ def solve(
             x, canonical = _break_ties(form, point, solver, options, journal)
         of = presolved.variable_of
         multipliers = point.y[len(presolved.form.constant) :]
-        optimum = Optimum(np.round(x[of], DECIMALS) + 0.0, bound, canonical, solver, Point(x, point.y), multipliers)
+        optimum = Optimum(
+            np.round(x[of], tolerances.DECIMALS) + 0.0, bound, canonical, solver, Point(x, point.y), multipliers
+        )
         if canonical or not goal.exact:
             return optimum
         fallback = fallback or optimum
@@ -117,7 +116,7 @@ def _warm_start(presolved: Presolved, form: StandardForm, warm: Optimum | None) 
 def optimise(form: StandardForm, solver: str, goal: Goal, journal: Journal, start: Point | None = None) -> Point:
     """A point that is proven to meet the goal's tolerance."""
     if not form.size:
-        if (form.constant > FEASIBLE).any():
+        if (form.constant > tolerances.FEASIBLE).any():
             raise Infeasible
         return Point(np.empty(0), np.zeros(len(form.constant)))
     if solver == "native":
@@ -154,7 +153,7 @@ def _break_ties(
     form: StandardForm, point: Point, solver: str, options: SolverOptions, journal: Journal
 ) -> tuple[Floats, bool]:
     """The canonical values, and whether the tie-break met its own stopping test."""
-    exact_enough = _EXACT_ENOUGH["native" if solver == "native" else "cvxpy"]
+    exact_enough = tolerances.CANONICAL["native" if solver == "native" else "cvxpy"]
     canonical = optimality_error(form, point) <= exact_enough
     ties, x = find_ties(form, point), point.x.copy()
     projection = ties.projection
@@ -172,6 +171,6 @@ def _break_ties(
         x[ties.free] = nearest.x
         canonical &= optimality_error(projection, nearest) <= exact_enough
     moved = certify(form, Point(x, point.y))
-    if moved.regret > options.tolerance * max(1, abs(moved.objective)) or moved.violation > 2 * FEASIBLE:
+    if moved.regret > options.tolerance * max(1, abs(moved.objective)) or moved.violation > 2 * tolerances.FEASIBLE:
         return point.x, False
     return x, canonical

@@ -9,15 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import diags_array
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.solvers.certificate import force_scales
 from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, Point, StandardForm
 from fairpsl_cli.solvers.pieces import Pieces
 from fairpsl_cli.solvers.program import absolute
 
-# A net force below this share of the smallest weight counts as a tie.
-_TIE = 1e-6
-_NO_ROOM = 1e-7
 _PINNING_ROUNDS = 20
 
 
@@ -35,11 +33,11 @@ def find_ties(form: StandardForm, point: Point) -> Ties:
     residuals, scale = form.residuals(x), force_scales(form)
     # An interior-point solver leaves a little force on a slack row, but less than the row's distance from its kink.
     distance = residuals / np.maximum(form.norms, 1e-12)
-    idle = (form.kind != EQUALITY) & (y * scale <= np.maximum(_TIE, -distance))
-    saturated = (form.kind == LINEAR) & ~idle & ((form.weight - y) * scale <= np.maximum(_TIE, distance))
+    idle = (form.kind != EQUALITY) & (y * scale <= np.maximum(tolerances.TIE, -distance))
+    saturated = (form.kind == LINEAR) & ~idle & ((form.weight - y) * scale <= np.maximum(tolerances.TIE, distance))
     tight = ~idle & ~saturated
 
-    free = upper - lower > _NO_ROOM
+    free = upper - lower > tolerances.FEASIBLE
     held = form.matrix[tight]
     held.data = np.ones(held.nnz)
     for _ in range(_PINNING_ROUNDS):
@@ -67,8 +65,8 @@ def _flat_ranges(form: StandardForm, point: Point) -> tuple[Floats, Floats]:
     slope = pieces.slope + (point.y @ form.matrix)[owner]
     force = np.maximum(*(np.abs(slope + pieces.curvature * end) for end in (pieces.left, pieces.right)))
     depth = np.minimum(point.x[owner] - pieces.left, pieces.right - point.x[owner])
-    straight = pieces.curvature <= _TIE * form.force_unit
-    flat = np.flatnonzero(straight & (force / form.force_unit <= np.maximum(_TIE, depth)))
+    straight = pieces.curvature <= tolerances.TIE * form.force_unit
+    flat = np.flatnonzero(straight & (force / form.force_unit <= np.maximum(tolerances.TIE, depth)))
     lower, upper = point.x.copy(), point.x.copy()
     np.minimum.at(lower, owner[flat], pieces.left[flat])
     np.maximum.at(upper, owner[flat], pieces.right[flat])

@@ -1,28 +1,12 @@
 """What evidence there is and where it lies, whichever kind of project described it."""
 
 from dataclasses import dataclass, field
-from enum import Enum
 from pathlib import Path
 
 from fairpsl_cli.core.errors import Location
+from fairpsl_cli.evidence.kinds import Kind, Role
 from fairpsl_cli.language.syntax import Atom, Formula
 from fairpsl_cli.sources.documents import Node
-
-
-class Role(Enum):
-    OBSERVED = "observations"
-    TARGET = "targets"
-    TRUTH = "truth"
-    PREDICTION = "predictions"
-    BEFORE = "earlier predictions"
-
-
-class Kind(Enum):
-    """The type of an argument, by its SQL name. Numbers are compared as numbers: `010` is `10`."""
-
-    TEXT = "VARCHAR"
-    INTEGER = "HUGEINT"
-    REAL = "DOUBLE"
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ from pathlib import Path
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.errors import Location, Mistakes
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.text import Text
+from fairpsl_cli.evidence.kinds import Kind, Role
 from fairpsl_cli.language.syntax import Rule
-from fairpsl_cli.sources.catalog import Catalog, InlineRows, Kind, ListFile, Predicate, Role
+from fairpsl_cli.sources.catalog import Catalog, InlineRows, ListFile, Predicate
 from fairpsl_cli.sources.declarations import declare, needs_java, set_arity, set_types
 from fairpsl_cli.sources.documents import Node, read_document
-from fairpsl_cli.sources.files import Text, read_text
+from fairpsl_cli.sources.files import read_text
 
 CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
 _PHASES = ("learn", "infer", "validation")

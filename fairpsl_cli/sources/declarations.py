@@ -4,7 +4,8 @@ import re
 
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.errors import InputError, Location, counted, did_you_mean
-from fairpsl_cli.sources.catalog import Catalog, Kind, Predicate
+from fairpsl_cli.evidence.kinds import Kind
+from fairpsl_cli.sources.catalog import Catalog, Predicate
 from fairpsl_cli.sources.documents import Node
 
 _TYPES = {

@@ -17,7 +17,8 @@ import yaml
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.errors import InputError, LimitError, Location, Mistakes, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.sources.files import Text, read_text
+from fairpsl_cli.core.text import Text
+from fairpsl_cli.sources.files import read_text
 
 _QUOTE_IT = 'put quotes around a formula or rule that has "!" or ": " in it, and indent with spaces, not tabs'
 _STRING_OR_COMMENT = re.compile(

@@ -1,48 +1,20 @@
 """Reading a user's file as text, and pointing at places in it."""
 
-import bisect
 import codecs
 import gzip
 import hashlib
-import re
 import sys
 import zlib
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import webencodings
 
 from fairpsl_cli.core.errors import InputError, LimitError, Location, did_you_mean
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.text import Text
 
 STANDARD_INPUT = Path("-")
-
-
-@dataclass(frozen=True)
-class Text:
-    """A text to parse. One that sits inside another file, such as a formula in a spec, has an `origin`."""
-
-    content: str
-    path: str = "<text>"
-    origin: Location | None = None
-
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.content))]
-
-    def locate(self, offset: int) -> Location:
-        line = bisect.bisect_right(self._line_starts, offset)
-        start = self._line_starts[line - 1]
-        end = self._line_starts[line] - 1 if line < len(self._line_starts) else None
-        excerpt, column = self.content[start:end], offset - start + 1
-        if self.origin is None:
-            return Location(self.path, line, column, excerpt)
-        shift = self.origin.excerpt.find(excerpt, max(self.origin.column - 1, 0))
-        if shift >= 0:
-            return Location(self.origin.path, self.origin.line, shift + column, self.origin.excerpt)
-        return Location(self.origin.path, self.origin.line, column, excerpt)
 
 
 def read_bytes(path: Path, journal: Journal, limit: int, cited_at: Location | None = None) -> bytes:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from fairpsl_cli.core.errors import InputError, Location, Mistakes
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.results.record import files_of_run
-from fairpsl_cli.sources.catalog import Catalog, ListFile, Role
-from fairpsl_cli.sources.cells import is_parquet
+from fairpsl_cli.sources.catalog import Catalog, ListFile
+from fairpsl_cli.sources.typed import is_parquet
 
 _FILE_NAME = re.compile(
     r"((?!\d)[\w$]+?)(?:_(obs|targets|truth))?\.(?:(?:tsv|txt|csv)(?:\.gz)?|parquet)", re.IGNORECASE

@@ -1,12 +1,26 @@
-"""Telling a header from a first row of data. A header must never become a person without a word."""
+"""All that is guessed about a table: its delimiter, its number of arguments, and whether it has a header.
 
+A header must never become a person without a word.
+"""
+
+import csv
 import re
 from collections.abc import Collection, Sequence
+from itertools import islice
+from pathlib import Path
 
-from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.database import Database
+from fairpsl_cli.core.errors import InputError, Location, counted
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.sources.catalog import Predicate
+from fairpsl_cli.sources.cells import Cells, number_sql
 from fairpsl_cli.sources.staging import Staged
 
+VALUE = re.compile(r"\s*(0?[.,]\d+|[01]([.,]0*)?|[\d.]+e-\d+|true|false)\s*", re.IGNORECASE)
+_DELIMITERS = ("\t", ";", ",")
+_SAMPLE_LINES = 200
 _NOT_A_NAME = re.compile(r"[-+.,\d].*|\W*|nan|inf|infinity|na|n/a|#.*|null|none|true|false|yes|no", re.IGNORECASE)
 _USUAL_NAMES = re.compile(
     r"(.*[ _])?(id|name|key)|(arg|col|column|field)[ _]?\d*|person|user|item|node|source|target|from|to"
@@ -14,6 +28,52 @@ _USUAL_NAMES = re.compile(
     re.IGNORECASE,
 )
 _CHOOSE = "delete the line if it is a header or a title, or say --header yes or --header no for all files"
+
+
+def sample_lines(text: str, skip: int = 0) -> list[str]:
+    lines = (match[0].strip() for match in islice(re.finditer(r"[^\n]*\n|[^\n]+", text), skip, None))
+    return [line[:10_000] for line in islice(filter(None, lines), _SAMPLE_LINES)]
+
+
+def split_sample(lines: list[str], delimiter: str) -> list[list[str]]:
+    return [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in lines]
+
+
+def likeliest_delimiter(lines: list[str]) -> str:
+    """The one that splits the most lines. A semicolon wins a tie, since its files have decimal commas."""
+    splitting = {each: sum(len(row) > 1 for row in split_sample(lines, each)) for each in _DELIMITERS}
+    return max(_DELIMITERS, key=splitting.__getitem__) if any(splitting.values()) else ","
+
+
+def evidence_delimiter(path: Path, lines: list[str], arity: int | None) -> str:
+    """A .tsv or .txt file is split on something other than tabs only where tabs cannot be what was meant."""
+    likeliest = likeliest_delimiter(lines)
+    if ".csv" in [suffix.lower() for suffix in path.suffixes]:
+        return likeliest
+    if any("\t" in line for line in lines):
+        return "\t"
+    if arity is not None and arity > 1:
+        return likeliest
+    rows = split_sample(lines, likeliest)
+    valued = sum(len(row) > 1 and bool(VALUE.fullmatch(row[-1])) for row in rows)
+    return likeliest if valued and valued >= len(rows) - 1 and valued > len(rows) / 2 else "\t"
+
+
+def assume_arity(
+    database: Database, cells: Cells, width: int, first_line: int, predicate: Predicate, role: Role, journal: Journal
+) -> int:
+    is_value = f"coalesce({number_sql(f'c{width - 1}')} BETWEEN 0 AND 1, false)"
+    [(later_are_values, any_is_value)] = database.rows(
+        f"SELECT bool_and({is_value} OR line = {first_line}), bool_or({is_value}) FROM {cells.table}"
+    )
+    # Predictions always have values, so a bad one is reported and not taken for an argument.
+    has_value = width > 1 and (role is Role.PREDICTION or role is not Role.TARGET and later_are_values and any_is_value)
+    if width - has_value > limits.ARITY:
+        raise InputError(f"a predicate has at most {limits.ARITY} arguments", cells.locate(first_line))
+    predicate.arity = width - has_value
+    shape = f"{counted(predicate.arity, 'argument')}{' and a value' if has_value else ''}"
+    journal.note(f"assuming that each row of {predicate.name} holds {shape}", Location(str(cells.path)))
+    return predicate.arity
 
 
 def names_a_column(value_cell: str) -> bool:

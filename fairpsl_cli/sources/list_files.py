@@ -4,18 +4,26 @@ import math
 import re
 from dataclasses import replace
 
-from fairpsl_cli.core import limits
 from fairpsl_cli.core.database import Database, literal
 from fairpsl_cli.core.errors import InputError, Location, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
-from fairpsl_cli.sources import cells as reading
-from fairpsl_cli.sources.catalog import InlineRows, ListFile, Predicate, Role
-from fairpsl_cli.sources.cells import Cells, number_sql
-from fairpsl_cli.sources.guessing import has_a_like, names_a_column, stands_out
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.sources.catalog import InlineRows, ListFile, Predicate
+from fairpsl_cli.sources.cells import Cells, number_sql, without_blank_rows
+from fairpsl_cli.sources.delimited import read_table_text, split_cells, without_indent
+from fairpsl_cli.sources.guessing import (
+    VALUE,
+    assume_arity,
+    evidence_delimiter,
+    has_a_like,
+    names_a_column,
+    sample_lines,
+    stands_out,
+)
 from fairpsl_cli.sources.staging import Staged
+from fairpsl_cli.sources.typed import is_parquet, parquet_cells
 
-_VALUE = re.compile(r"\s*(0?[.,]\d+|[01]([.,]0*)?|[\d.]+e-\d+|true|false)\s*", re.IGNORECASE)
 _VALUE_AFTER_BLANK = re.compile(r"[^\t]*\S[ |]+(0?\.\d+|[01](\.0*)?)")
 _MOST_BAD_ROWS = 5
 
@@ -43,7 +51,7 @@ def stage_list_file(
     widths = [len(row) for row in sample]
     width = max(sorted(set(widths), reverse=True), key=widths.count)
     first_line = head[0][0]
-    arity = predicate.arity or _assume_arity(database, cells, width, first_line, predicate, role, journal)
+    arity = predicate.arity or assume_arity(database, cells, width, first_line, predicate, role, journal)
     has_value = width > arity or (width < arity and max(widths) > arity)
     may_be_header = header == "auto"
     first_value_is_word = may_be_header and has_value and len(sample[0]) == arity + 1 and names_a_column(sample[0][-1])
@@ -73,8 +81,8 @@ def _open(
     database: Database, source: ListFile, arity: int | None, inputs: Inputs, journal: Journal
 ) -> tuple[Cells, str]:
     """The cells, and whether they start with a header."""
-    if reading.is_parquet(source.path):
-        cells, names = reading.parquet_cells(database, source.path, source.cited_at, journal)
+    if is_parquet(source.path):
+        cells, names = parquet_cells(database, source.path, source.cited_at, journal)
         # pandas stores an index that nobody asked for as a last column.
         if names[-1] == "__index_level_0__" and cells.width > 1:
             cells = replace(
@@ -82,13 +90,13 @@ def _open(
                 table=database.create(f"SELECT * EXCLUDE ({cells.columns[-1]}) FROM {cells.table}"),
                 width=cells.width - 1,
             )
-        return reading.without_blank_rows(database, cells), "no"
+        return without_blank_rows(database, cells), "no"
     text = source.content
     if text is None:
-        text = reading.read_table_text(source.path, source.encoding or inputs.encoding, source.cited_at, journal)
-    delimiter = _delimiter(source, reading.sample_lines(text), arity)
-    cells = reading.split_cells(database, source.path, text, delimiter, journal, quoting=delimiter != "\t")
-    return reading.without_indent(database, cells) if delimiter == "\t" else cells, source.header or inputs.header
+        text = read_table_text(source.path, source.encoding or inputs.encoding, source.cited_at, journal)
+    delimiter = evidence_delimiter(source.path, sample_lines(text), arity)
+    cells = split_cells(database, source.path, text, delimiter, journal, quoting=delimiter != "\t")
+    return without_indent(database, cells) if delimiter == "\t" else cells, source.header or inputs.header
 
 
 def _selected(database: Database, cells: Cells, kind: str, name: str) -> Cells:
@@ -97,37 +105,6 @@ def _selected(database: Database, cells: Cells, kind: str, name: str) -> Cells:
     columns = [*cells.columns[3:width], "c2"]
     moved = ", ".join(f"{column} AS c{index}" for index, column in enumerate(columns))
     return replace(cells, table=database.create(f"SELECT line, {moved} {rows}"), width=len(columns))
-
-
-def _delimiter(source: ListFile, lines: list[str], arity: int | None) -> str:
-    """A .tsv or .txt file is split on something other than tabs only where tabs cannot be what was meant."""
-    likeliest = reading.likeliest_delimiter(lines)
-    if ".csv" in [suffix.lower() for suffix in source.path.suffixes]:
-        return likeliest
-    if any("\t" in line for line in lines):
-        return "\t"
-    if arity is not None and arity > 1:
-        return likeliest
-    rows = reading.split_sample(lines, likeliest)
-    valued = sum(len(row) > 1 and bool(_VALUE.fullmatch(row[-1])) for row in rows)
-    return likeliest if valued and valued >= len(rows) - 1 and valued > len(rows) / 2 else "\t"
-
-
-def _assume_arity(
-    database: Database, cells: Cells, width: int, first_line: int, predicate: Predicate, role: Role, journal: Journal
-) -> int:
-    is_value = f"coalesce({number_sql(f'c{width - 1}')} BETWEEN 0 AND 1, false)"
-    [(later_are_values, any_is_value)] = database.rows(
-        f"SELECT bool_and({is_value} OR line = {first_line}), bool_or({is_value}) FROM {cells.table}"
-    )
-    # Predictions always have values, so a bad one is reported and not taken for an argument.
-    has_value = width > 1 and (role is Role.PREDICTION or role is not Role.TARGET and later_are_values and any_is_value)
-    if width - has_value > limits.ARITY:
-        raise InputError(f"a predicate has at most {limits.ARITY} arguments", cells.locate(first_line))
-    predicate.arity = width - has_value
-    shape = f"{counted(predicate.arity, 'argument')}{' and a value' if has_value else ''}"
-    journal.note(f"assuming that each row of {predicate.name} holds {shape}", Location(str(cells.path)))
-    return predicate.arity
 
 
 def _check_rows(
@@ -167,7 +144,7 @@ def bad_value_message(text: str, value: float | None, bounds: str = "[0, 1]") ->
 
 def _warn_of_swallowed_values(sample: list[tuple[str, ...]], location: Location, name: str, journal: Journal) -> None:
     last = [row[-1] for row in sample[1:] or sample]
-    if len(sample[0]) > 1 and all(map(_VALUE.fullmatch, last)) and any("." in cell for cell in last):
+    if len(sample[0]) > 1 and all(map(VALUE.fullmatch, last)) and any("." in cell for cell in last):
         message = f"the last column looks like values, but is read as the last argument of {name}"
         journal.warn(message, location, f"check how many arguments {name} has in the rules")
     elif all(map(_VALUE_AFTER_BLANK.fullmatch, last)) and (len(last) > 2 or "." in last[0]):

@@ -14,10 +14,11 @@ from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.constants import ABSENT, Constants
 from fairpsl_cli.evidence.formulas import Evaluator, above_zero
 from fairpsl_cli.evidence.joins import Bindings, lookup, row_keys
+from fairpsl_cli.evidence.kinds import Kind, Role
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import free_variables
-from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, InlineRows, Kind, Predicate, Role, WideTable
+from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, InlineRows, Predicate, WideTable
 from fairpsl_cli.sources.cells import typed_sql
 from fairpsl_cli.sources.guessing import first_row_is_header
 from fairpsl_cli.sources.list_files import stage_inline_rows, stage_list_file

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from fairpsl_cli.core.errors import InputError, Mistakes, did_you_mean
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.text import Text
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.language.parsing import parse_atom, parse_formula
 from fairpsl_cli.language.safety import check_safe
 from fairpsl_cli.language.syntax import Variable, free_variables
-from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, ListFile, Predicate, Role, RowFilter, WideTable
+from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, ListFile, Predicate, RowFilter, WideTable
 from fairpsl_cli.sources.declarations import declare, needs_java, set_arity, set_types
 from fairpsl_cli.sources.documents import Node, read_document
-from fairpsl_cli.sources.files import Text
 
 _SECTIONS = {role.value: role for role in (Role.OBSERVED, Role.TARGET, Role.TRUTH)}
 _TABLE_KEYS = ("file", "header", "columns", "delimiter", "skip", "encoding", "missing")

@@ -12,6 +12,7 @@ from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.formulas import Evaluator, above_zero
 from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.grouping import take_census
@@ -19,9 +20,10 @@ from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.safety import can_evaluate, normal_form
 from fairpsl_cli.language.syntax import Atom, Formula, free_variables, leaves
 from fairpsl_cli.results.record import read_record
-from fairpsl_cli.sources.catalog import Catalog, ListFile, Role
-from fairpsl_cli.sources.cells import is_parquet, read_table_text
+from fairpsl_cli.sources.catalog import Catalog, ListFile
+from fairpsl_cli.sources.delimited import read_table_text
 from fairpsl_cli.sources.study import Study
+from fairpsl_cli.sources.typed import is_parquet
 
 SCORES, DECISIONS, BASELINE = "atom", "decision", "baseline"
 _FOLDERS = {"atoms": SCORES, "decisions": DECISIONS, "baseline": BASELINE}

@@ -8,16 +8,18 @@ from fairpsl_cli.core import limits
 from fairpsl_cli.core.errors import InputError, Location, Mistakes, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.core.text import Text
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.checks import check_arities, check_rules
 from fairpsl_cli.language.rules import parse_rules
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Linear, Rule, leaves
-from fairpsl_cli.sources.catalog import Catalog, Derived, ListFile, Role
+from fairpsl_cli.sources.catalog import Catalog, Derived, ListFile
 from fairpsl_cli.sources.config import CONFIG_SUFFIXES, Config, is_config, read_config
 from fairpsl_cli.sources.declarations import set_arity
-from fairpsl_cli.sources.files import Text, missing_file, read_text
+from fairpsl_cli.sources.files import missing_file, read_text
 from fairpsl_cli.sources.folder import scan_folder
 from fairpsl_cli.sources.loading import load_evidence
 from fairpsl_cli.sources.manifest import read_manifest

@@ -7,14 +7,17 @@ from fairpsl_cli.core.database import Database, literal
 from fairpsl_cli.core.errors import InputError, Location, counted, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.language.printing import number_text
-from fairpsl_cli.sources import cells as reading
-from fairpsl_cli.sources.catalog import Columns, Role, RowFilter, WideTable
+from fairpsl_cli.sources.catalog import Columns, RowFilter, WideTable
 from fairpsl_cli.sources.cells import Cells, number_sql
+from fairpsl_cli.sources.delimited import read_table_text, split_cells
 from fairpsl_cli.sources.documents import Node
+from fairpsl_cli.sources.guessing import likeliest_delimiter, sample_lines
 from fairpsl_cli.sources.list_files import bad_value_message
 from fairpsl_cli.sources.spelling import with_folded_names
 from fairpsl_cli.sources.staging import Staged
+from fairpsl_cli.sources.typed import is_parquet, parquet_cells
 
 ROW_NUMBER = "$row"
 
@@ -52,14 +55,14 @@ class OpenTable:
 
 
 def open_table(database: Database, table: WideTable, inputs: Inputs, journal: Journal) -> OpenTable:
-    if reading.is_parquet(table.path):
-        cells, names = reading.parquet_cells(database, table.path, table.cited_at, journal)
+    if is_parquet(table.path):
+        cells, names = parquet_cells(database, table.path, table.cited_at, journal)
         return OpenTable(
             replace(cells, table=f"(SELECT line AS row, * FROM {cells.table})"), list(table.columns) or names
         )
-    text = reading.read_table_text(table.path, table.encoding or inputs.encoding, table.cited_at, journal)
-    delimiter = table.delimiter or reading.likeliest_delimiter(reading.sample_lines(text, table.skip))
-    cells = reading.split_cells(database, table.path, text, delimiter, journal, skip=table.skip)
+    text = read_table_text(table.path, table.encoding or inputs.encoding, table.cited_at, journal)
+    delimiter = table.delimiter or likeliest_delimiter(sample_lines(text, table.skip))
+    cells = split_cells(database, table.path, text, delimiter, journal, skip=table.skip)
     names, header_line = list(table.columns), 0
     first = database.rows(f"SELECT line, {cells.row_width}, * EXCLUDE (line) FROM {cells.table} LIMIT 1")
     if not first:

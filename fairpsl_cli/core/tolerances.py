@@ -1,0 +1,40 @@
+"""Every tolerance that a result depends on, with its reason. `docs/results.md` states those that are promised."""
+
+import sys
+
+# What is written.
+
+DECIMALS = 6
+# The relative gap that is proven unless the user asks for another.
+DEFAULT_GAP = 1e-5
+# A hard rule may be off by this for each unit of coefficient: twice what rounding to DECIMALS can do.
+HARD_RULE = 1e-6
+# A window's linear form has two rates, each of which rounding and the solver can move by about 1e-6.
+WINDOW = 2e-6
+# Half of the last decimal of a measure. Less than this cannot be seen in a table.
+INVISIBLE = 5e-5
+# Solvers agree on a value to this much, so a score that near to 0.5 is on neither side of it.
+AGREEMENT = 1e-3
+
+# Floating point.
+
+# What adding up a row can lose, as a share of its size: 0.1 + 0.9 can miss 1.
+ROW_ROUNDING = 1e-12
+# What a variable's net force can lose, as a share of the forces that make it up.
+FORCE_ROUNDING = 4 * sys.float_info.epsilon
+
+# Inside the solvers.
+
+# A tenth of HARD_RULE, which leaves room for rounding and for windows chained through helpers.
+FEASIBLE = 1e-7
+# The share of the gap that a solver may use. The rest is left for rounding the values.
+SHARE_OF_GAP = 0.7
+# The native solver polishes until one proximal step moves the point by no more than this.
+POLISHED = 1e-8
+# A point this near to optimal can tell ties from slopes. Interior-point solvers near a degenerate optimum reach
+# only the square root of their own tolerance.
+CANONICAL = {"native": 1e-7, "cvxpy": 1e-4}
+# A net force below this share of the smallest weight counts as a tie.
+TIE = 1e-6
+# A ground rule this near to its kink, for each unit of coefficient, is explained as being at it.
+AT_KINK = 1e-5
