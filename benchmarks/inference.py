@@ -9,14 +9,14 @@ from benchmarks.harness import FAIRPSL, WORK, median, options, print_header, pri
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.grounding.grounder import ground
-from fairpsl_cli.inference.pipeline import load_model
+from fairpsl_cli.inference.instance import Loader
 
 _LARGE = 100_000
 
 
 def compare(folder: Path, repeats: int) -> tuple[int, float]:
     """Prints a row, and returns the number of ground rules and the speed-up."""
-    study = load_model(Inputs(folder / "model.psl", folder / "data"), (), Journal())
+    study = Loader(Inputs(folder / "model.psl", folder / "data")).study((), Journal())
     out = WORK / "results"
     ours = (*FAIRPSL, "infer", *project_arguments(folder), "--out", out, "--psl-layout")
     theirs = java_psl.command(study)

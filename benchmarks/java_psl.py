@@ -12,9 +12,11 @@ import numpy as np
 
 from benchmarks.harness import WORK
 from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.database import Database
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.sources.catalog import ListFile
-from fairpsl_cli.sources.study import Study
+from fairpsl_cli.sources.study import Study, describe
 
 RESULTS = WORK / "java-results"
 LOG = WORK / "java.log"
@@ -33,10 +35,10 @@ def _jar() -> Path:
 
 def command(study: Study, roles: tuple[Role, ...] = (Role.OBSERVED, Role.TARGET), **settings: Any) -> tuple[Any, ...]:
     """Java PSL at its defaults, on the project's own files."""
-    predicates = {}
-    for key in study.evidence.relations:
-        predicate = study.catalog.predicates[key]
-        predicates[f"{predicate.name}/{predicate.arity}"] = {
+    predicates, catalog = {}, describe(study.inputs, Journal()).required_catalog()
+    for key, relation in study.evidence.relations.items():
+        predicate = catalog.predicates[key]
+        predicates[f"{relation.name}/{len(relation.ids)}"] = {
             role.value: [str(source.path) for source in sources if isinstance(source, ListFile)]
             for role, sources in predicate.sources.items()
             if role in roles
@@ -62,6 +64,7 @@ def read_values(study: Study, folder: Path) -> Floats:
         columns = {**dict.fromkeys(arguments, "VARCHAR"), "value": "DOUBLE"}
         reader = f"read_csv(?, auto_detect=false, header=false, delim='\t', quote='', columns={columns})"
         query = f"SELECT value FROM {reader} ORDER BY {', '.join(arguments)}"
-        parts.append(evidence.database.run(query, [str(folder / f"{relation.name.upper()}.txt")]).fetchnumpy()["value"])
+        with Database() as database:
+            parts.append(database.run(query, [str(folder / f"{relation.name.upper()}.txt")]).fetchnumpy()["value"])
         assert len(parts[-1]) == len(relation.targets)
     return np.concatenate(parts)

@@ -17,14 +17,19 @@ from benchmarks.harness import FAIRPSL, WORK, options, print_header, print_row, 
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs, SolverOptions
 from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.fairness.outcomes import arguments_of
 from fairpsl_cli.inference import pipeline
+from fairpsl_cli.inference.instance import Loader
 from fairpsl_cli.learning.supervision import METRIC_COLUMNS, Supervision, supervise
-from fairpsl_cli.render.tsv import export_atoms
+from fairpsl_cli.render import tsv
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.schema import SCORE
+from fairpsl_cli.results.table import Table
 from fairpsl_cli.sources.study import Study
 
 
 def load(folder: Path) -> Study:
-    return pipeline.load_model(Inputs(folder / "model.psl", folder / "data"), (), Journal(), [Role.TRUTH])
+    return Loader(Inputs(folder / "model.psl", folder / "data")).study((), Journal(), [Role.TRUTH])
 
 
 def with_half_the_truth(source: Path, folder: Path, seed: int) -> Supervision:
@@ -38,15 +43,17 @@ def with_half_the_truth(source: Path, folder: Path, seed: int) -> Supervision:
     (folder / "model.psl").write_text(re.sub(r"(?m)^[\d.]+:", "1:", (source / "model.psl").read_text()))
     for relation in split.relations:
         rows = relation.targets[split.training[relation.column[relation.targets]]]
-        cells = [*(f"k{index}.name" for index in range(len(relation.ids))), "value"]
-        half = export_atoms(study.evidence, relation.ids[:, rows], {"value": split.truth[relation.column[rows]]}, cells)
-        shutil.copyfile(half, folder / "data" / f"{relation.name}_truth.tsv")
+        arguments = arguments_of(study.evidence, relation.name, relation.ids[:, rows])
+        half = Table.of(
+            schema.atoms(len(arguments), [SCORE]), len(rows), **arguments, score=split.truth[relation.column[rows]]
+        )
+        (folder / "data" / f"{relation.name}_truth.tsv").write_bytes(b"".join(tsv.table(half, as_evidence=True)))
     return split
 
 
 def held_out_score(model: Path, folder: Path, split: Supervision) -> float:
     return split.held_out_metric(
-        pipeline.infer(Inputs(model, folder / "data"), (), SolverOptions(), Journal()).verified.values
+        pipeline.infer(Loader(Inputs(model, folder / "data")), (), SolverOptions(), Journal()).values[SCORE]
     )
 
 

@@ -13,11 +13,15 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import print_header, print_row
 from fairpsl_cli.cli.main import run
-from fairpsl_cli.render.plots import STYLES, delta_axis, encoded, number
+from fairpsl_cli.render.plots import STYLES, delta_axis, encoded
 
 _GROUPS = {"protected": "Protected", "unprotected": "Unprotected", "outside": "Non-students", "all": "All"}
 _APPROACHES = {"psl": ("PSL", ()), "fair": ("FairPSL (RD)", ("--fairness", "rd", "--delta", "0.001"))}
 _SEEDS = range(100, 120)
+
+
+def number(cell: str) -> float:
+    return float(cell.replace("NA", "nan"))
 
 
 def rows_of(text: str) -> list[dict[str, str]]:

@@ -4,12 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+import fairpsl_cli
 from benchmarks.harness import WORK
-from fairpsl_cli.core.database import Database
-from fairpsl_cli.generate.paper_review import generate_paper_review
 from fairpsl_cli.generate.writing import export
 from fairpsl_cli.render.folder import write_example
-from fairpsl_cli.render.tsv import Content
 
 # The weight of each kind of tie, and how many of them a person has on average.
 _TIES = {
@@ -25,7 +23,7 @@ _TIES = {
 def papers(count: int) -> Path:
     folder = WORK / f"papers-{count}"
     if not folder.exists():
-        generate_paper_review(folder, count, theta1=0.3, theta2=0.7, seed=0)
+        fairpsl_cli.generate("paper-review", out=folder, papers=count)
     return folder
 
 
@@ -34,20 +32,20 @@ def voters(count: int) -> Path:
     folder = WORK / f"voters-{count}"
     if folder.exists():
         return folder
-    random, database = np.random.default_rng(0), Database()
-    files: dict[str, Content] = {}
+    random = np.random.default_rng(0)
+    files: dict[str, bytes] = {}
     rules = ["0.5: Leans(A, P) -> Votes(A, P) ^2", "0.01: !Votes(A, P) ^2", "Votes(A, +P) <= 1 ."]
     for name, (weight, degree) in _TIES.items():
         popularity = random.pareto(1.5, count) + 1
         size = round(degree * count)
         ends = [random.integers(count, size=size), random.choice(count, size, p=popularity / popularity.sum())]
         a, b = np.unique(np.array(ends)[:, ends[0] != ends[1]], axis=1)
-        files[f"data/{name}_obs.tsv"] = [export(database, {"a": a.copy(), "b": b.copy()}, "'v' || a, 'v' || b")]
+        files[f"data/{name}_obs.tsv"] = export({"a": a.copy(), "b": b.copy()}, "'v' || a, 'v' || b")
         rules.append(f"{weight}: {name}(A, B) & Votes(B, P) -> Votes(A, P) ^2")
     person = np.arange(count)
     leaning = {"a": person, "p": random.integers(2, size=count), "value": random.random(count).round(4)}
-    files["data/Leans_obs.tsv"] = [export(database, leaning, "'v' || a, 'party' || p, value")]
+    files["data/Leans_obs.tsv"] = export(leaning, "'v' || a, 'party' || p, value")
     targets = {"a": np.repeat(person, 2), "p": np.tile(np.arange(2), count)}
-    files["data/Votes_targets.tsv"] = [export(database, targets, "'v' || a, 'party' || p")]
-    write_example(folder, {"model.psl": ["".join(f"{rule}\n" for rule in rules).encode()], **files})
+    files["data/Votes_targets.tsv"] = export(targets, "'v' || a, 'party' || p")
+    write_example(folder, {"model.psl": "".join(f"{rule}\n" for rule in rules).encode(), **files})
     return folder

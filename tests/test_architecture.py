@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -7,50 +8,30 @@ import pytest
 from helpers import HIRING, INFER, ROOT, in_a_process
 
 import fairpsl_cli
+from fairpsl_cli.cli.main import cli
 
 PACKAGE = ROOT / "fairpsl_cli"
 # Each may import only those before it.
-LAYERS = [
-    "errors",
-    "limits",
-    "arrays",
-    "options",
-    "journal",
-    "files",
-    "documents",
-    "run_record",
-    "program",
-    "language",
-    "evidence",
-    "grounding",
-    "fairness",
-    "solvers",
-    "verification",
-    "decisions",
-    "project",
-    "infeasibility",
-    "pipeline",
-    "output",
-    "generate",
-    "report",
-    "analysis",
-    "discovery",
-    "api",
-    "cli",
-    "__main__",
+COMPUTING = [
+    *("core", "language", "evidence", "results", "solvers", "grounding", "fairness", "statistics", "sources"),
+    *("decisions", "inference", "generate", "checking", "audit", "evaluation", "explain", "learning", "discovery"),
 ]
+LAYERS = [*COMPUTING, "render", "api", "cli", "__main__"]
 HOMES = {
     "click": {"cli"},
     "rich": {"cli"},
     "lark": {"language"},
-    "yaml": {"documents"},
-    "json5": {"documents"},
-    "duckdb": {"evidence.database"},
+    "yaml": {"sources.documents"},
+    "json5": {"sources.documents"},
+    "python_calamine": {"sources.workbooks"},
+    "pg8000": {"sources.databases"},
+    "narwhals": {"sources.frames", "render.frames"},
+    "duckdb": {"core.database"},
     "cvxpy": {"solvers.cvxpy_backend"},
     "numba": {"solvers.kernel"},
     "llvmlite": {"solvers.kernel"},
-    "matplotlib": {"report"},
-    "jinja2": {"report"},
+    "matplotlib": {"render.plots"},
+    "jinja2": {"render.report"},
 }
 
 
@@ -82,6 +63,36 @@ def test_imports_run_one_way():
     assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
 
 
+def rounded_text(node):
+    """The places under a node where a number is written with fixed decimals."""
+    specs = (each.format_spec for each in ast.walk(node) if isinstance(each, ast.FormattedValue) and each.format_spec)
+    return [spec.lineno for spec in specs if re.search(r"\.([2-9]f|\d%)", ast.unparse(spec))]
+
+
+def test_only_rendering_rounds():
+    found = {
+        name: rounded_text(ast.parse((PACKAGE / f"{name.replace('.', '/')}.py").read_text("utf-8"))) for name in MODULES
+    }
+    assert {name.split(".")[0] for name, lines in found.items() if lines} == {"render"}
+
+
+def test_the_command_line_reaches_the_library_only_through_the_api():
+    used = {
+        name.split(".")[1]
+        for module, names in MODULES.items()
+        if module.startswith("cli")
+        for name in names
+        if name.startswith("fairpsl_cli.")
+    }
+    assert used & set(COMPUTING) == {"core"}
+
+
+def test_every_package_is_installed_and_described():
+    setup, page = ((ROOT / name).read_text("utf-8") for name in ("setup.cfg", "docs/architecture.md"))
+    for folder in (path.parent.relative_to(PACKAGE) for path in PACKAGE.glob("*/**/__init__.py")):
+        assert f"fairpsl_cli.{'.'.join(folder.parts)}\n" in setup and f"`{folder.parts[0]}/`" in page
+
+
 @pytest.mark.parametrize("library", HOMES)
 def test_each_library_has_one_home(library):
     users = [module for module, names in MODULES.items() if any(name.split(".")[0] == library for name in names)]
@@ -98,18 +109,18 @@ def test_help_imports_no_numeric_library():
 
 
 def test_the_public_names():
-    assert {getattr(fairpsl_cli, name).__name__ for name in fairpsl_cli.__all__} == {
-        *(
-            "infer",
-            "Result",
-            "Measurement",
-            "FairPSLError",
-            "InputError",
-            "InfeasibleError",
-            "LimitError",
-            "OutputError",
-        )
+    released = {
+        "infer",
+        "Result",
+        "Measurement",
+        "FairPSLError",
+        "InputError",
+        "InfeasibleError",
+        "LimitError",
+        "OutputError",
     }
+    names = {getattr(fairpsl_cli, name).__name__ for name in fairpsl_cli.__all__}
+    assert names == {*released, *cli.commands, "load", "Rules"}
 
 
 def test_version_and_completion(fairpsl, tmp_path):

@@ -14,7 +14,7 @@ from fairpsl_cli import InputError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.grounding.grounder import ground
-from fairpsl_cli.inference.pipeline import load_model
+from fairpsl_cli.inference.instance import Loader
 
 CONSTANTS = ["10", "9", "a"]
 ARITY = {"C": 1, "D": 2, "P": 1, "Q": 2}
@@ -43,7 +43,7 @@ def ground_with_fairpsl(files, world, rule, skip_unlisted=False):
             contents[f"data/{name}_targets.tsv"] = tsv(key for key, value in atoms.items() if value == TARGET)
     folder = files(contents)
     inputs = Inputs(folder / "model.psl", folder / "data", header="no", skip_unlisted=skip_unlisted)
-    study = load_model(inputs, None, Journal())
+    study = Loader(inputs).study(None, Journal())
     return ground(study.rules, study.evidence, inputs, Journal())
 
 

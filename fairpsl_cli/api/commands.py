@@ -1,98 +1,335 @@
-"""The Python API: `infer`, and what it returns."""
+"""A function for each command. The keywords are the command's options, and reach the library through the `call`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fairpsl_cli.api.calls import Call, command
+from fairpsl_cli.api.results import (
+    Audit,
+    Discovery,
+    Explanation,
+    GroundRules,
+    Learned,
+    LoadedModel,
+    Page,
+    Result,
+    Stored,
+    Sweep,
+    Tabular,
+    plot_format,
+)
 from fairpsl_cli.core import limits, tolerances
-from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError
-from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Inputs, SolverOptions, deciding_from, names_from
-from fairpsl_cli.evidence.store import Relation
-from fairpsl_cli.fairness.measuring import Measurement
+from fairpsl_cli.core.options import Inputs, Rules, SolverOptions, deciding_from, names_from
+from fairpsl_cli.discovery.request import SearchOptions
+from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.inference import pipeline
-from fairpsl_cli.render.inference_files import write_inference
-from fairpsl_cli.render.summary import warn_of_measures
-from fairpsl_cli.sources.spec import requested_windows
+from fairpsl_cli.inference.instance import Loader, checked_for_inference, prepare
+from fairpsl_cli.render.folder import write_example
+from fairpsl_cli.render.summary import evaluation_summary, inference_warnings
+from fairpsl_cli.render.verdicts import empty_pass
+from fairpsl_cli.results.reading import read_run
+from fairpsl_cli.sources import study as studies
+from fairpsl_cli.sources.spec import named_measures
+from fairpsl_cli.sources.study import describe
 
-__all__ = ["Measurement", "Result", "infer"]
-
-_Path = str | os.PathLike[str]
-
-
-class Result:
-    """A verified result. Only `infer` makes one."""
-
-    def __init__(self, inference: pipeline.Inference, options: dict[str, Any], journal: Journal) -> None:
-        self._inference, self._options, self._journal = inference, options, journal
-        self.objective: float = inference.verified.assessment.objective
-        self.bound: float = inference.verified.bound
-        self.canonical: bool = bool(inference.verified.optimum.canonical)
-        self.measurements: tuple[Measurement, ...] = tuple(inference.measurements)
-        self.satisfied: bool = inference.verdict.satisfied
-        self.warnings: tuple[str, ...] = tuple(warning.render("warning") for warning in journal.warnings)
-
-    def values(self, predicate: str) -> dict[tuple[str, ...], float]:
-        """Each target's value, by its arguments."""
-        return self._by_arguments(self._relation(predicate), self._inference.verified.values)
-
-    def baseline(self, predicate: str) -> dict[tuple[str, ...], float]:
-        """Each target's value without fairness. It needs `baseline=True`."""
-        if self._inference.baseline is None:
-            raise InputError("this result has no baseline", remedy="pass baseline=True")
-        return self._by_arguments(self._relation(predicate), self._inference.baseline.values)
-
-    def decisions(self, predicate: str) -> dict[tuple[str, ...], bool]:
-        """Each target's decision. It needs `decide=True`."""
-        relation, decisions = self._relation(predicate), self._inference.decisions
-        if decisions is None or relation not in decisions.relations:
-            raise InputError(f"{predicate} was not decided", remedy="pass decide=True, and name the decision predicate")
-        return self._by_arguments(relation, decisions.values == 1)
-
-    def write(self, folder: _Path) -> None:
-        """Writes the folder that `--out` would."""
-        write_inference(self._inference, Path(folder), self._options, self._journal)
-
-    def _relation(self, predicate: str) -> Relation:
-        return self._inference.instance.study.evidence.inferred_named([predicate])[0]
-
-    def _by_arguments(self, relation: Relation, values: Floats) -> dict[tuple[str, ...], Any]:
-        constants = self._inference.instance.study.evidence.constants
-        arguments = zip(*(constants.names(ids[relation.targets]) for ids in relation.ids), strict=True)
-        return dict(zip(arguments, values[relation.column[relation.targets]].tolist(), strict=True))
+FilePath = str | os.PathLike[str]
+Model = FilePath | Rules | LoadedModel
+Document = FilePath | Mapping[str, Any]
+Names = str | Sequence[str]
 
 
-def infer(
-    model: _Path,
-    data: _Path | None = None,
+@command
+def load(
+    call: Call,
+    model: FilePath | Rules,
+    data: Document | None = None,
     *,
-    spec: _Path | None = None,
-    fairness: str | Sequence[str] | None = None,
+    spec: Document | None = None,
+    skip_unlisted: bool = False,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> LoadedModel:
+    """Reads the evidence and grounds the rules once, for many calls of `infer`, `sweep`, `explain` and `learn`."""
+    inputs, journal = call.loader.inputs, call.journal
+    study = studies.load(describe(inputs, journal), journal, [Role.TRUTH], with_background=True)
+    instance = prepare(checked_for_inference(replace(study, patterns=[])), journal)
+    return LoadedModel(Loader(inputs, instance), call.circumstances)
+
+
+@command
+def infer(
+    call: Call,
+    model: Model,
+    data: Document | None = None,
+    *,
+    spec: Document | None = None,
+    fairness: Names | None = None,
     delta: float | None = None,
     baseline: bool = False,
-    predicates: Sequence[str] = (),
+    predicates: Names = (),
     decide: bool = False,
     budget: int | str | None = None,
     seed: int = 0,
+    out: FilePath | None = None,
+    psl_layout: bool = False,
     solver: str = "auto",
     tolerance: float = tolerances.DEFAULT_GAP,
     time_limit: float | None = None,
     canonical: bool = False,
+    skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    skip_unlisted: bool = False,
     max_ground_rules: int = limits.GROUND_RULES,
 ) -> Result:
-    """Does what `fairpsl infer` does, with the same options. It prints nothing, and raises a `FairPSLError`."""
-    options = dict(locals())
-    data_path, spec_path = (None if path is None else Path(path) for path in (data, spec))
-    inputs = Inputs(Path(model), data_path, spec_path, encoding, header, skip_unlisted, max_ground_rules)
-    solving, journal = SolverOptions(solver, tolerance, time_limit, canonical), Journal(time_limit)
-    deciding = deciding_from(decide, None if budget is None else str(budget), seed)
-    windows = requested_windows(names_from(fairness), delta)
-    shown = [predicates] if isinstance(predicates, str) else predicates
-    inference = pipeline.infer(inputs, windows, solving, journal, baseline, deciding, shown)
-    warn_of_measures(inference, journal)
-    return Result(inference, options, journal)
+    """Infers truth values under fairness constraints, and with `decide` makes yes/no decisions."""
+    if psl_layout and not out:
+        raise InputError("--psl-layout writes files", remedy="add --out; `--out .` gives ./inferred-predicates")
+    deciding = deciding_from(decide, call.options["budget"], seed)
+    solving = call.filled(SolverOptions)
+    inference = pipeline.infer(call.loader, call.windows, solving, call.journal, baseline, deciding, predicates)
+    call.journal.warn_all(inference_warnings(inference))
+    return call.stored(Result(inference, call.circumstances))
+
+
+@command
+def check(
+    call: Call,
+    model: Model,
+    data: Document | None = None,
+    *,
+    spec: Document | None = None,
+    skip_unlisted: bool = False,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> Tabular:
+    """Raises every mistake together, or else counts each predicate's rows, rule's groundings and group's people."""
+    from fairpsl_cli.checking.checking import check_project
+
+    return Tabular(
+        {"check": check_project(call.loader.inputs, call.journal)}, ["No mistakes found."], call.circumstances
+    )
+
+
+@command
+def ground(
+    call: Call,
+    model: Model,
+    data: Document | None = None,
+    *,
+    skip_unlisted: bool = False,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> GroundRules:
+    """Lists the ground rules."""
+    from fairpsl_cli.checking.listing import list_ground_rules
+
+    study = studies.load(describe(call.loader.inputs, call.journal, with_spec=False), call.journal)
+    blocks = list_ground_rules(study, call.journal)
+    # A pipe may want only the first few.
+    return GroundRules(study, blocks if call.from_command_line else list(blocks), call.circumstances)
+
+
+@command
+def sweep(
+    call: Call,
+    model: Model,
+    data: Document | None = None,
+    *,
+    spec: Document | None = None,
+    measures: Names = "rd,rr,rc",
+    deltas: str | Sequence[float] = "0.001,0.005,0.01,0.05,0.1,0.5",
+    out: FilePath | None = None,
+    plot: FilePath | None = None,
+    solver: str = "auto",
+    tolerance: float = tolerances.DEFAULT_GAP,
+    time_limit: float | None = None,
+    canonical: bool = False,
+    skip_unlisted: bool = False,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> Sweep:
+    """Shows what fairness costs, over measures and deltas."""
+    from fairpsl_cli.inference.sweep import sweep as run_sweep
+
+    if plot:
+        plot_format(Path(plot))
+    chosen = named_measures(names_from(measures) or [""])
+    found = run_sweep(call.loader, chosen, call.options["deltas"], call.filled(SolverOptions), call.journal)
+    result = call.stored(Sweep(found, call.circumstances))
+    if plot:
+        result.plot(plot)
+    return result
+
+
+@command
+def explain(
+    call: Call,
+    model: Model,
+    atom: str,
+    data: Document | None = None,
+    *,
+    spec: Document | None = None,
+    fairness: Names | None = None,
+    delta: float | None = None,
+    top: int = 5,
+    solver: str = "auto",
+    tolerance: float = tolerances.DEFAULT_GAP,
+    time_limit: float | None = None,
+    canonical: bool = False,
+    skip_unlisted: bool = False,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> Explanation:
+    """Says why an atom, such as `Hire(p7)`, has its value."""
+    from fairpsl_cli.explain.explaining import explain_atom
+
+    found = explain_atom(atom, call.loader, call.windows, call.filled(SolverOptions), top, call.journal)
+    return Explanation(found, call.circumstances)
+
+
+@command
+def learn(
+    call: Call,
+    model: Model,
+    data: Document | None = None,
+    *,
+    spec: Document | None = None,
+    fairness: Names | None = None,
+    delta: float | None = None,
+    holdout: float = 0.2,
+    metric: str = "auto",
+    steps: int = 60,
+    seed: int = 0,
+    solver: str = "auto",
+    tolerance: float = tolerances.DEFAULT_GAP,
+    time_limit: float | None = None,
+    skip_unlisted: bool = False,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> Learned:
+    """Fits the rule weights to the truth."""
+    from fairpsl_cli.learning.learning import LearningOptions, learn_weights
+
+    fitted = learn_weights(
+        call.loader, call.windows, call.filled(SolverOptions), call.filled(LearningOptions), call.journal
+    )
+    return Learned(fitted, call.circumstances)
+
+
+@command
+def audit(
+    call: Call,
+    predictions: Any,
+    data: Document | None = None,
+    *,
+    spec: Document | None = None,
+    fairness: Names | None = None,
+    delta: float | None = None,
+    threshold: float | None = None,
+    before: Any = None,
+    out: FilePath | None = None,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> Audit:
+    """Measures anyone's scores or decisions: a path, a frame in the evidence format, or a result of `infer`."""
+    from fairpsl_cli.audit.auditing import audit_predictions
+
+    given = call.predictions(), call.predictions("before")
+    found = audit_predictions(*given, call.filled(Inputs), call.windows, threshold, call.journal)
+    call.journal.warn_all(map(empty_pass, found.verdict.met_emptily))
+    return call.stored(Audit(found, call.circumstances))
+
+
+@command
+def evaluate(
+    call: Call,
+    predictions: Any,
+    data: Document | None = None,
+    *,
+    spec: Document | None = None,
+    predicates: Names = (),
+    threshold: float | None = None,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> Tabular:
+    """Scores predictions against the truth, by group."""
+    from fairpsl_cli.evaluation.evaluating import evaluate_predictions
+
+    found = evaluate_predictions(call.predictions(), call.filled(Inputs), predicates, threshold, call.journal)
+    return Tabular({"evaluation": found.table}, evaluation_summary(found), call.circumstances)
+
+
+@command
+def discover(
+    call: Call,
+    predictions: Any,
+    data: Document | None = None,
+    *,
+    decision: str,
+    population: str | None = None,
+    measure: str = "rd",
+    min_group_size: int = 50,
+    include: Names = (),
+    exclude: Names = (),
+    within: Names = (),
+    hops: int = 2,
+    alpha: float = 0.05,
+    top: int = 10,
+    threshold: float | None = None,
+    seed: int = 0,
+    out: FilePath | None = None,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> Discovery:
+    """Searches for groups that are treated worst."""
+    from fairpsl_cli.discovery.discovering import discover_patterns
+
+    request = replace(call.filled(SearchOptions), include=names_from(include) or (), exclude=names_from(exclude) or ())
+    found = discover_patterns(call.predictions(), call.filled(Inputs), request, call.journal)
+    return call.stored(Discovery(found, call.circumstances))
+
+
+@command
+def report(call: Call, results: FilePath | Stored) -> Page:
+    """One HTML page, as a string, about a result or a results folder."""
+    from fairpsl_cli.render.report.page import render_report
+
+    if isinstance(results, Stored):
+        return Page(render_report(results._run, Path("results")))
+    return Page(render_report(read_run(Path(results)), Path(results)))
+
+
+@command
+def generate(
+    call: Call,
+    example: str,
+    *,
+    out: FilePath,
+    papers: int = 100,
+    theta1: float = 0.3,
+    theta2: float = 0.7,
+    people: int = 600,
+    seed: int = 0,
+) -> Path:
+    """Writes a runnable example project, `paper-review` or `company`, and returns its folder."""
+    from fairpsl_cli.generate.company import generate_company
+    from fairpsl_cli.generate.paper_review import generate_paper_review
+
+    files = (
+        generate_company(people, seed) if example == "company" else generate_paper_review(papers, theta1, theta2, seed)
+    )
+    write_example(Path(out), files)
+    return Path(out)

@@ -1,104 +1,86 @@
-"""`audit`: the fairness of anyone's scores or decisions, with no model."""
+"""`audit`: load the predictions beside the evidence, measure each pattern, and judge."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fairpsl_cli.audit.comparing import compare_groups
 from fairpsl_cli.audit.gaps import find_suspects, with_doubts
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.census import LEFT_OUT, UNPREDICTED, Census
-from fairpsl_cli.fairness.measures import MEASURES, Window
-from fairpsl_cli.fairness.measuring import (
-    CUTOFF,
-    DECISION,
-    SCORE,
-    Measurement,
-    above_cutoff,
-    levelled_down,
-    measure,
-)
+from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.fairness.measuring import above_cutoff, levelled_down
+from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.fairness.pooling import pooled_over_classes
+from fairpsl_cli.fairness.predicted import predicted_census, values_of
 from fairpsl_cli.fairness.verdict import Gap, LevelledDown, MetEmptily, Verdict, judge, marks
-from fairpsl_cli.render import tsv
-from fairpsl_cli.render.folder import write_folder
-from fairpsl_cli.render.group_tables import Outcomes, group_files, unrounded_rates
-from fairpsl_cli.render.record import run_record
-from fairpsl_cli.render.summary import pattern_summary
-from fairpsl_cli.render.tsv import fixed, significant
-from fairpsl_cli.render.verdicts import empty_pass, verdict_lines, verdict_record
-from fairpsl_cli.results.record import read_record
-from fairpsl_cli.sources.predictions import (
-    BASELINE,
-    DECISIONS,
-    SCORES,
-    attach,
-    check_threshold,
-    open_predictions,
-    predicted_census,
-    values_of,
-)
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
+from fairpsl_cli.results.table import Table
+from fairpsl_cli.sources.predictions import attach, check_threshold, open_predictions
 from fairpsl_cli.sources.study import Description, Study, describe, load, no_spec
-from fairpsl_cli.statistics import rates as statistics
-
-_COLUMNS = [
-    *("pattern", "stratum", "group", "reference", "basis", "n", "granted", "rate", "rate_low", "rate_high"),
-    *(*MEASURES, "impact_ratio", "fisher_p", "tpr", "fpr", "tpr_gap", "fpr_gap", "enforced", "satisfied"),
-]
 
 
-@dataclass
-class Audit:
+@dataclass(frozen=True)
+class Audited:
     study: Study
-    outcomes: list[Outcomes] = field(default_factory=list)
-    measurements: list[Measurement] = field(default_factory=list)
-    records: list[dict[str, Any]] = field(default_factory=list)
-    levelled_down: list[LevelledDown] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-    pooled: list[MetEmptily] = field(default_factory=list)
+    outcomes: list[Outcomes]
+    measurements: Table
+    groups: Table
+    verdict: Verdict
 
-    @property
-    def table(self) -> tsv.Content:
-        return tsv.table(self.records, _COLUMNS)
 
-    @cached_property
-    def verdict(self) -> Verdict:
-        censuses = [each.census for each in self.outcomes]
-        return judge(censuses, self.measurements, self.levelled_down, self.gaps, self.pooled)
-
-    @property
-    def summary(self) -> list[str]:
-        lines = [f"Spec: {self.study.spec}"]
-        lines += [line for each in self.outcomes for line in pattern_summary(each, self.measurements, "testing")]
-        lines.append("Intervals (95%) and p-values assume independent people; linked people make them too confident.")
-        return lines + verdict_lines(self.verdict)
-
-    def write(self, folder: Path, options: Mapping[str, Any], journal: Journal) -> None:
-        files = {"audit.tsv": self.table, **group_files(self.study.evidence, self.outcomes, self.measurements)}
-        findings = {
-            "status": self.verdict.status.value,
-            **verdict_record(self.verdict),
-            "rates": unrounded_rates(self.outcomes),
-        }
-        write_folder(folder, files, run_record("audit", findings, self.study, options, journal), journal.hashes)
+@dataclass(frozen=True)
+class _PatternAudit:
+    outcomes: Outcomes
+    measurements: Table
+    groups: Table
+    levelled_down: list[LevelledDown]
+    gaps: list[Gap]
+    pooled: list[MetEmptily]
 
 
 def audit_predictions(
-    path: Path,
-    before: Path | None,
+    given: Any,
+    before: Any,
     inputs: Inputs,
     windows: tuple[Window, ...] | None,
     threshold: float | None,
     journal: Journal,
-) -> Audit:
+) -> Audited:
+    study, parts, mistakes = _load(given, before, inputs, windows, threshold, journal), [], Mistakes()
+    for pattern in study.patterns:
+        with mistakes.collect():
+            parts.append(_audit_pattern(pattern, study, threshold, journal))
+    mistakes.raise_if_any()
+    found = Table.joined(schema.FAIRNESS, [each.measurements for each in parts])
+    verdict = judge(
+        [each.outcomes.census for each in parts],
+        found,
+        [fall for each in parts for fall in each.levelled_down],
+        [gap for each in parts for gap in each.gaps],
+        [pooled for each in parts for pooled in each.pooled],
+    )
+    groups = Table.joined(schema.AUDIT, [each.groups for each in parts])
+    return Audited(study, [each.outcomes for each in parts], found, groups, verdict)
+
+
+def _load(
+    given: Any,
+    before: Any,
+    inputs: Inputs,
+    windows: tuple[Window, ...] | None,
+    threshold: float | None,
+    journal: Journal,
+) -> Study:
     check_threshold(threshold)
     description = describe(inputs, journal, windows)
     catalog = description.required_catalog()
@@ -106,86 +88,85 @@ def audit_predictions(
     if not description.patterns:
         raise no_spec(inputs)
     names = [pattern.decision.name for pattern in description.patterns]
-    predictions = open_predictions(path, inputs.encoding, journal)
-    if path.is_dir() and not inputs.spec:
-        _warn_of_other_spec(path, description, journal)
-    kinds = [SCORES, DECISIONS] if threshold is not None else [DECISIONS, SCORES]
-    attach(predictions, catalog, names, kinds)
-    if before:
-        attach(open_predictions(before, inputs.encoding, journal), catalog, names, [BASELINE, *kinds], Role.BEFORE)
+    predictions = open_predictions(given, inputs.encoding, journal)
+    if inputs.spec is None:
+        _warn_of_other_spec(predictions.spec, description, journal)
+    bases = [SCORE, DECISION] if threshold is not None else [DECISION, SCORE]
+    attach(predictions, catalog, names, bases)
+    if before is not None:
+        attach(
+            open_predictions(before, inputs.encoding, journal, "before"),
+            catalog,
+            names,
+            [BASELINE, *bases],
+            Role.BEFORE,
+        )
     elif predictions.names(BASELINE):
         attach(predictions, catalog, names, [BASELINE], Role.BEFORE)
-
-    roles = [Role.PREDICTION, Role.TRUTH, Role.BEFORE]
-    audit, mistakes = Audit(load(description, journal, roles, with_background=True)), Mistakes()
-    for pattern in audit.study.patterns:
-        with mistakes.collect():
-            _audit_pattern(audit, pattern, threshold, journal)
-    mistakes.raise_if_any()
-    for warning in map(empty_pass, audit.verdict.met_emptily):
-        journal.warn(warning.message, warning.location, warning.remedy)
-    return audit
+    return load(description, journal, [Role.PREDICTION, Role.TRUTH, Role.BEFORE], with_background=True)
 
 
-def _warn_of_other_spec(results: Path, description: Description, journal: Journal) -> None:
+def _warn_of_other_spec(spec: Mapping[str, Any], description: Description, journal: Journal) -> None:
     def without_windows(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return [document | {"measures": None} for document in documents]
 
-    spec = read_record(results).get("spec") or {}
     documents = [pattern.as_document() for pattern in description.patterns]
     if spec.get("patterns") and without_windows(spec["patterns"]) != without_windows(documents):
         message = f"these results were made with other patterns ({spec.get('path')}) than those of {description.spec}"
         journal.warn(message, remedy="choose the spec with --spec")
 
 
-def _audit_pattern(audit: Audit, pattern: Pattern, threshold: float | None, journal: Journal) -> None:
-    evidence = audit.study.evidence
-    census, scores = predicted_census(pattern, audit.study, journal)
+def _audit_pattern(pattern: Pattern, study: Study, threshold: float | None, journal: Journal) -> _PatternAudit:
+    evidence, limit = study.evidence, study.inputs.max_ground_rules
+    census, scores = predicted_census(pattern, evidence, limit, journal)
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
         who = f"{counted(missing, 'person', 'people')} with no prediction, left out of the rates"
         journal.warn(f"pattern {pattern.name}: {who}; {_coverage(census)}")
-    earlier = None
-    if (pattern.decision.predicate, Role.BEFORE) in evidence.others:
-        earlier = values_of(pattern.decision, census.people, evidence, Role.BEFORE)
-        own = values_of(pattern.decision, census.people, evidence, Role.PREDICTION)
-        earlier = np.where(np.isnan(own), scores, earlier)
-        if np.isnan(earlier[census.members]).any():
-            raise InputError("--before must have a value for everyone who has a prediction")
-
-    values, given = scores, scores[~np.isnan(scores)]
-    yes_no = threshold is not None or bool(((given == 0) | (given == 1)).all())
-    if threshold is not None:
-        values = np.where(np.isnan(scores), np.nan, scores >= threshold)
-    shown_scores = None if yes_no and threshold is None else scores
-    outcomes = Outcomes(census, shown_scores, values if yes_no else None, earlier, with_cutoff=not yes_no)
-    found = [] if shown_scores is None else measure(census, scores, SCORE, enforcing=not yes_no)
-    found += (
-        measure(census, values == 1, DECISION, enforcing=True)
-        if yes_no
-        else measure(census, above_cutoff(scores), CUTOFF)
-    )
-    found += [] if earlier is None else measure(census, earlier, "baseline")
-
+    outcomes = Outcomes(census, _bases(scores, threshold) | _earlier(census, scores, evidence))
+    basis = DECISION if DECISION in outcomes.by_basis else SCORE
+    values, found, gaps, pooled = outcomes.by_basis[basis], outcomes.measured([basis]), [], []
     if pattern.windows:
-        suspects = find_suspects(census, values, evidence, audit.study.inputs.max_ground_rules)
-        found = with_doubts(found, census, values, suspects)
-        audit.gaps += suspects.gaps
-        audit.pooled += pooled_over_classes(census, values)
-
-    audit.outcomes.append(outcomes)
-    audit.measurements += found
+        suspects = find_suspects(census, values, evidence, limit)
+        found, gaps = with_doubts(found, census, values, suspects), suspects.gaps
+        pooled = list(pooled_over_classes(census, values))
     truth = values_of(pattern.decision, census.people, evidence, Role.TRUTH)
-    audit.records += _group_records(census, values, yes_no, truth, found)
-    if pattern.no_levelling_down and pattern.windows:
-        if earlier is None:
-            journal.warn(
-                "no_levelling_down is not tested", pattern.location, "give the unconstrained predictions with --before"
-            )
-            return
-        floors = census.rates(earlier if threshold is None else earlier >= threshold)
-        for index in levelled_down(census, values, floors):
-            fell = LevelledDown(pattern, census.groups[index], floors[index], census.rates(values)[index])
-            audit.levelled_down.append(fell)
+    groups = compare_groups(census, values, basis, truth, marks(found))
+    return _PatternAudit(outcomes, found, groups, _levelled_down(outcomes, values, threshold, journal), gaps, pooled)
+
+
+def _bases(scores: Floats, threshold: float | None) -> dict[str, Floats]:
+    if threshold is not None:
+        return {SCORE: scores, DECISION: np.where(np.isnan(scores), np.nan, scores >= threshold)}
+    if np.isin(scores[~np.isnan(scores)], (0, 1)).all():
+        return {DECISION: scores}
+    return {SCORE: scores, CUTOFF: above_cutoff(scores).astype(np.float64)}
+
+
+def _earlier(census: Census, scores: Floats, evidence: Evidence) -> dict[str, Floats]:
+    decision = census.pattern.decision
+    if (decision.predicate, Role.BEFORE) not in evidence.others:
+        return {}
+    earlier, own = (values_of(decision, census.people, evidence, role) for role in (Role.BEFORE, Role.PREDICTION))
+    earlier = np.where(np.isnan(own), scores, earlier)
+    if np.isnan(earlier[census.members]).any():
+        raise InputError("--before must have a value for everyone who has a prediction")
+    return {BASELINE: earlier}
+
+
+def _levelled_down(outcomes: Outcomes, values: Floats, threshold: float | None, journal: Journal) -> list[LevelledDown]:
+    census, pattern = outcomes.census, outcomes.census.pattern
+    if not (pattern.no_levelling_down and pattern.windows):
+        return []
+    if (earlier := outcomes.by_basis.get(BASELINE)) is None:
+        journal.warn(
+            "no_levelling_down is not tested", pattern.location, "give the unconstrained predictions with --before"
+        )
+        return []
+    floors, rates = census.rates(earlier if threshold is None else earlier >= threshold), census.rates(values)
+    return [
+        LevelledDown(pattern, census.groups[index], floors[index], rates[index])
+        for index in levelled_down(census, values, floors)
+    ]
 
 
 def _coverage(census: Census) -> str:
@@ -199,48 +180,3 @@ def _coverage(census: Census) -> str:
         if missing[side]
     ]
     return f"the predictions cover {', '.join(shares[:4])}{', ...' * (len(shares) > 4)}"
-
-
-def _group_records(
-    census: Census, values: Floats, yes_no: bool, truth: Floats, found: list[Measurement]
-) -> list[dict[str, Any]]:
-    """A row for each group, against its reference or, where there are several, the best-treated group."""
-    groups, basis = census.groups, DECISION if yes_no else SCORE
-    rates, sums = census.rates(values), census.sums(values)
-    low, high = statistics.rate_intervals(census, values, yes_no)
-    positive = {
-        name: statistics.conditional_rates(census, values, truth, label) for name, label in (("tpr", 1), ("fpr", 0))
-    }
-    verdicts = {key[1:]: mark for key, mark in marks(found).items()}
-    records: list[dict[str, Any]] = [
-        {"pattern": census.pattern.name, "stratum": group.stratum, "group": group.name, "reference": "", "basis": basis}
-        | {"n": group.size, "granted": fixed(sums[index], 0 if yes_no and not census.pattern.weight else 4)}
-        | {
-            name: fixed(column[index], 4)
-            for name, column in {"rate": rates, "rate_low": low, "rate_high": high, **positive}.items()
-        }
-        | {"enforced": (group.stratum, group.name) in verdicts, "satisfied": verdicts.get((group.stratum, group.name))}
-        for index, group in enumerate(groups)
-    ]
-    for contrast in (contrast for contrast in census.contrasts if contrast.pairs):
-        present = dict.fromkeys(contrast.groups + contrast.references)
-        best, reference = (
-            max(among, key=lambda index: (groups[index].counts, rates[index]))
-            for among in (present, contrast.references)
-        )
-        for index in present:
-            record = records[index]
-            record |= {
-                "reference": groups[reference].name,
-                "impact_ratio": fixed(statistics.ratio(rates[index], rates[best]), 4),
-            }
-            record |= {name: fixed(each.value(rates[index], rates[reference]), 4) for name, each in MEASURES.items()}
-            record |= {f"{name}_gap": fixed(column[index] - column[reference], 4) for name, column in positive.items()}
-            if yes_no and index != reference and not census.pattern.weight:
-                granted, sizes = (
-                    (round(sums[index]), round(sums[reference])),
-                    (groups[index].size, groups[reference].size),
-                )
-                record["fisher_p"] = significant(statistics.fisher_p(granted, sizes))
-    start = {"pattern": census.pattern.name, "stratum": "", "reference": "", "basis": basis, "enforced": False}
-    return records + [start | {"group": reason, "n": count} for reason, count in census.left_out.items()]

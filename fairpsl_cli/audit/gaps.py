@@ -1,21 +1,21 @@
 """Suspect gaps in an audit's data, and which comparisons the people in them could turn."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.evidence.joins import lookup
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.census import OUTSIDE, Census
 from fairpsl_cli.fairness.grouping import rows_about
-from fairpsl_cli.fairness.measuring import Measurement
+from fairpsl_cli.fairness.predicted import rosters
 from fairpsl_cli.fairness.verdict import Gap, Strangers, UnevenCoverage
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, free_variables, leaves
-from fairpsl_cli.sources.predictions import rosters
+from fairpsl_cli.results.table import Table
 
 # A random test split is taken for uneven this rarely.
 _CHANCE = 1e-4
@@ -89,26 +89,26 @@ def _lists_both_sides(atom: Atom, census: Census, evidence: Evidence) -> bool:
     return len(np.unique(sides)) > 1
 
 
-def with_doubts(found: Sequence[Measurement], census: Census, values: Floats, suspects: Suspects) -> list[Measurement]:
+def with_doubts(found: Table, census: Census, values: Floats, suspects: Suspects) -> Table:
     """A comparison that the suspects could turn, either way, is neither met nor missed."""
     if not suspects.gaps:
-        return list(found)
-    lowest, highest = _lowest_rates(census, values, suspects), 1 - _lowest_rates(census, 1 - values, suspects)
+        return found
+    ends = np.array([_lowest_rates(census, values, suspects), 1 - _lowest_rates(census, 1 - values, suspects)])
     index = {(group.stratum, group.name): number for number, group in enumerate(census.groups)}
-    forms = {window.measure.name: window.forms for window in census.pattern.windows}
-
-    def could_turn(pair: Measurement) -> bool:
-        group, reference = index[pair.stratum, pair.group], index[pair.stratum, pair.reference]
-        if lowest[group] >= highest[group] - 1e-12 and lowest[reference] >= highest[reference] - 1e-12:
-            return False
-        corners = [(own[group], other[reference]) for own in (lowest, highest) for other in (lowest, highest)]
-        excesses = np.array([[form.at(*corner) for corner in corners] for form in forms[pair.measure]], dtype=float)
-        return bool(excesses.max() > 1e-12 if pair.satisfied else (excesses.min(axis=1) <= 1e-12).all())
-
-    return [
-        replace(each, satisfied=None) if each.enforced and each.value is not None and could_turn(each) else each
-        for each in found
-    ]
+    group, reference = (
+        ends[:, list(map(index.__getitem__, zip(found["stratum"], found[name], strict=True)))]
+        for name in ("group", "reference")
+    )
+    open_to_doubt = (found["enforced"] == 1) & ~np.isnan(found["value"])
+    open_to_doubt &= np.ptp(group, axis=0) + np.ptp(reference, axis=0) > tolerances.ROW_ROUNDING
+    satisfied = found["satisfied"].copy()
+    for window in census.pattern.windows:
+        forms = np.array(window.forms, dtype=np.float64)
+        corners = np.array([forms @ [own, other, np.ones(len(found))] for own in group for other in reference])
+        holds = corners <= tolerances.ROW_ROUNDING
+        could_turn = np.where(found["satisfied"] == 1, ~holds.all(axis=(0, 1)), holds.any(axis=0).all(axis=0))
+        satisfied[open_to_doubt & could_turn & (found["measure"] == window.measure.name)] = np.nan
+    return found.replaced(satisfied=satisfied)
 
 
 def _lowest_rates(census: Census, values: Floats, suspects: Suspects) -> Floats:

@@ -7,25 +7,24 @@ from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.census import Census
+from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.grounding.grounder import ground
-from fairpsl_cli.inference.pipeline import take_censuses
+from fairpsl_cli.inference.instance import take_censuses
 from fairpsl_cli.language.checks import check_arities
 from fairpsl_cli.language.printing import rule_text
 from fairpsl_cli.language.syntax import Atom, Rule
-from fairpsl_cli.render import tsv
-from fairpsl_cli.render.group_tables import Outcomes
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.table import Table
 from fairpsl_cli.sources.study import Study, describe, load
 
-_COLUMNS = ["kind", "name", "part", "count", "detail"]
 
-
-def check_project(inputs: Inputs, journal: Journal) -> tsv.Content:
+def check_project(inputs: Inputs, journal: Journal) -> Table:
     description = describe(inputs, journal)
-    if description.catalog is None and not inputs.data:
+    if description.catalog is None and inputs.data is None:
         check_arities((leaf for leaf in description.leaves if isinstance(leaf, Atom)), description.mistakes)
         description.mistakes.raise_if_any()
         journal.note("with no --data, only the syntax and the variables are checked")
-        return tsv.table([_rule_record(rule, None) for rule in description.rules], _COLUMNS)
+        return Table.of_rows(schema.CHECK, [_rule_record(rule, None) for rule in description.rules])
 
     study, mistakes = load(description, journal, roles=[Role.TRUTH]), Mistakes()
     with mistakes.collect():
@@ -36,11 +35,11 @@ def check_project(inputs: Inputs, journal: Journal) -> tsv.Content:
     records = _predicate_records(study)
     records += [_rule_record(rule, count) for rule, count in zip(study.rules, groundings, strict=True)]
     records += [record for census in censuses for record in _group_records(census)]
-    return tsv.table(records, _COLUMNS)
+    return Table.of_rows(schema.CHECK, records)
 
 
 def _record(*cells: Any) -> dict[str, Any]:
-    return dict(zip(_COLUMNS, cells, strict=True))
+    return dict(zip(schema.CHECK, cells, strict=True))
 
 
 def _rule_record(rule: Rule, groundings: int | None) -> dict[str, Any]:
@@ -63,5 +62,5 @@ def _predicate_records(study: Study) -> list[dict[str, Any]]:
 
 
 def _group_records(census: Census) -> list[dict[str, Any]]:
-    records = Outcomes(census, None).group_records()
+    records = Outcomes(census).groups().rows()
     return [_record("group", each["pattern"], each["group"], each["n"], each["stratum"]) for each in records]

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -81,37 +81,48 @@ class Console:
                 "warning",
             )
 
-    def summarise(self, lines: Iterable[str]) -> None:
+    def summarise(self, text: str) -> None:
         self.stop_progress()
-        if not self._quiet:
-            say("\n".join(lines))
+        if text and not self._quiet:
+            say(text)
 
     def emit(self, content: "Content") -> None:
         """Writes to standard output."""
-        from fairpsl_cli.render.tsv import write_content
-
-        self.stop_progress()
         try:
-            write_content(content, sys.stdout.buffer)
+            for piece in content:
+                self.stop_progress()
+                sys.stdout.buffer.write(piece)
             sys.stdout.buffer.flush()
         except BrokenPipeError:
             raise
         except OSError as error:
             raise OutputError(f"cannot write to standard output: {error.strerror}") from None
 
-    def emit_text(self, lines: Iterable[str]) -> None:
-        self.emit([printable("".join(f"{line}\n" for line in lines)).encode("utf-8", "backslashreplace")])
+    def emit_text(self, text: str) -> None:
+        self.emit([printable(f"{text}\n").encode("utf-8", "backslashreplace")])
 
 
 @contextmanager
-def open_console(options: dict[str, Any]) -> Iterator[Console]:
-    """Also checks `--out` before any work is done."""
-    console = Console(options.get("quiet", False), options.get("time_limit"))
-    if options.get("out"):
-        from fairpsl_cli.render.folder import check_writable
+def running(name: str, options: dict[str, Any], **further: Any) -> Iterator[tuple[Any, Console]]:
+    """Calls the library's function of that name, with its messages going to the terminal."""
+    from fairpsl_cli.api import commands
+    from fairpsl_cli.api.calls import invoke
 
-        check_writable(options["out"])
+    console = Console(options.get("quiet", False), options.get("time_limit"))
+    given = options | further | {"predicates": options.get("predicate", ())}
     try:
-        yield console
+        yield invoke(getattr(commands, name), given, console.journal, options), console
     finally:
         console.finish()
+
+
+def run_command(name: str, options: dict[str, Any]) -> int:
+    """Runs a command, prints its result unless that went to `--out`, and returns the exit code."""
+    with running(name, options) as (result, console):
+        if not options.get("out"):
+            console.emit(result._output())
+        console.summarise(result.summary)
+        if name == "audit" and options["quiet"]:
+            for miss in result._run.record["misses"]:
+                console.journal.warn(miss)
+    return int(not getattr(result, "satisfied", True))

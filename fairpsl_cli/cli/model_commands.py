@@ -1,14 +1,12 @@
-"""The commands that take a model. Each imports the library only when it runs."""
+"""The commands that take a model. The library is imported only when one runs."""
 
 from typing import Any
 
 import click
 
 from fairpsl_cli.cli import shared
-from fairpsl_cli.cli.console import open_console
-from fairpsl_cli.cli.shared import example, inputs_of, solving_of, windows_of
-from fairpsl_cli.core.errors import InputError
-from fairpsl_cli.core.options import deciding_from, names_from
+from fairpsl_cli.cli.console import run_command, running
+from fairpsl_cli.cli.shared import example
 
 
 @click.command(
@@ -39,25 +37,7 @@ def infer(**options: Any) -> int:
 
     MODEL is a .psl file, or a PSL 2.4 config in JSON or YAML.
     """
-    from fairpsl_cli.inference import pipeline
-    from fairpsl_cli.render.inference_files import as_stream, write_inference
-    from fairpsl_cli.render.summary import inference_summary, warn_of_measures
-
-    if options["psl_layout"] and not options["out"]:
-        raise InputError("--psl-layout writes files", remedy="add --out; `--out .` gives ./inferred-predicates")
-    deciding = deciding_from(options["decide"], options["budget"], options["seed"])
-    with open_console(options) as console:
-        inputs, windows, solving = inputs_of(options), windows_of(options), solving_of(options)
-        inference = pipeline.infer(
-            inputs, windows, solving, console.journal, options["baseline"], deciding, options["predicate"]
-        )
-        warn_of_measures(inference, console.journal)
-        if options["out"]:
-            write_inference(inference, options["out"], options, console.journal, options["psl_layout"])
-        else:
-            console.emit(as_stream(inference))
-        console.summarise(inference_summary(inference))
-    return int(not inference.verdict.satisfied)
+    return run_command("infer", options)
 
 
 @click.command(epilog=example("check model.psl --data data/"))
@@ -66,17 +46,13 @@ def infer(**options: Any) -> int:
 @shared.spec
 @shared.grounding
 @shared.quiet
-def check(**options: Any) -> None:
+def check(**options: Any) -> int:
     """Report every mistake, without solving.
 
     Then list each predicate, each rule's groundings and each group's size. With no data, only the syntax and the
     variables are checked.
     """
-    from fairpsl_cli.checking.checking import check_project
-
-    with open_console(options) as console:
-        console.emit(check_project(inputs_of(options), console.journal))
-        console.summarise(["No mistakes found."])
+    return run_command("check", options)
 
 
 @click.command(epilog=example("ground model.psl --data data/ | head"))
@@ -84,16 +60,12 @@ def check(**options: Any) -> None:
 @shared.data
 @shared.grounding
 @shared.quiet
-def ground(**options: Any) -> None:
+def ground(**options: Any) -> int:
     """Print the ground rules.
 
     Those that always hold, or that have no target in them, are left out.
     """
-    from fairpsl_cli.checking.listing import list_ground_rules
-
-    with open_console(options) as console:
-        for content in list_ground_rules(inputs_of(options), console.journal):
-            console.emit(content)
+    return run_command("ground", options)
 
 
 @click.command(epilog=example("sweep model.psl --data data/ --measures rd,rc --deltas 0.001,0.01,0.1 --plot cost.png"))
@@ -112,25 +84,12 @@ def ground(**options: Any) -> None:
 @shared.canonical
 @shared.grounding
 @shared.quiet
-def sweep(**options: Any) -> None:
+def sweep(**options: Any) -> int:
     """Show what fairness costs, over measures and deltas.
 
     The model is grounded once. A run that is infeasible is a row, not an error.
     """
-    from fairpsl_cli.inference import sweep as sweeping
-
-    measures = names_from(options["measures"]) or ()
-    with open_console(options) as console:
-        if options["plot"]:
-            sweeping.check_plot_path(options["plot"])
-        result = sweeping.sweep(inputs_of(options), measures, options["deltas"], solving_of(options), console.journal)
-        if options["out"]:
-            result.write(options["out"], options, console.journal)
-        if options["plot"]:
-            result.plot(options["plot"])
-        if not options["out"]:
-            console.emit(result.table)
-        console.summarise(result.summary)
+    return run_command("sweep", options)
 
 
 @click.command(epilog=example("explain model.psl --data data/ --fairness rd --delta 0.01 'Presents(a12)'"))
@@ -151,11 +110,8 @@ def explain(**options: Any) -> None:
 
     It shows the value with and without fairness, the person's group, and the rules that push it up and down.
     """
-    from fairpsl_cli.explain.explaining import explain_atom
-
-    with open_console(options) as console:
-        inputs, windows, solving = inputs_of(options), windows_of(options), solving_of(options)
-        console.emit_text(explain_atom(options["atom"], inputs, windows, solving, options["top"], console.journal))
+    with running("explain", options) as (result, console):
+        console.emit_text(result.text)
 
 
 @click.command(epilog=example("learn model.psl --data data/ > learned.psl"))
@@ -183,15 +139,9 @@ def explain(**options: Any) -> None:
 @shared.solving
 @shared.grounding
 @shared.quiet
-def learn(**options: Any) -> None:
+def learn(**options: Any) -> int:
     """Fit the rule weights to the truth files.
 
     The model goes to standard output with only its weights changed.
     """
-    from fairpsl_cli.learning.learning import LearningOptions, learn_weights
-
-    learning = LearningOptions(options["holdout"], options["metric"], options["steps"], options["seed"])
-    with open_console(options) as console:
-        learned = learn_weights(inputs_of(options), windows_of(options), solving_of(options), learning, console.journal)
-        console.emit([learned.text.encode()])
-        console.summarise(learned.summary)
+    return run_command("learn", options)

@@ -1,13 +1,13 @@
-"""The commands that need no model. Each imports the library only when it runs."""
+"""The commands that need no model. The library is imported only when one runs."""
 
+import sys
 from typing import Any
 
 import click
 
 from fairpsl_cli.cli import shared
-from fairpsl_cli.cli.console import open_console
-from fairpsl_cli.cli.shared import example, inputs_of, windows_of
-from fairpsl_cli.core.options import names_from
+from fairpsl_cli.cli.console import run_command, running
+from fairpsl_cli.cli.shared import example
 
 
 @click.command(epilog=example("audit scores.tsv --data data/ --threshold 0.5 --fairness rc --delta 0.2"))
@@ -31,22 +31,7 @@ def audit(**options: Any) -> int:
     PREDICTIONS is a file of arguments and a value, the output of infer (- reads a pipe), or a results folder.
     The exit code is 1 if the verdict is failed or undecided.
     """
-    from fairpsl_cli.audit.auditing import audit_predictions
-    from fairpsl_cli.render.verdicts import verdict_record
-
-    with open_console(options) as console:
-        inputs, windows = inputs_of(options), windows_of(options)
-        result = audit_predictions(
-            options["predictions"], options["before"], inputs, windows, options["threshold"], console.journal
-        )
-        if options["out"]:
-            result.write(options["out"], options, console.journal)
-        else:
-            console.emit(result.table)
-        console.summarise(result.summary)
-        for miss in verdict_record(result.verdict)["misses"] if options["quiet"] else ():
-            console.journal.warn(miss)
-    return int(not result.verdict.satisfied)
+    return run_command("audit", options)
 
 
 @click.command(epilog=example("evaluate results/ --data data/"))
@@ -57,19 +42,12 @@ def audit(**options: Any) -> int:
 @shared.threshold
 @shared.reading
 @shared.quiet
-def evaluate(**options: Any) -> None:
+def evaluate(**options: Any) -> int:
     """Score predictions against the truth, by group.
 
     PREDICTIONS is a file of arguments and a value, the output of infer (- reads a pipe), or a results folder.
     """
-    from fairpsl_cli.evaluation.evaluating import evaluate_predictions
-
-    with open_console(options) as console:
-        table, summary = evaluate_predictions(
-            options["predictions"], inputs_of(options), options["predicate"], options["threshold"], console.journal
-        )
-        console.emit(table)
-        console.summarise(summary)
+    return run_command("evaluate", options)
 
 
 @click.command(
@@ -119,23 +97,12 @@ def evaluate(**options: Any) -> None:
 @shared.out
 @shared.reading
 @shared.quiet
-def discover(**options: Any) -> None:
+def discover(**options: Any) -> int:
     """Search for groups that are treated worst.
 
     It searches on half of the people and confirms on the other half. A disparity is not proof of discrimination.
     """
-    from fairpsl_cli.discovery.discovering import discover_patterns
-    from fairpsl_cli.discovery.request import SearchOptions
-
-    names = {key: names_from(options[key]) or () for key in ("include", "exclude")}
-    request = shared.filled(SearchOptions, options | names)
-    with open_console(options) as console:
-        result = discover_patterns(options["predictions"], inputs_of(options), request, console.journal)
-        if options["out"]:
-            result.write(options["out"], options, console.journal)
-        else:
-            console.emit(result.table)
-        console.summarise(result.summary)
+    return run_command("discover", options)
 
 
 @click.command(epilog=example("report results/ > report.html"))
@@ -147,18 +114,14 @@ def report(**options: Any) -> None:
     RESULTS is the --out folder of infer, sweep, audit or discover. The page goes to standard output, or to
     RESULTS/report.html when that is a terminal.
     """
-    import sys
+    with running("report", options) as (page, console):
+        content = [page.encode("utf-8", "backslashreplace")]
+        if not sys.stdout.isatty():
+            return console.emit(content)
+        from fairpsl_cli.render.folder import write_file
 
-    from fairpsl_cli.render.folder import write_file
-    from fairpsl_cli.render.report.page import render_report
-
-    with open_console(options) as console:
-        page = [render_report(options["results"]).encode("utf-8", "backslashreplace")]
-        if sys.stdout.isatty():
-            write_file(options["results"] / "report.html", page)
-            console.summarise([f"Wrote {options['results'] / 'report.html'}"])
-        else:
-            console.emit(page)
+        write_file(options["results"] / "report.html", content)
+        return console.summarise(f"Wrote {options['results'] / 'report.html'}")
 
 
 @click.group(epilog=example("generate paper-review --out review/"))
@@ -193,11 +156,7 @@ _generate_out = click.option("--out", type=shared.PATH, required=True, metavar="
 @shared.quiet
 def paper_review(**options: Any) -> None:
     """The paper's reviewing example: model.psl, fairness.yaml and data/."""
-    from fairpsl_cli.generate.paper_review import generate_paper_review
-
-    with open_console(options) as console:
-        generate_paper_review(options["out"], options["papers"], options["theta1"], options["theta2"], options["seed"])
-        console.summarise([_next_step(options["out"])])
+    _generate("paper-review", options)
 
 
 @generate.command(epilog=example("generate company --out company/"))
@@ -213,12 +172,11 @@ def paper_review(**options: Any) -> None:
 @shared.quiet
 def company(**options: Any) -> None:
     """Promotions in a company: model.psl, fairness.yaml, and data/ with two CSV files and a manifest."""
-    from fairpsl_cli.generate.company import generate_company
-
-    with open_console(options) as console:
-        generate_company(options["out"], options["people"], options["seed"])
-        console.summarise([_next_step(options["out"])])
+    _generate("company", options)
 
 
-def _next_step(folder: Any) -> str:
-    return f"Next: fairpsl infer {folder / 'model.psl'} --data {folder / 'data'} --fairness rd --delta 0.01"
+def _generate(name: str, options: dict[str, Any]) -> None:
+    with running("generate", options, example=name) as (folder, console):
+        console.summarise(
+            f"Next: fairpsl infer {folder / 'model.psl'} --data {folder / 'data'} --fairness rd --delta 0.01"
+        )

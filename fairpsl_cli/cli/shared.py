@@ -1,17 +1,13 @@
 """Options that mean the same in every command."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from fairpsl_cli.core import limits, tolerances
-from fairpsl_cli.core.options import HEADER_CHOICES, Inputs, SolverOptions, names_from
-
-if TYPE_CHECKING:
-    from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.core.options import HEADER_CHOICES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -94,23 +90,3 @@ grounding = _together(
     click.option("--skip-unlisted", is_flag=True, help="Skip groundings that need an open atom that is not listed."),
     reading,
 )
-
-
-def filled(kind: Any, options: dict[str, Any]) -> Any:
-    return kind(**{field.name: options[field.name] for field in fields(kind) if field.name in options})
-
-
-def inputs_of(options: dict[str, Any]) -> Inputs:
-    inputs: Inputs = filled(Inputs, options)
-    return inputs
-
-
-def solving_of(options: dict[str, Any]) -> SolverOptions:
-    chosen: SolverOptions = filled(SolverOptions, options)
-    return chosen
-
-
-def windows_of(options: dict[str, Any]) -> "tuple[Window, ...] | None":
-    from fairpsl_cli.sources.spec import requested_windows
-
-    return requested_windows(names_from(options["fairness"]), options["delta"])

@@ -2,16 +2,17 @@
 
 import shutil
 import tempfile
-import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import duckdb
-from numpy.typing import NDArray
 
 from fairpsl_cli.core.errors import FairPSLError, InputError, LimitError, Location, OutputError
+
+# DuckDB would otherwise take a folder named `c0=x`, anywhere in the path, for a column.
+PLAIN_PATH = "hive_partitioning=false"
 
 
 def literal(text: str) -> str:
@@ -19,23 +20,32 @@ def literal(text: str) -> str:
 
 
 class Database:
+    """It lives for one stage, in a `with` block, so that no result holds a connection."""
+
     def __init__(self) -> None:
         self._serial = count()
         try:
             self._scratch = Path(tempfile.mkdtemp(prefix="fairpsl-"))
         except OSError as error:
             raise _no_scratch(error) from None
-        weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
         self._connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
+                "pandas_analyze_sample": 2**40,
                 "temp_directory": str(self._scratch / "spill"),
             }
         )
         # Joins run in the order we plan, probing with the stream and building on the base table.
         self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'; SET enable_progress_bar = false")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
     def new_name(self) -> str:
         return f"t{next(self._serial)}"
@@ -61,7 +71,7 @@ class Database:
         self.run(f"CREATE TABLE {name} AS {query}", parameters)
         return name
 
-    def read(self, query: str, origin: Path) -> str:
+    def read(self, query: str, origin: Path | str) -> str:
         """Like `create`, for a query that reads a user's bytes: any failure is the file's."""
         name = self.new_name()
         try:
@@ -72,21 +82,11 @@ class Database:
             raise InputError("this is not a readable table of its kind", Location(str(origin))) from None
         return name
 
-    def drop(self, table: str) -> None:
-        self.run(f"DROP TABLE {table}")
-
-    def drop_all_but(self, kept: str) -> None:
-        tables = self.rows("SELECT table_name FROM duckdb_tables() WHERE table_name <> ?", [kept])
-        self.run("".join(f"DROP TABLE {table};" for (table,) in tables) or "SELECT 1")
-
-    def share(self, columns: Mapping[str, NDArray[Any]]) -> str:
-        """Makes arrays readable as a table, with no copy."""
+    def share(self, columns: Any) -> str:
+        """Makes a dict of arrays, a pandas frame or an Arrow stream readable as a table, with no copy."""
         name = self.new_name()
-        self._connection.register(name, dict(columns))
+        self._connection.register(name, columns)
         return name
-
-    def release(self, shared: str) -> None:
-        self._connection.unregister(shared)
 
     def arrays(self, query: str) -> dict[str, Any]:
         return self.run(query).fetchnumpy()
@@ -94,12 +94,14 @@ class Database:
     def rows(self, query: str, parameters: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
         return self.run(query, parameters).fetchall()
 
-    def export(self, query: str) -> Path:
-        """Writes a result to a scratch file as TSV, with no header and no quoting."""
+    def export(self, query: str) -> bytes:
+        """A result as TSV, with no header and no quoting."""
         path = self.scratch_file()
         options = "FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '', USE_TMP_FILE false"
         self.run(f"COPY ({query}) TO {literal(str(path))} ({options})")
-        return path
+        content = path.read_bytes()
+        path.unlink()
+        return content
 
 
 def _no_scratch(error: Exception) -> FairPSLError:

@@ -1,12 +1,19 @@
 """Located diagnostics, and the exceptions that carry them."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _EXCERPT_WIDTH = 110
 _MOST_SHOWN = 50
+_PASSWORD = re.compile(r"(?<=://)([^:/@\s]*:)(.*)(?=@)|((?:password|pwd)['\"]?\s*[=:]\s*)([^&\s]+)", re.IGNORECASE)
+
+
+def without_passwords(text: str) -> str:
+    """A database's address may be on any line that is quoted. The length stays, so that a caret still points right."""
+    return _PASSWORD.sub(lambda match: (match[1] or match[3]) + "*" * len(match[2] or match[4] or ""), text)
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,12 @@ class Diagnostic:
     location: Location | None = None
     remedy: str = ""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", without_passwords(self.message))
+        if self.location:
+            path, excerpt = map(without_passwords, (self.location.path, self.location.excerpt))
+            object.__setattr__(self, "location", replace(self.location, path=path, excerpt=excerpt))
+
     def render(self, severity: str) -> str:
         place = f"{self.location}: " if self.location else ""
         lines = [f"{place}{severity}: {self.message}"]
@@ -54,7 +67,7 @@ class FairPSLError(Exception):
     exit_code = 70
 
     def __init__(self, message: str, location: Location | None = None, remedy: str = "") -> None:
-        super().__init__(message)
+        super().__init__(without_passwords(message))
         self._diagnostics = [Diagnostic(message, location, remedy)]
 
     def __str__(self) -> str:
@@ -129,3 +142,8 @@ def did_you_mean(word: str, candidates: Iterable[str], otherwise: str = "") -> s
 
 def counted(number: float, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def missing_extra(extra: str, purpose: str, location: Location | None = None) -> InputError:
+    remedy = f"in a clone of fairpsl, run: pip install '.[{extra}]'"
+    return InputError(f"{purpose} needs the extra `{extra}`, which is not installed", location, remedy)

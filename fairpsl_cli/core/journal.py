@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -26,6 +26,10 @@ class Journal:
         if warning not in self.warnings:
             self.warnings.append(warning)
             self.on_message("warning", warning)
+
+    def warn_all(self, warnings: Iterable[Diagnostic]) -> None:
+        for each in warnings:
+            self.warn(each.message, each.location, each.remedy)
 
     def note(self, message: str, location: Location | None = None, remedy: str = "") -> None:
         self.on_message("note", Diagnostic(message, location, remedy))

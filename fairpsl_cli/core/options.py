@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fairpsl_cli.core import limits, tolerances
 from fairpsl_cli.core.errors import InputError
@@ -13,12 +14,25 @@ HEADER_CHOICES = ("auto", "yes", "no")
 
 
 @dataclass(frozen=True)
+class Rules:
+    """A model given as text, and not as the path of a file."""
+
+    text: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise InputError(
+                f"Rules takes one string, not a {type(self.text).__name__}", remedy="join them with line breaks"
+            )
+
+
+@dataclass(frozen=True)
 class Inputs:
     """Where the model, the evidence and the spec are, and how to read them."""
 
-    model: Path | None = None
-    data: Path | None = None
-    spec: Path | None = None
+    model: Path | Rules | None = None
+    data: Path | Mapping[str, Any] | None = None
+    spec: Path | Mapping[str, Any] | None = None
     encoding: str | None = None
     header: str = "auto"
     skip_unlisted: bool = False

@@ -1,5 +1,6 @@
 """Turning scores into 0/1 decisions that meet every enforced window in whole-number counts."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -16,7 +17,6 @@ from fairpsl_cli.decisions.selection import Choice, Classes
 from fairpsl_cli.decisions.units import find_units
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.constraints import RateRows, rates_over_columns, smallest_delta
-from fairpsl_cli.inference.verification import verify
 from fairpsl_cli.solvers.conflicts import joined
 from fairpsl_cli.solvers.form import Infeasible, Unsolved
 from fairpsl_cli.solvers.presolve import Presolved
@@ -40,7 +40,9 @@ class Decider:
         scores: Floats,
         options: DecisionOptions,
         journal: Journal,
+        verified: Callable[[Floats, Mask], bool],
     ) -> None:
+        self._verified = verified
         self._relations, self._evidence, self._rows = relations, evidence, rows
         self._scores, self._options, self._journal, self._presolved = scores, options, journal, presolved
         by_relation = [relation.column[relation.targets] for relation in relations]
@@ -137,7 +139,7 @@ class Decider:
             except Infeasible:
                 return False
         values, decided = x[presolved.variable_of], np.isin(np.arange(len(self._scores)), self._columns)
-        return not verify(presolved.program, self._evidence, self._rows, values, decided)[1]
+        return self._verified(values, decided)
 
     def _warn_if_far(self, decisions: Decisions) -> None:
         for relation, expected, fewest, most in zip(self._relations, self._score_sums, *self._wanted, strict=True):

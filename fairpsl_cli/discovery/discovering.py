@@ -1,8 +1,6 @@
 """`discover`: search on half of the people, and confirm on the other half."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,70 +22,32 @@ from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.printing import formula_text
 from fairpsl_cli.language.syntax import Atom, leaves
-from fairpsl_cli.render import tsv
-from fairpsl_cli.render.folder import write_folder
-from fairpsl_cli.render.record import run_record
-from fairpsl_cli.render.tsv import fixed, significant
-from fairpsl_cli.sources.documents import Node, to_yaml
-from fairpsl_cli.sources.predictions import DECISIONS, SCORES, attach, check_threshold, open_predictions
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.schema import DECISION, SCORE
+from fairpsl_cli.results.table import Table
+from fairpsl_cli.sources.documents import Node
+from fairpsl_cli.sources.predictions import attach, check_threshold, open_predictions
 from fairpsl_cli.sources.spec import parse_condition, parse_decision, parse_partition
 from fairpsl_cli.sources.study import Study, describe, load
 from fairpsl_cli.statistics.disparity import Sample, estimate, holm
 
-_COLUMNS = [
-    *("rank", "pattern", "protected", "n_group", "n_reference", "rate_group", "rate_reference"),
-    *("measure", "value", "low", "high", "held_out_value", "p_adjusted"),
-]
 _MOST_STRATA = 500
 
 
 @dataclass(frozen=True)
-class Discovery:
-    """The project's patterns are the findings, in the order of `records`."""
+class Discovered:
+    """The project's patterns are the findings, in the order of their table."""
 
     study: Study
-    records: list[dict[str, Any]]
+    findings: Table
     counts: dict[str, int]
 
-    @property
-    def table(self) -> tsv.Content:
-        return tsv.table(self.records, _COLUMNS)
 
-    @property
-    def summary(self) -> list[str]:
-        counts = self.counts
-        lines = [
-            f"Of {counts['predicted']:,} with a prediction, {counts['outside']:,} are outside the population, "
-            f"{counts['unknown']:,} lack a --within factor, and {counts['people']:,} were compared.",
-            f"Scored {counted(counts['scored'], 'formula')} on one half, and tested {counts['tested']} on the other.",
-        ]
-        for each in self.records:
-            found = "{n_group:,} people, rate {rate_group} against {rate_reference}, adjusted p {p_adjusted}".format(
-                **each
-            )
-            lines += [f"  {each['rank']}. {each['protected']}", f"     {found}"]
-        if not self.records:
-            return [*lines, "No pattern survived. That does not show fairness: a small gap or group can go unseen."]
-        return [
-            *lines,
-            "A disparity is not proof of discrimination, and linked people make the p-values too confident.",
-        ]
-
-    def write(self, folder: Path, options: Mapping[str, Any], journal: Journal) -> None:
-        files = {"patterns.tsv": self.table}
-        if self.records:
-            files["fairness.yaml"] = [
-                to_yaml({"patterns": [each.as_document() for each in self.study.patterns]}).encode()
-            ]
-        findings = {"status": "done", "findings": len(self.records), "counts": self.counts}
-        write_folder(folder, files, run_record("discover", findings, self.study, options, journal), journal.hashes)
-
-
-def discover_patterns(path: Path, inputs: Inputs, request: SearchOptions, journal: Journal) -> Discovery:
+def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journal: Journal) -> Discovered:
     check_threshold(request.threshold)
     frame = _frame(request)
     with journal.stage("load"):
-        study = _load(path, frame, inputs, request, journal)
+        study = _load(given, frame, inputs, request, journal)
     evidence = study.evidence
     evaluator = Evaluator(evidence, two_valued(evidence, TRUE_FROM), inputs.max_ground_rules)
     people, outcome, stratum, counts = _people(frame, evidence, evaluator, request)
@@ -110,10 +70,14 @@ def discover_patterns(path: Path, inputs: Inputs, request: SearchOptions, journa
     ):
         size, found = int(group.sum()), estimate(sample, group, measure)
         if p <= request.alpha and min(size, len(group) - size) >= smallest:
-            record = {"protected": formula_text(formula), "n_group": size, "n_reference": len(group) - size}
-            record |= {name: fixed(value, 4) for name, value in vars(found).items()}
+            record: dict[str, Any] = {
+                "protected": formula_text(formula),
+                "n_group": size,
+                "n_reference": len(group) - size,
+            }
+            record |= vars(found)
             held_out = estimate(confirming, group[~searching], measure).value
-            record |= {"measure": measure.name, "held_out_value": fixed(held_out, 4), "p_adjusted": significant(p)}
+            record |= {"measure": measure.name, "held_out_value": held_out, "p_adjusted": p}
             # The end of the interval that is nearer to parity: a gap that is both large and certain comes first.
             ends = [end for end in (found.low, found.high) if end is not None]
             findings.append((min((abs(end - measure.parity) for end in ends), default=np.inf), record, formula))
@@ -123,8 +87,10 @@ def discover_patterns(path: Path, inputs: Inputs, request: SearchOptions, journa
         for rank, each in enumerate(findings, 1)
     ]
     records = [{"rank": rank, "pattern": f"found-{rank}"} | each[1] for rank, each in enumerate(findings, 1)]
-    return Discovery(
-        replace(study, patterns=patterns), records, counts | {"scored": search.scored, "tested": len(formulas)}
+    return Discovered(
+        replace(study, patterns=patterns),
+        Table.of_rows(schema.PATTERNS, records),
+        counts | {"scored": search.scored, "tested": len(formulas)},
     )
 
 
@@ -140,11 +106,11 @@ def _frame(request: SearchOptions) -> Pattern:
     return Pattern("", decision, decision.location, population=population, strata=strata)
 
 
-def _load(path: Path, frame: Pattern, inputs: Inputs, request: SearchOptions, journal: Journal) -> Study:
+def _load(given: Any, frame: Pattern, inputs: Inputs, request: SearchOptions, journal: Journal) -> Study:
     description = describe(inputs, journal, with_spec=False)
     catalog = description.required_catalog()
-    kinds = [SCORES, DECISIONS] if request.threshold is not None else [DECISIONS, SCORES]
-    attach(open_predictions(path, inputs.encoding, journal), catalog, [frame.decision.name], kinds)
+    kinds = [SCORE, DECISION] if request.threshold is not None else [DECISION, SCORE]
+    attach(open_predictions(given, inputs.encoding, journal), catalog, [frame.decision.name], kinds)
     for name in (name for name in (*request.include, *request.exclude) if name not in catalog.predicates):
         raise InputError(
             f"unknown predicate {name}", remedy=did_you_mean(name, [each.name for each in catalog.predicates.values()])

@@ -1,8 +1,7 @@
 """`evaluate`: accuracy against the truth, for everyone and by group."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,48 +13,46 @@ from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.census import LEFT_OUT
 from fairpsl_cli.fairness.patterns import Pattern
-from fairpsl_cli.render import tsv
-from fairpsl_cli.sources.predictions import (
-    DECISIONS,
-    SCORES,
-    Predictions,
-    attach,
-    check_threshold,
-    open_predictions,
-    predicted_census,
-    values_of,
-)
+from fairpsl_cli.fairness.predicted import predicted_census, values_of
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.schema import DECISION, SCORE
+from fairpsl_cli.results.table import Table
+from fairpsl_cli.sources.predictions import Predictions, attach, check_threshold, open_predictions
 from fairpsl_cli.sources.study import Description, Study, describe, load
-from fairpsl_cli.statistics.metrics import METRICS, all_metrics
+from fairpsl_cli.statistics.metrics import all_metrics
 
-_COLUMNS = ["predicate", "pattern", "stratum", "group", "n", "n_predicted", "n_truth", *METRICS]
+
+@dataclass(frozen=True)
+class Evaluated:
+    """`unpredicted` counts, for each predicate, the atoms that have truth and no prediction."""
+
+    study: Study
+    table: Table
+    unpredicted: dict[str, int]
 
 
 def evaluate_predictions(
-    path: Path, inputs: Inputs, predicates: Sequence[str], threshold: float | None, journal: Journal
-) -> tuple[tsv.Content, list[str]]:
-    """The table, and a summary."""
+    given: Any, inputs: Inputs, predicates: Sequence[str], threshold: float | None, journal: Journal
+) -> Evaluated:
     check_threshold(threshold)
     description = describe(inputs, journal)
-    catalog, predictions = description.required_catalog(), open_predictions(path, inputs.encoding, journal)
+    catalog, predictions = description.required_catalog(), open_predictions(given, inputs.encoding, journal)
     names = _predicates(predictions, description, predicates)
     keys = [name.lower() for name in names]
-    attach(predictions, catalog, names, [SCORES, DECISIONS])
+    attach(predictions, catalog, names, [SCORE, DECISION])
     description.patterns = [pattern for pattern in description.patterns if pattern.decision.predicate in keys]
     study = load(description, journal, [Role.PREDICTION, Role.TRUTH], also=keys.__contains__)
 
-    records, summary = [], [f"Spec: {study.spec or 'none, so there are no groups'}"]
+    records, unpredicted = [], {}
     for key in keys:
         predicted, truth = (study.evidence.others[key, role] for role in (Role.PREDICTION, Role.TRUTH))
         known = truth.values_at(predicted.ids)
         record = _record(predicted.value, known, predicted.ids, threshold)
         records.append(record | {"predicate": predicted.name, "pattern": "", "stratum": "", "group": "all"})
-        summary.append(f"{predicted.name}: {record['n_truth']:,} of {len(predicted):,} predicted atoms have truth.")
-        if unpredicted := len(truth) - record["n_truth"]:
-            summary.append(f"  {unpredicted:,} more have truth and no prediction.")
+        unpredicted[predicted.name] = len(truth) - record["n_truth"]
         for pattern in (pattern for pattern in study.patterns if pattern.decision.predicate == key):
             records += [each | {"predicate": predicted.name} for each in _by_group(pattern, study, threshold, journal)]
-    return tsv.table(records, _COLUMNS), summary
+    return Evaluated(study, Table.of_rows(schema.EVALUATION, records), unpredicted)
 
 
 def _predicates(predictions: Predictions, description: Description, asked: Sequence[str]) -> list[str]:
@@ -63,7 +60,7 @@ def _predicates(predictions: Predictions, description: Description, asked: Seque
     with_truth = {key: each.name for key, each in predicates.items() if Role.TRUTH in each.sources}
     for name in (name for name in asked if name.lower() not in with_truth):
         raise InputError(f"there is no truth for {name}", remedy=did_you_mean(name, with_truth.values()))
-    offered = [asked, predictions.names(SCORES) + predictions.names(DECISIONS)]
+    offered = [asked, predictions.names(SCORE) + predictions.names(DECISION)]
     if predictions.plain:
         decisions = {pattern.decision.predicate for pattern in description.patterns}
         offered += [[predictions.path.name.partition(".")[0]], list(decisions), list(with_truth)]
@@ -87,12 +84,14 @@ def _record(scores: Floats, truth: Floats, ids: Ints, threshold: float | None) -
         "n_predicted": int(predicted.sum()),
         "n_truth": int((predicted & ~np.isnan(truth)).sum()),
     }
-    return counts | {name: tsv.fixed(value, 4) for name, value in metrics.items()}
+    return counts | metrics
 
 
 def _by_group(pattern: Pattern, study: Study, threshold: float | None, journal: Journal) -> list[dict[str, Any]]:
     """Observed decisions are nobody's prediction, so they are always outside."""
-    census, _ = predicted_census(replace(pattern, observed="exclude", windows=()), study, journal)
+    census, _ = predicted_census(
+        replace(pattern, observed="exclude", windows=()), study.evidence, study.inputs.max_ground_rules, journal
+    )
     scores, truth = (
         values_of(pattern.decision, census.people, study.evidence, role) for role in (Role.PREDICTION, Role.TRUTH)
     )

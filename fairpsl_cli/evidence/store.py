@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, Ints, Mask
-from fairpsl_cli.core.database import Database
 from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.evidence.constants import Constants
 from fairpsl_cli.evidence.joins import Bindings, lookup
@@ -53,6 +53,16 @@ class Relation:
         return filled
 
 
+@dataclass(frozen=True, eq=False)
+class Original:
+    """The constants of one argument as the user had them: a series of their library, or None for whole numbers."""
+
+    predicate: str
+    position: int
+    ids: Ints
+    values: Any
+
+
 @dataclass(frozen=True)
 class Evidence:
     """`relations` holds observations and targets by lower-case name; `others` holds truth and predictions.
@@ -60,11 +70,11 @@ class Evidence:
     `incomplete` has the constants of a table's rows that yielded no atom because a cell was missing.
     """
 
-    database: Database
     constants: Constants
     relations: dict[str, Relation]
     others: dict[tuple[str, Role], Relation]
     incomplete: Ints
+    originals: tuple[Original, ...] = ()
 
     def mentions(self, decision: str) -> Mask:
         """For each constant, whether any evidence is about it. An age of 45 is not about the person with that id."""
@@ -74,7 +84,7 @@ class Evidence:
             for ids in relation.ids:
                 values = np.flatnonzero(np.bincount(ids))
                 is_attribute = key != decision and len(values) <= len(ids) / 2
-                about[values[~self.constants.are_numbers[values]] if is_attribute else values] = True
+                about[values[np.isnan(self.constants.numbers[values])] if is_attribute else values] = True
         return about
 
     @property
@@ -94,16 +104,15 @@ class Evidence:
     def target_count(self) -> int:
         return sum(len(relation.targets) for relation in self.inferred)
 
+    def knows(self, leaf: Atom | Comparison) -> bool:
+        """Whether its predicate and its constants were loaded."""
+        relation = self.relations.get(leaf.predicate) if isinstance(leaf, Atom) else None
+        if isinstance(leaf, Atom) and (relation is None or len(relation.kinds) != len(leaf.terms)):
+            return False
+        return all(self.constants.id_of(term.text) >= 0 for term in leaf.terms if isinstance(term, Constant))
+
     def atom_text(self, relation: Relation, row: int) -> str:
         return ground_atom(relation.name, self.constants.names(relation.ids[:, row]))
-
-    def fact(self, relation: Relation, row: int, values: Floats | None = None) -> str:
-        """An atom with its value and where that comes from. `values` are those of the program's columns."""
-        if row < 0:
-            return "is not listed, so it is 0"
-        if relation.column[row] == OBSERVED or values is None:
-            return f"= {relation.value[row]:g}, observed at {relation.location(row)}"
-        return f"= {values[relation.column[row]]:g}, inferred"
 
     def target_at(self, column: int) -> tuple[Relation, int]:
         for relation in self.inferred:

@@ -1,12 +1,14 @@
 """Why a person is in their group: the facts that decide each formula."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from fairpsl_cli.evidence.formulas import Evaluator
-from fairpsl_cli.evidence.joins import Bindings, Matches, lookup
+from fairpsl_cli.evidence.joins import Bindings, Matches
 from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.explain.facts import Fact, fact_about, fact_at
 from fairpsl_cli.fairness.census import LEFT_OUT, Census
 from fairpsl_cli.fairness.factors import two_valued
 from fairpsl_cli.grounding.groundings import substitution
@@ -17,9 +19,43 @@ from fairpsl_cli.language.syntax import And, Atom, Comparison, Formula, Not, Or,
 _MOST_ROWS = 3
 
 
-def explain_membership(census: Census, person: int, evidence: Evidence, limit: int) -> list[str]:
-    pattern, place = census.pattern, census.place[person]
-    lines = [f"Pattern {pattern.name}: {census.groups[place].title if place >= 0 else LEFT_OUT[place]}"]
+@dataclass(frozen=True)
+class Claim:
+    """A formula about the person, under its `key` in the spec, and why it is true or false."""
+
+    text: str
+    true: bool
+    key: str = ""
+    reasons: tuple["Reason", ...] = ()
+
+
+@dataclass(frozen=True)
+class Example:
+    """A witness of an `exists`, or a counter-example to a `forall`. If there is none, the variables have no values."""
+
+    against: bool
+    values: dict[str, str | None]
+    reasons: tuple["Reason", ...]
+
+
+@dataclass(frozen=True)
+class RowCount:
+    predicate: str
+    count: int
+
+
+Reason = Fact | Claim | Example | RowCount
+
+
+@dataclass(frozen=True)
+class Membership:
+    pattern: str
+    group: str
+    claims: list[Claim]
+
+
+def explain_membership(census: Census, person: int, evidence: Evidence, limit: int) -> Membership:
+    pattern, place, claims = census.pattern, census.place[person], []
     reasoner = _Reasoner(evidence, Evaluator(evidence, two_valued(evidence, pattern.threshold), limit))
     binding = census.people.take(np.array([person]))
     parts = [("population", pattern.population), ("label", pattern.label), ("known", pattern.known)]
@@ -30,11 +66,11 @@ def explain_membership(census: Census, person: int, evidence: Evidence, limit: i
         further = tuple(name for name in free_variables(formula) if name not in binding.names)
         closed = normal_form(Quantified(False, further, formula) if further else formula)
         true = reasoner.holds(closed, binding)
-        lines.append(f"  {key}: {formula_text(formula, substitution(evidence, binding, 0))} is {str(true).lower()}")
-        lines += [f"    {line}" for line in reasoner.reasons(closed, binding)]
+        text = formula_text(formula, substitution(evidence, binding, 0))
+        claims.append(Claim(text, true, key, tuple(reasoner.reasons(closed, binding))))
         if place < 0 and not true and key != "protected":
             break
-    return lines
+    return Membership(pattern.name, census.groups[place].title if place >= 0 else LEFT_OUT[place], claims)
 
 
 class _Reasoner:
@@ -46,14 +82,13 @@ class _Reasoner:
     def holds(self, formula: Formula, binding: Bindings) -> bool:
         return bool(self._evaluator.holds(formula, binding)[0])
 
-    def reasons(self, formula: Formula, binding: Bindings) -> Iterator[str]:
+    def reasons(self, formula: Formula, binding: Bindings) -> Iterator[Reason]:
         evidence = self._evidence
         match formula:
             case Atom():
-                yield fact_line(formula, binding, evidence)
+                yield fact_about(formula, binding, evidence)
             case Comparison():
-                truth = str(self.holds(formula, binding)).lower()
-                yield f"{formula_text(formula, substitution(evidence, binding, 0))} is {truth}"
+                yield Claim(formula_text(formula, substitution(evidence, binding, 0)), self.holds(formula, binding))
             case Not(operand=operand):
                 yield from self.reasons(operand, binding)
             case And(operands=operands) | Or(operands=operands):
@@ -64,17 +99,18 @@ class _Reasoner:
             case Quantified(variables=(), operand=operand):
                 yield from self.reasons(operand, binding)
             case Quantified(variables=variables, operand=operand):
-                example = "counter-example" if was_universal(variables[0]) else "witness"
                 found = self._evaluator.solve(operand, binding, [*binding.names, *variables])
-                if not len(found):
-                    yield f"there is no {example} for {', '.join(map(written_name, variables))}"
-                    yield from (f"  {line}" for line in self._near(operand, binding))
-                    return
-                values = substitution(evidence, found, 0)
-                yield f"{example}: {', '.join(f'{written_name(name)} = {values[name]}' for name in variables)}"
-                yield from (f"  {line}" for line in self.reasons(operand, found.take(np.array([0]))))
+                values = substitution(evidence, found, 0) if len(found) else {}
+                reasons = (
+                    self.reasons(operand, found.take(np.array([0]))) if len(found) else self._near(operand, binding)
+                )
+                yield Example(
+                    was_universal(variables[0]),
+                    {written_name(name): values.get(name) for name in variables},
+                    tuple(reasons),
+                )
 
-    def _near(self, formula: Formula, binding: Bindings) -> Iterator[str]:
+    def _near(self, formula: Formula, binding: Bindings) -> Iterator[Reason]:
         """The rows that were looked at and found wanting."""
         evidence = self._evidence
         for atom in (leaf for leaf in leaves(formula) if isinstance(leaf, Atom)):
@@ -84,15 +120,6 @@ class _Reasoner:
                     evidence.relations[atom.predicate],
                     Matches.between(binding.of(shared), listed.of(shared)).pairs()[1],
                 )
-                yield from (
-                    f"{evidence.atom_text(relation, row)} {evidence.fact(relation, row)}"
-                    for row in rows[matching[:_MOST_ROWS]]
-                )
+                yield from (fact_at(evidence, relation, row) for row in rows[matching[:_MOST_ROWS]])
                 if not len(matching) or len(matching) > _MOST_ROWS:
-                    yield f"{atom.name} has {len(matching):,} such rows"
-
-
-def fact_line(atom: Atom, binding: Bindings, evidence: Evidence, values: np.ndarray | None = None) -> str:
-    relation = evidence.relations[atom.predicate]
-    row = lookup(evidence.instantiate(atom, binding), relation.ids)[0]
-    return f"{formula_text(atom, substitution(evidence, binding, 0))} {evidence.fact(relation, row, values)}"
+                    yield RowCount(atom.name, len(matching))

@@ -1,15 +1,19 @@
 """The census of a pattern: the place of every decision atom, and each group's rate."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.evidence.joins import Bindings
+from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.results.table import objects
 
 PROTECTED, UNPROTECTED = "protected", "unprotected"
 POSITIVE, NEGATIVE = "label=1", "label=0"
@@ -45,9 +49,15 @@ class Contrast:
     groups: tuple[int, ...]
     references: tuple[int, ...]
 
-    @property
-    def pairs(self) -> list[tuple[int, int]]:
-        return [(group, other) for group in self.groups for other in self.references if group != other]
+    @cached_property
+    def pairs(self) -> Ints:
+        """A row of groups over a row of their references."""
+        pairs = np.array(np.meshgrid(self.groups, self.references, indexing="ij"), dtype=np.int64).reshape(2, -1)
+        return pairs[:, pairs[0] != pairs[1]]
+
+
+def pairs_of(contrasts: Iterable[Contrast]) -> Ints:
+    return np.concatenate([np.empty((2, 0), dtype=np.int64), *(contrast.pairs for contrast in contrasts)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -88,7 +98,7 @@ class Census:
             return tuple(index for index in indices if self.groups[index].counts)
 
         contrasts = (Contrast(counting(each.groups), counting(each.references)) for each in self.contrasts)
-        return [contrast for contrast in contrasts if contrast.pairs]
+        return [contrast for contrast in contrasts if contrast.pairs.size]
 
     @cached_property
     def compared(self) -> list[int]:
@@ -108,12 +118,24 @@ class Census:
         with np.errstate(invalid="ignore"):
             return self.sums(values) / np.array([group.weight for group in self.groups])
 
-    def exact_rates(self, granted: Mask) -> list[Fraction]:
-        def whole_sums(chosen: Ints) -> list[int]:
-            # In two halves, each small enough for floating point to add exactly.
-            halves = np.divmod(np.rint(self.weight[chosen] * WEIGHT_UNITS), 10**6)
-            high, low = (totals(self.place[chosen], half, len(self.groups)) for half in halves)
-            return [int(millions) * 10**6 + int(rest) for millions, rest in zip(high, low, strict=True)]
+    def exact_sums(self, chosen: Mask) -> NDArray[np.object_]:
+        """Each group's weight among the chosen, as Python's integers in a unit that all weights are multiples of."""
+        members = self.members[chosen[self.members]]
+        if self.pattern.weight is None:
+            return np.bincount(self.place[members], minlength=len(self.groups)).astype(object)
+        # In two halves, each small enough for floating point to add exactly.
+        halves = np.divmod(np.rint(self.weight[members] * WEIGHT_UNITS), 10**6)
+        high, low = (
+            totals(self.place[members], half, len(self.groups)).astype(np.int64).astype(object) for half in halves
+        )
+        return high * 10**6 + low
 
-        pairs = zip(whole_sums(self.members[granted[self.members]]), whole_sums(self.members), strict=True)
-        return [Fraction(part, whole or 1) for part, whole in pairs]
+    def column(self, attribute: str) -> NDArray[Any]:
+        """An attribute of every group."""
+        values = [getattr(group, attribute) for group in self.groups]
+        return objects(values) if isinstance(values[0], str) else np.array(values)
+
+
+def values_of_people(census: Census, evidence: Evidence, values: Floats) -> Floats:
+    """Each person's value, given the values of the targets."""
+    return evidence.relations[census.pattern.decision.predicate].filled_in(values)[census.row]

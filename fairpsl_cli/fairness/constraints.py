@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
@@ -17,8 +16,8 @@ from fairpsl_cli.solvers.program import Constraints
 
 # For each pattern that forbids levelling down, the rate of each group without fairness.
 Floors = Mapping[str, Floats]
-# Keyed by pattern, measure, group and reference.
-Multipliers = dict[tuple[str, str, int, int], float]
+# By pattern and measure, a matrix of groups by references.
+Multipliers = dict[tuple[str, str], csr_array]
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,9 @@ class _Side:
     groups: tuple[int, ...]
     rows: tuple[int, ...] = ()
 
-    def shares(self, multipliers: Floats) -> dict[int, float]:
-        pressure = multipliers[list(self.rows)] if self.rows else np.ones(1)
-        return {group: part / pressure.sum() for group, part in zip(self.groups, pressure, strict=True) if part > 0}
+    def shares(self, multipliers: Floats) -> Floats:
+        pressure = np.maximum(multipliers[list(self.rows)], 0) if self.rows else np.ones(1)
+        return pressure / (pressure.sum() or 1)
 
 
 @dataclass
@@ -119,14 +118,16 @@ class RateRows:
 
     def by_pair(self, multipliers: Floats) -> Multipliers:
         """Shares each window's multiplier among the pairs of groups that press on it."""
-        found: Multipliers = {}
+        entries: dict[tuple[str, str], list[Floats]] = {}
         for row, name, window, left, right in self._windows:
-            for (group, first), (other, second) in product(
-                left.shares(multipliers).items(), right.shares(multipliers).items()
-            ):
-                key = (name, window.measure.name, group, other)
-                found[key] = found.get(key, 0.0) + multipliers[row] * first * second
-        return found
+            parts = multipliers[row] * np.outer(left.shares(multipliers), right.shares(multipliers))
+            places = np.meshgrid(left.groups, right.groups, indexing="ij")
+            entries.setdefault((name, window.measure.name), []).append(np.array([parts, *places]).reshape(3, -1))
+        joined = {key: np.concatenate(each, axis=1) for key, each in entries.items()}
+        return {
+            key: csr_array((each[0], each[1:].astype(np.int32)), (self.group_count,) * 2)
+            for key, each in joined.items()
+        }
 
 
 def rates_over_columns(censuses: Sequence[Census], evidence: Evidence) -> tuple[csr_array, Floats]:

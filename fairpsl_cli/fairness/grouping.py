@@ -267,10 +267,10 @@ class _CensusTaker:
         pattern = self._pattern
         if not pattern.reference:
             return UNPROTECTED if pattern.protected else None
-        reference = JOINER.join(item.text() for item in pattern.reference.cells())
+        reference = JOINER.join(item.text for item in pattern.reference)
         if reference not in names:
             remedy = did_you_mean(reference, names, f"the groups are: {', '.join(names[:20])}")
-            raise InputError(f"there is no group {reference!r}", pattern.reference.location, remedy)
+            raise InputError(f"there is no group {reference!r}", pattern.reference[0].location, remedy)
         return reference
 
     def _contrasts(self, groups: Sequence[Group], sides: int, reference: str | None) -> tuple[Contrast, ...]:
@@ -307,7 +307,7 @@ class _CensusTaker:
         for name in (PROTECTED, UNPROTECTED) if pattern.protected else ():
             if not any(group.weight > 0 or (missing and group.lacks) for group in census.groups if group.name == name):
                 raise self._empty(f"the {name} group is empty")
-        if not missing and not any(contrast.pairs for contrast in census.contrasts):
+        if not missing and not any(contrast.pairs.size for contrast in census.contrasts):
             raise self._empty("it has no two groups to compare")
         if pattern.windows and not missing and not census.enforced_contrasts:
             message = f"pattern {pattern.name} has no two groups of at least {pattern.min_group_size:,} to compare"

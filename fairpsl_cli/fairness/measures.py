@@ -6,9 +6,7 @@ them on denial rates, which are 1 minus these.
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
-
-from fairpsl_cli.core import tolerances
+from typing import Any, NamedTuple
 
 Rate = float | Fraction
 
@@ -33,11 +31,13 @@ class Measure:
     def is_ratio(self) -> bool:
         return self.denominator.reference != 0
 
+    def is_defined(self, denominator: Any) -> Any:
+        # 1 less a rate can miss 0 by a rounding error. A rate alone is 0 or it is not.
+        return denominator > 1e-14 * self.denominator.constant
+
     def value(self, group: Rate, reference: Rate) -> float | None:
         denominator = self.denominator.at(group, reference)
-        # 1 less a rate can miss 0 by a rounding error. A rate alone is 0 or it is not.
-        defined = denominator > 1e-14 * self.denominator.constant
-        return float(self.numerator.at(group, reference) / denominator) if defined else None
+        return float(self.numerator.at(group, reference) / denominator) if self.is_defined(denominator) else None
 
 
 RISK_DIFFERENCE = Measure("rd", Affine(-1, 1, 0), Affine(0, 0, 1), parity=0)
@@ -77,13 +77,6 @@ class Window:
 
     def excess(self, group: Rate, reference: Rate) -> Rate:
         return max(form.at(group, reference) for form in self.forms)
-
-    def holds(self, group: Rate, reference: Rate, tolerance: Rate) -> bool:
-        """The measure is defined, its linear form is off by at most `tolerance`, and the measure itself not visibly."""
-        if self.measure.value(group, reference) is None:
-            return False
-        visible = tolerances.INVISIBLE * self.measure.denominator.at(group, reference)
-        return self.excess(group, reference) <= min(tolerance, visible)
 
     def __str__(self) -> str:
         return describe_window(self.measure.name, self.lower, self.upper)

@@ -1,18 +1,22 @@
-"""Measuring a census on scores or on yes/no outcomes."""
+"""Measuring a census on scores or on yes/no outcomes, for all its pairs of groups at once."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats, Mask
-from fairpsl_cli.fairness.census import Census
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
+from fairpsl_cli.fairness.census import Census, pairs_of
 from fairpsl_cli.fairness.constraints import Floors, Multipliers
-from fairpsl_cli.fairness.measures import MEASURES, Rate
+from fairpsl_cli.fairness.measures import MEASURES, RISK_DIFFERENCE, Affine, Measure, Window
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.table import Table
 
-SCORE, CUTOFF, DECISION, BASELINE = "score", "cutoff", "decision", "baseline"
 GRANTED_ABOVE, DENIED_BELOW = 0.5 + tolerances.AGREEMENT, 0.5 - tolerances.AGREEMENT
 
 
@@ -38,6 +42,10 @@ class Measurement:
     price: float | None
 
 
+def as_measurements(table: Table) -> list[Measurement]:
+    return [Measurement(**row) for row in table.rows()]
+
+
 def above_cutoff(scores: Floats) -> Mask:
     return scores > GRANTED_ABOVE
 
@@ -46,89 +54,111 @@ def undecided(scores: Floats) -> Mask:
     return (scores >= DENIED_BELOW) & (scores <= GRANTED_ABOVE)
 
 
-def _rates(census: Census, values: Floats | Mask) -> tuple[Sequence[Rate], Rate]:
-    """The rates, and how far off a window's linear form may be: not at all for yes/no outcomes."""
-    if values.dtype == bool:
-        return census.exact_rates(np.asarray(values, dtype=bool)), 0
-    return census.rates(values).tolist(), tolerances.WINDOW
+class _PairedRates:
+    """The two rates of each pair over one denominator, `whole`. For yes/no outcomes all three are exact integers."""
+
+    def __init__(self, census: Census, values: Floats | Mask, pairs: Ints) -> None:
+        self.exact = values.dtype == bool
+        if self.exact:
+            parts = census.exact_sums(np.asarray(values, dtype=bool))[pairs]
+            wholes = np.maximum(census.exact_sums(np.ones(len(values), dtype=bool)), 1)[pairs]
+            self._group, self._reference, self._whole = (
+                parts[0] * wholes[1],
+                parts[1] * wholes[0],
+                wholes[0] * wholes[1],
+            )
+        else:
+            self._group, self._reference, self._whole = *census.rates(values)[pairs], np.ones(pairs.shape[1])
+
+    def _at(self, form: Affine) -> NDArray[Any]:
+        """The form's value times a positive number, which is `whole` if its coefficients are whole."""
+        scale = math.lcm(*(Fraction(each).denominator for each in form))
+        group, reference, constant = (int(each * scale) if self.exact else float(each) for each in form)
+        return group * self._group + reference * self._reference + constant * self._whole
+
+    def denominators(self, measure: Measure) -> Floats:
+        return (self._at(measure.denominator) / self._whole).astype(np.float64)
+
+    def values(self, measure: Measure) -> Floats:
+        defined = measure.is_defined(self.denominators(measure))
+        ratios = self._at(measure.numerator) / np.where(defined, self._at(measure.denominator), 1)
+        return np.where(defined, ratios.astype(np.float64), np.nan)
+
+    def within(self, window: Window, tolerance: Floats | float) -> Mask:
+        return np.logical_and.reduce([self._at(form) <= (0 if self.exact else tolerance) for form in window.forms])
+
+    def satisfy(self, window: Window) -> Mask:
+        """The measure is defined, its linear form is off by no more than the tolerance, and it itself not visibly."""
+        below = self.denominators(window.measure)
+        tolerance = np.minimum(tolerances.WINDOW, tolerances.INVISIBLE * below)
+        return window.measure.is_defined(below) & self.within(window, tolerance)
 
 
 def measure(
     census: Census, values: Floats | Mask, basis: str, enforcing: bool = False, multipliers: Multipliers | None = None
-) -> list[Measurement]:
+) -> Table:
     """All three measures for every pair of groups. An undefined measure never satisfies its window."""
-    name, groups = census.pattern.name, census.groups
-    windows = {window.measure: window for window in census.pattern.windows}
-    rates, tolerance = _rates(census, values)
-    found = []
-    pairs = [pair for contrast in census.contrasts for pair in contrast.pairs]
-    for first, second in [*pairs, *(census.missing_pairs if windows else ())]:
-        group, reference, pair = groups[first], groups[second], (rates[first], rates[second])
-        for each in MEASURES.values():
-            missing = bool(group.lacks or reference.lacks)
-            value, window = None if missing else each.value(*pair), windows.get(each)
-            enforced = enforcing and window is not None and (missing or (group.counts and reference.counts))
-            price = None
-            if enforced and not missing and multipliers is not None:
-                price = multipliers.get((name, each.name, first, second), 0.0) * float(each.denominator.at(*pair))
-            found.append(
-                Measurement(
-                    pattern=name,
-                    stratum=group.stratum,
-                    group=group.name,
-                    reference=reference.name,
-                    basis=basis,
-                    measure=each.name,
-                    value=value,
-                    lower=None if window is None or window.lower is None else float(window.lower),
-                    upper=None if window is None or window.upper is None else float(window.upper),
-                    enforced=enforced,
-                    satisfied=None if window is None else not missing and window.holds(*pair, tolerance),
-                    n_group=group.size,
-                    n_reference=reference.size,
-                    rate_group=None if group.lacks else float(pair[0]),
-                    rate_reference=None if reference.lacks else float(pair[1]),
-                    price=price,
-                )
-            )
-    return found
+    name, windows = census.pattern.name, {window.measure: window for window in census.pattern.windows}
+    absent = np.array(census.missing_pairs if windows else (), dtype=np.int64).reshape(-1, 2).T
+    pairs = np.concatenate([pairs_of(census.contrasts), absent], axis=1)
+    missing, paired = (census.column("lacks") != "")[pairs].any(axis=0), _PairedRates(census, values, pairs)
+    rates, sizes, names = census.rates(values)[pairs], census.column("size")[pairs], census.column("name")[pairs]
+    common = {"pattern": name, "stratum": census.column("stratum")[pairs[0]], "basis": basis}
+    common |= {"group": names[0], "n_group": sizes[0], "rate_group": rates[0]}
+    common |= {"reference": names[1], "n_reference": sizes[1], "rate_reference": rates[1]}
+    parts = []
+    for each in MEASURES.values():
+        own: dict[str, Any] = {"value": np.where(missing, np.nan, paired.values(each)), "enforced": False}
+        if window := windows.get(each):
+            enforced = enforcing & (missing | census.column("counts")[pairs].all(axis=0))
+            own |= {"lower": window.lower, "upper": window.upper, "enforced": enforced}
+            own["satisfied"] = ~missing & paired.satisfy(window)
+            if multipliers is not None and pairs.size:
+                shares = multipliers[name, each.name][pairs[0], pairs[1]] if (name, each.name) in multipliers else 0.0
+                own["price"] = np.where(enforced & ~missing, shares * paired.denominators(each), np.nan)
+        parts.append(Table.of(schema.FAIRNESS, len(missing), measure=each.name, **common, **own))
+    by_pair = np.arange(len(MEASURES) * len(missing)).reshape(len(MEASURES), -1).T.ravel()
+    return Table.joined(schema.FAIRNESS, parts).take(by_pair)
 
 
-def worst(measurements: Iterable[Measurement]) -> Measurement:
-    """The one furthest past its window or nearest to its edge, or with no window furthest from parity.
+def has_both_rates(found: Table) -> Mask:
+    return ~np.isnan(found["rate_group"] + found["rate_reference"])
+
+
+def worst_first(found: Table) -> Ints:
+    """By how far each is past its window or near to its edge, or with no window far from parity.
 
     Enforced ones come first, and undefined is worst of all. A pair with a missing rate shows nothing, and comes last.
     """
-
-    def badness(each: Measurement) -> tuple[bool, bool, bool, float]:
-        distance = math.inf
-        if each.value is not None:
-            ends = ((-1, each.lower), (1, each.upper))
-            edges = [sign * (each.value - end) for sign, end in ends if end is not None]
-            distance = round(max(edges, default=abs(each.value - MEASURES[each.measure].parity)), 9)
-        return None not in (each.rate_group, each.rate_reference), each.enforced, each.satisfied is False, distance
-
-    return max(measurements, key=badness)
+    value, parity = found["value"], found["measure"] != RISK_DIFFERENCE.name
+    edge = np.fmax(found["lower"] - value, value - found["upper"])
+    distance = np.nan_to_num(np.round(np.where(np.isnan(edge), np.abs(value - parity), edge), 9), nan=np.inf)
+    return np.lexsort((-distance, found["satisfied"] != 0, found["enforced"] == 0, ~has_both_rates(found)))
 
 
-def failures(measurements: Sequence[Measurement]) -> list[Measurement]:
-    return [each for each in measurements if each.enforced and not each.satisfied]
+def worst(found: Table) -> Measurement:
+    return as_measurements(found.take(worst_first(found)[:1]))[0]
 
 
-def meets(census: Census, values: Floats | Mask, floors: Floors) -> bool:
+def among_pairs(found: Table, chosen: Table, by: Sequence[str] = ("pattern", "stratum", "group", "reference")) -> Table:
+    """The rows that are about the same pair of groups as one of the chosen."""
+    keys = set(zip(*(chosen[name] for name in by), strict=True))
+    return found.take(
+        np.fromiter(map(keys.__contains__, zip(*(found[name] for name in by), strict=True)), bool, len(found))
+    )
+
+
+def meets(census: Census, values: Floats | Mask, floors: Floors, tolerance: float = tolerances.WINDOW) -> bool:
     """Whether the linear form of every enforced window holds, and no group is below its floor.
 
     Decisions must also leave each ratio defined.
     """
     if census.pattern.name in floors and levelled_down(census, values, floors[census.pattern.name]):
         return False
-    rates, tolerance = _rates(census, values)
+    paired = _PairedRates(census, values, pairs_of(census.enforced_contrasts if census.pattern.windows else ()))
     return all(
-        window.excess(rates[first], rates[second]) <= tolerance
-        and (values.dtype != bool or window.measure.value(rates[first], rates[second]) is not None)
+        (paired.satisfy(window) if paired.exact else paired.within(window, tolerance)).all()
         for window in census.pattern.windows
-        for contrast in census.enforced_contrasts
-        for first, second in contrast.pairs
     )
 
 

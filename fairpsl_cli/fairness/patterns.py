@@ -6,8 +6,7 @@ from typing import Any
 from fairpsl_cli.core.errors import Location
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.language.printing import formula_text
-from fairpsl_cli.language.syntax import Atom, Comparison, Formula, Variable, free_variables, leaves
-from fairpsl_cli.sources.documents import Node
+from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Formula, Variable, free_variables, leaves
 
 EQUAL_OPPORTUNITY, EQUALISED_ODDS = "equal-opportunity", "equalised-odds"
 TRUTH = "truth"
@@ -23,7 +22,7 @@ class Pattern:
     location: Location
     protected: Formula | None = None
     groups: tuple[Formula, ...] = ()
-    reference: Node | None = None
+    reference: tuple[Constant, ...] = ()
     population: Formula | None = None
     known: Formula | None = None
     strata: tuple[Formula, ...] = ()
@@ -73,7 +72,7 @@ class Pattern:
             "name": self.name,
             **{key: formula_text(formula) for key, formula in formulas.items() if formula},
             "groups": [_partition_text(formula) for formula in self.groups],
-            "reference": [item.text() for item in self.reference.cells()] if self.reference else None,
+            "reference": [item.text for item in self.reference],
             "strata": [_partition_text(formula) for formula in self.strata],
             **({"label": TRUTH} if self.label_is_truth else {}),
             **{

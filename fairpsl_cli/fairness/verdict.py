@@ -3,12 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import product
+
+import numpy as np
 
 from fairpsl_cli.core import tolerances
+from fairpsl_cli.core.arrays import Mask
 from fairpsl_cli.fairness.census import Census, Group
-from fairpsl_cli.fairness.measures import MEASURES
-from fairpsl_cli.fairness.measuring import Measurement, worst
+from fairpsl_cli.fairness.measures import RELATIVE_CHANCE
+from fairpsl_cli.fairness.measuring import Measurement, as_measurements, has_both_rates, worst, worst_first
 from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.results.schema import DECISION, SCORE
+from fairpsl_cli.results.table import Table
 
 # A pattern, a stratum and a group, by name.
 GroupKey = tuple[str, str, str]
@@ -72,7 +78,7 @@ Gap = UnevenCoverage | Strangers
 
 @dataclass(frozen=True)
 class Verdict:
-    """`shortfalls` has the worst pair of each group that falls short, and `doubts` the pairs that `gaps` could turn."""
+    """`shortfalls` has the worst pair of each group that falls short, and `doubts` one that `gaps` could turn."""
 
     tested: bool
     shortfalls: tuple[Measurement, ...]
@@ -98,24 +104,20 @@ class Verdict:
 
 def judge(
     censuses: Sequence[Census],
-    measurements: Sequence[Measurement],
+    found: Table,
     levelled_down: Sequence[LevelledDown] = (),
     gaps: Sequence[Gap] = (),
     fixed: Sequence[MetEmptily] = (),
 ) -> Verdict:
-    """An enforced measurement whose `satisfied` is None is one that a gap in the data could turn."""
-    enforced = [each for each in measurements if each.enforced]
-    windowed = [census for census in censuses if census.pattern.windows]
-    broken: dict[tuple[object, ...], list[Measurement]] = {}
-    for each in enforced:
-        if each.satisfied is False and None not in (each.rate_group, each.rate_reference):
-            broken.setdefault((each.pattern, each.stratum, falling_short(each)[0], each.measure), []).append(each)
-    doubts = tuple(each for each in enforced if each.satisfied is None)
-    unmet = {each.pattern for each in enforced if not each.satisfied}
+    """An enforced measurement whose `satisfied` is undefined is one that a gap in the data could turn."""
+    enforced, windowed = found.where(enforced=True), [census for census in censuses if census.pattern.windows]
+    doubtful = enforced.take(np.isnan(enforced["satisfied"]))
+    doubts = tuple(worst(doubtful.where(pattern=name)) for name in dict.fromkeys(doubtful["pattern"]))
+    unmet = set(enforced["pattern"][enforced["satisfied"] != 1])
     empty = {each.pattern.name: each for each in (*fixed, *_at_an_extreme(windowed, enforced))}
     return Verdict(
-        tested=bool(enforced),
-        shortfalls=tuple(worst([each for each in own if each.value is not None] or own) for own in broken.values()),
+        tested=bool(len(enforced)),
+        shortfalls=tuple(shortfalls(enforced)),
         levelled_down=tuple(levelled_down),
         uncompared=tuple(
             Uncompared(census.pattern, census.groups[index])
@@ -130,36 +132,53 @@ def judge(
     )
 
 
-def falling_short(pair: Measurement) -> tuple[str, ...]:
-    """Who is to be marked in a pair that misses its window: the one whose rate would have to rise, or has none."""
-    if pair.value is None:
-        rates = {pair.group: pair.rate_group, pair.reference: pair.rate_reference}
-        lowest = None if None in rates.values() else min(rate or 0 for rate in rates.values())
-        return tuple(name for name, rate in rates.items() if rate == lowest)
-    middle = [end for end in (pair.lower, pair.upper) if end is not None]
-    too_low = pair.upper is None or (pair.lower is not None and pair.value < sum(middle) / 2)
-    return (pair.group if too_low == (MEASURES[pair.measure].numerator.group > 0) else pair.reference,)
+def shortfalls(found: Table) -> list[Measurement]:
+    """The worst pair of each group that falls short on each measure. A pair with a value says more than one without."""
+    broken = found.take((found["enforced"] == 1) & (found["satisfied"] == 0) & has_both_rates(found))
+    short = np.where(_falling_short(broken)[0], broken["group"], broken["reference"])
+    keys = list(zip(broken["pattern"], broken["stratum"], short, broken["measure"], strict=True))
+    order = worst_first(broken)
+    last_is_worst = order[np.argsort(np.isnan(broken["value"][order]), kind="stable")][::-1].tolist()
+    chosen = dict.fromkeys(keys, 0) | dict(zip(map(keys.__getitem__, last_is_worst), last_is_worst, strict=True))
+    return as_measurements(broken.take(np.array(list(chosen.values()), dtype=np.int64)))
 
 
-def marks(measurements: Sequence[Measurement]) -> dict[GroupKey, bool | None]:
+def _falling_short(pairs: Table) -> tuple[Mask, Mask]:
+    """Whether the group, and whether the reference, is to be marked if the pair misses its window.
+
+    It is the one whose rate would have to rise, or that has none.
+    """
+    value, lower, upper = pairs["value"], pairs["lower"], pairs["upper"]
+    too_low = np.isnan(upper) | (value < (lower + upper) / 2)
+    group = too_low == (pairs["measure"] == RELATIVE_CHANCE.name)
+    own, other = (np.nan_to_num(pairs[name], nan=-1) for name in ("rate_group", "rate_reference"))
+    return np.where(np.isnan(value), own <= other, group), np.where(np.isnan(value), other <= own, ~group)
+
+
+def marks(found: Table) -> dict[GroupKey, bool | None]:
     """For each group under a window: False if it falls short, None if that cannot be told, and else True."""
-    found: dict[GroupKey, set[bool | None]] = {}
-    for each in (each for each in measurements if each.enforced):
-        short = falling_short(each) if each.satisfied is False else ()
-        for name in (each.group, each.reference):
-            own = found.setdefault((each.pattern, each.stratum, name), set())
-            if name in short or None not in (each.rate_group, each.rate_reference):
-                own.add(None if each.satisfied is None else name not in short)
-    return {key: False if False in own else True if own == {True} else None for key, own in found.items()}
+    pairs = found.where(enforced=True)
+    missed, compared = pairs["satisfied"] == 0, has_both_rates(pairs)
+    short = [missed & side for side in _falling_short(pairs)]
+    result: dict[GroupKey, bool | None] = {}
+    for mark, sides in (
+        (None, [missed | True] * 2),
+        (True, [compared] * 2),
+        (None, [np.isnan(pairs["satisfied"])] * 2),
+        (False, short),
+    ):
+        for name, rows in zip(("group", "reference"), sides, strict=True):
+            result |= dict.fromkeys(
+                zip(pairs["pattern"][rows], pairs["stratum"][rows], pairs[name][rows], strict=True), mark
+            )
+    return result
 
 
-def _at_an_extreme(censuses: Sequence[Census], enforced: Sequence[Measurement]) -> Iterator[MetEmptily]:
-    rates: dict[tuple[str, str], list[float]] = {}
-    for each in enforced:
-        rates.setdefault((each.pattern, each.basis), []).extend([each.rate_group or 0, each.rate_reference or 0])
-    patterns = {census.pattern.name: census.pattern for census in censuses}
-    for (name, _), own in rates.items():
-        if max(own) < tolerances.INVISIBLE:
-            yield MetEmptily(patterns[name], Emptiness.NOBODY)
-        elif min(own) > 1 - tolerances.INVISIBLE:
-            yield MetEmptily(patterns[name], Emptiness.EVERYBODY)
+def _at_an_extreme(censuses: Sequence[Census], enforced: Table) -> Iterator[MetEmptily]:
+    for census, basis in product(censuses, (SCORE, DECISION)):
+        own = (enforced["pattern"] == census.pattern.name) & (enforced["basis"] == basis)
+        rates = np.concatenate([enforced["rate_group"][own], enforced["rate_reference"][own]])
+        if own.any() and rates.max() < tolerances.INVISIBLE:
+            yield MetEmptily(census.pattern, Emptiness.NOBODY)
+        elif own.any() and rates.min() > 1 - tolerances.INVISIBLE:
+            yield MetEmptily(census.pattern, Emptiness.EVERYBODY)

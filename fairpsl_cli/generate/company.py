@@ -1,19 +1,15 @@
 """Promotions in a company whose managers more readily endorse people of their own gender."""
 
-from pathlib import Path
-
 import numpy as np
 
-from fairpsl_cli.core.database import Database
-from fairpsl_cli.generate.writing import export, write_project
-from fairpsl_cli.render.tsv import Content
+from fairpsl_cli.generate.writing import Files, export, project_files
 
 _STAFF_A_MANAGER, _SECOND_MANAGER = 9, 0.3
 _WOMEN_AMONG_STAFF, _WOMEN_AMONG_MANAGERS = 0.45, 0.25
 _READY_ABOVE, _FAVOURITISM = 0.5, 1.2
 
 
-def generate_company(folder: Path, people: int, seed: int) -> None:
+def generate_company(people: int, seed: int) -> Files:
     random, person = np.random.default_rng(seed), np.arange(people)
     managers = people // (_STAFF_A_MANAGER + 1)
     is_staff = person >= managers
@@ -33,7 +29,6 @@ def generate_company(folder: Path, people: int, seed: int) -> None:
     department = random.integers(4, size=managers)[np.concatenate([person[:managers], first])]
     order = np.lexsort((employee, manager))
 
-    database = Database()
     columns = {"id": person, "staff": is_staff, "woman": woman, "department": department}
     columns |= {"years": years, "rating": rating, "ready": merit > _READY_ABOVE}
     person_cells = """concat_ws(',', 'e' || id, if(staff, 'staff', 'manager'), if(woman, 'female', 'male'),
@@ -41,12 +36,11 @@ def generate_company(folder: Path, people: int, seed: int) -> None:
         if(staff, if(ready, 'yes', 'no'), ''))"""
     reports = {"manager": manager[order], "employee": employee[order], "endorsed": opinion[order] > 1}
     report_cells = "concat_ws(',', 'e' || manager, 'e' || employee, if(endorsed, 'yes', 'no'))"
-    data: dict[str, Content] = {
-        "people.csv": [b"id,role,gender,department,years,rating,ready\n", export(database, columns, person_cells)],
-        "reports.csv": [b"manager,employee,endorsed\n", export(database, reports, report_cells)],
+    data = {
+        "people.csv": b"id,role,gender,department,years,rating,ready\n" + export(columns, person_cells),
+        "reports.csv": b"manager,employee,endorsed\n" + export(reports, report_cells),
     }
-    write_project(
-        folder,
+    return project_files(
         {"model.psl": "company.psl", "fairness.yaml": "company.yaml", "data/data.yaml": "company_data.yaml"},
         data,
     )

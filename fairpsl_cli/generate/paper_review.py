@@ -1,13 +1,10 @@
 """The reviewing example of the paper's Figure 1."""
 
-from pathlib import Path
-
 import numpy as np
 
 from fairpsl_cli.core.arrays import Ints, Mask
-from fairpsl_cli.core.database import Database
 from fairpsl_cli.core.errors import InputError
-from fairpsl_cli.generate.writing import export, write_project
+from fairpsl_cli.generate.writing import Files, export, project_files
 
 _PAPERS_AN_INSTITUTE, _REVIEWERS_A_PAPER = 5, 0.3
 _STUDENT = 0.7
@@ -15,7 +12,7 @@ _HIGH_QUALITY = np.array([0.4, 0.2])  # by student
 _POSITIVE_SUMMARY = np.array([0.0, 0.2, 0.9])  # by the number of positive reviews
 
 
-def generate_paper_review(folder: Path, papers: int, theta1: float, theta2: float, seed: int) -> None:
+def generate_paper_review(papers: int, theta1: float, theta2: float, seed: int) -> Files:
     if not (0 <= theta1 <= 1 and 0 <= theta2 <= 1):
         raise InputError("--theta1 and --theta2 are probabilities, from 0 to 1")
     random = np.random.default_rng(seed)
@@ -33,12 +30,12 @@ def generate_paper_review(folder: Path, papers: int, theta1: float, theta2: floa
     positive = random.random((papers, 2)) < each[:, None]
     summary = random.random(papers) < _POSITIVE_SUMMARY[positive.sum(axis=1)]
 
-    database, paper = Database(), np.arange(papers)
+    paper = np.arange(papers)
 
-    def atoms(value: Mask | None = None, **arguments: Ints) -> list[Path]:
+    def atoms(value: Mask | None = None, **arguments: Ints) -> bytes:
         """Each argument is named by the letter that its constants start with."""
         cells = [f"'{letter}' || {letter}" for letter in arguments] + ["value::INTEGER"] * (value is not None)
-        return [export(database, arguments if value is None else {**arguments, "value": value}, ", ".join(cells))]
+        return export(arguments if value is None else {**arguments, "value": value}, ", ".join(cells))
 
     reviews = {"r": reviewer.ravel(), "p": np.repeat(paper, 2)}
     data = {
@@ -55,4 +52,4 @@ def generate_paper_review(folder: Path, papers: int, theta1: float, theta2: floa
         "Presents_targets.tsv": atoms(None, a=paper),
         "Presents_truth.tsv": atoms(high_quality, a=paper),
     }
-    write_project(folder, {"model.psl": "paper_review.psl", "fairness.yaml": "paper_review.yaml"}, data)
+    return project_files({"model.psl": "paper_review.psl", "fairness.yaml": "paper_review.yaml"}, data)

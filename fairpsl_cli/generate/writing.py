@@ -1,23 +1,23 @@
-"""Writing a generated project."""
+"""The files of a generated project."""
 
 from collections.abc import Mapping
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from fairpsl_cli.core.database import Database
-from fairpsl_cli.render.folder import write_example
-from fairpsl_cli.render.tsv import Content
+
+Files = dict[str, bytes]
 
 
-def export(database: Database, columns: Mapping[str, NDArray[Any]], cells: str) -> Path:
+def export(columns: Mapping[str, NDArray[Any]], cells: str) -> bytes:
     """`cells` is SQL over the columns."""
-    return database.export(f"SELECT {cells} FROM {database.share(columns)}")
+    with Database() as database:
+        return database.export(f"SELECT {cells} FROM {database.share(dict(columns))}")
 
 
-def write_project(folder: Path, packaged: Mapping[str, str], data: Mapping[str, Content]) -> None:
+def project_files(packaged: Mapping[str, str], data: Files) -> Files:
     """`packaged` maps a name in the project to a file of this package."""
-    files = {name: [resources.files(__package__).joinpath(source).read_bytes()] for name, source in packaged.items()}
-    write_example(folder, {**files, **{f"data/{name}": content for name, content in data.items()}})
+    files = {name: resources.files(__package__).joinpath(source).read_bytes() for name, source in packaged.items()}
+    return files | {f"data/{name}": content for name, content in data.items()}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from fairpsl_cli.core.database import Database
 from fairpsl_cli.core.errors import LimitError, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
@@ -27,21 +28,27 @@ def stream_groundings(
     only: Collection[int] | None = None,
 ) -> Iterator[Groundings]:
     """Non-empty blocks of rows. The same inputs give the same rows in the same order, with or without bindings."""
-    scans, size, limit, mistakes = Scans(evidence), evidence.target_count, inputs.max_ground_rules, Mistakes()
-    wanted = set(range(len(rules)) if only is None else only)
-    logical = {index: rule for index, rule in enumerate(rules) if isinstance(rule.statement, Clause)}
-    plans = {min(plan.rules): plan for plan in plan_joins(logical, scans, limit) if wanted.intersection(plan.rules)}
-    for plan in plans.values():
-        check_size(plan, scans, limit)
-    for index, rule in enumerate(rules):
-        with mistakes.collect():
-            if index in plans:
-                blocks = ground_plan(plans[index], scans, size, inputs, journal, with_bindings)
-                yield from (each for each in blocks if len(each.block) and each.block.rule in wanted)
-            elif index in wanted and index not in logical:
-                groundings = ground_arithmetic(index, rule, evidence, size, limit, journal)
-                if len(groundings.block):
-                    yield groundings
+    with Database() as database:
+        scans, size, limit, mistakes = (
+            Scans(evidence, database),
+            evidence.target_count,
+            inputs.max_ground_rules,
+            Mistakes(),
+        )
+        wanted = set(range(len(rules)) if only is None else only)
+        logical = {index: rule for index, rule in enumerate(rules) if isinstance(rule.statement, Clause)}
+        plans = {min(plan.rules): plan for plan in plan_joins(logical, scans, limit) if wanted.intersection(plan.rules)}
+        for plan in plans.values():
+            check_size(plan, scans, limit)
+        for index, rule in enumerate(rules):
+            with mistakes.collect():
+                if index in plans:
+                    blocks = ground_plan(plans[index], scans, size, inputs, journal, with_bindings)
+                    yield from (each for each in blocks if len(each.block) and each.block.rule in wanted)
+                elif index in wanted and index not in logical:
+                    groundings = ground_arithmetic(index, rule, evidence, size, limit, journal)
+                    if len(groundings.block):
+                        yield groundings
     mistakes.raise_if_any()
 
 

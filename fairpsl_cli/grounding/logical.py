@@ -45,7 +45,7 @@ def check_size(plan: Plan, scans: Scans, limit: int) -> None:
     for index, step in enumerate(plan.steps[1:], start=1):
         if step.at_most > max(limit, plan.steps[index - 1].at_most):
             query = JoinQuery(plan, scans, steps=index + 1).count(scans[plan.steps[0].atom].table, limit + 1)
-            if scans.evidence.database.rows(query)[0][0] > limit:
+            if scans.database.rows(query)[0][0] > limit:
                 peak = max(plan.steps, key=lambda each: each.expected)
                 size = max(round(peak.expected), limit + 1)
                 exact = size == peak.at_most
@@ -93,7 +93,7 @@ def _drivers(plan: Plan, scans: Scans) -> Iterator[str]:
 
 
 def _run(query: JoinQuery, driver: str, rules: int, scans: Scans, with_bindings: bool) -> _Joined:
-    found: dict[str, Any] = scans.evidence.database.arrays(query.groundings(driver, with_bindings))
+    found: dict[str, Any] = scans.database.arrays(query.groundings(driver, with_bindings))
     slacks = [found[f"r{index}"] for index in range(rules)]
     bindings = None
     if with_bindings:

@@ -83,7 +83,7 @@ class JoinQuery:
             for term in comparison.terms
         ]
         if comparison.operator == "%" and kind is not Kind.TEXT:
-            ranks = evidence.constants.numeric_rank_table
+            ranks = self._scans.numeric_ranks
             for index, side in enumerate(sides):
                 alias = f"n{len(self._joins)}"
                 self._joins.append(f"JOIN {ranks} {alias} ON {alias}.id = {side}")

@@ -59,10 +59,15 @@ class Scan:
 class Scans:
     """Atoms that differ only in the names of their variables share a scan."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+    def __init__(self, evidence: Evidence, database: Database) -> None:
+        self.evidence, self.database = evidence, database
         self._by_pattern: dict[object, Scan] = {}
         self._by_atom: dict[Atom, Scan] = {}
+
+    @cached_property
+    def numeric_ranks(self) -> str:
+        ranks = self.evidence.constants.numeric_rank
+        return self.database.share({"id": np.arange(len(ranks), dtype=np.int32), "rank": ranks})
 
     def __getitem__(self, atom: Atom) -> Scan:
         if atom not in self._by_atom:
@@ -74,7 +79,7 @@ class Scans:
         return self._by_atom[atom]
 
     def _scan(self, atom: Atom, whole: bool) -> Scan:
-        relation, database = self.evidence.relations[atom.predicate], self.evidence.database
+        relation, database = self.evidence.relations[atom.predicate], self.database
         if whole:
             return Scan(database, relation.is_open, relation.ids, relation.column, relation.value)
         bindings, rows = self.evidence.select(atom)

@@ -2,6 +2,7 @@
 
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.fairness.census import values_of_people
 from fairpsl_cli.fairness.constraints import RateRows
 from fairpsl_cli.fairness.measuring import meets
 from fairpsl_cli.solvers.program import Assessment, Program
@@ -15,7 +16,7 @@ def verify(
     if not assessment.hard_rules_hold:
         return assessment, "a hard rule"
     for census in rows.censuses:
-        own = evidence.relations[census.pattern.decision.predicate].filled_in(values)[census.row]
+        own = values_of_people(census, evidence, values)
         if not meets(census, own if decided is None else own == 1, rows.floors):
             return assessment, "a fairness window"
     return assessment, None

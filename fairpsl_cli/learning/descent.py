@@ -14,8 +14,8 @@ from fairpsl_cli.core.arrays import Floats, totals
 from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import SolverOptions
-from fairpsl_cli.inference import pipeline
-from fairpsl_cli.inference.pipeline import Instance, Verified
+from fairpsl_cli.inference.instance import Instance
+from fairpsl_cli.inference.sequence import Verified, solve_instance
 from fairpsl_cli.learning.supervision import Supervision
 from fairpsl_cli.solvers.form import Goal, Infeasible, Unsolved
 from fairpsl_cli.solvers.presolve import presolve
@@ -66,15 +66,11 @@ class Descent:
 
     def judge(self, weights: Floats) -> Trial:
         """Solves from cold, as `infer` would."""
-        instance, solving, journal = self._reweighted(weights), self._solving, self._journal
-        floors = None
-        if instance.needs_floors:
-            floors = pipeline.solve_or_explain(instance.with_windows(()), solving, journal)
-        return self._trial(weights, pipeline.solve_or_explain(instance, solving, journal, floors).values)
+        return self._trial(weights, solve_instance(self._reweighted(weights), self._solving, self._journal).fair.values)
 
     def trials(self, steps: int) -> Iterator[Trial]:
         logs, step, direction = self._first_logs, np.full(len(self._first_logs), _FIRST_STEP), 0 * self._first_logs
-        verified = floors = None
+        answers = None
         strength, losses = 0.2 * self._heaviest, []
         for number in range(steps + 1):
             self._journal.on_progress(f"learning: step {number} of {steps}")
@@ -82,9 +78,8 @@ class Descent:
             instance = self._reweighted(weights)
             try:
                 self._journal.time_left()
-                if instance.needs_floors:
-                    floors = pipeline.solve_verified(instance.with_windows(()), self._rough, self._quiet, warm=floors)
-                verified = pipeline.solve_verified(instance, self._rough, self._quiet, floors, verified)
+                answers = solve_instance(instance, self._rough, self._quiet, warm=answers, diagnose=False)
+                verified = answers.fair
                 yield (trial := self._trial(weights, verified.values))
                 losses.append(trial.loss)
                 if number == steps or min(losses) > min(losses[:-_PATIENCE], default=np.inf) - _PROGRESS:

@@ -9,16 +9,17 @@ import numpy as np
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError, LimitError, Mistakes
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Inputs, SolverOptions
+from fairpsl_cli.core.options import SolverOptions
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.measures import Window
-from fairpsl_cli.inference import pipeline
+from fairpsl_cli.inference.instance import Loader
 from fairpsl_cli.language.checks import identity
-from fairpsl_cli.language.printing import number_text
+from fairpsl_cli.language.printing import number_text, rule_text
 from fairpsl_cli.language.rules import parse_rules
-from fairpsl_cli.learning.descent import Descent, Trial
-from fairpsl_cli.learning.supervision import METRIC_COLUMNS, Supervision, supervise
-from fairpsl_cli.render.summary import aligned
+from fairpsl_cli.learning.descent import Descent
+from fairpsl_cli.learning.supervision import METRIC_COLUMNS, supervise
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.table import Table
 from fairpsl_cli.solvers.solving import check_solver
 from fairpsl_cli.sources.study import Study
 
@@ -39,24 +40,38 @@ class LearningOptions:
 
 
 @dataclass(frozen=True)
-class Learned:
+class Fitted:
+    """The figures are pairs of before and after. `gain` is a 95% interval for the change in the held-out metric.
+
+    `labelled` has, for each predicate, the number of targets with truth and the number of all.
+    """
+
     text: str
-    summary: list[str]
+    weights: Table
+    changed: bool
+    tried: int
+    labelled: dict[str, tuple[int, int]]
+    metric: str
+    training_atoms: int
+    held_out_atoms: int
+    training_loss: tuple[float, float]
+    held_out: tuple[float, float]
+    gain: tuple[float, float] | None
 
 
 def learn_weights(
-    inputs: Inputs,
+    loader: Loader,
     windows: tuple[Window, ...] | None,
     solving: SolverOptions,
     options: LearningOptions,
     journal: Journal,
-) -> Learned:
+) -> Fitted:
     check_solver(solving)
-    study = pipeline.load_model(inputs, windows, journal, [Role.TRUTH], phase="learn")
+    study = loader.study(windows, journal, [Role.TRUTH], phase="learn")
     if all(rule.weight is None for rule in study.rules):
         raise InputError("every rule is hard, so there is no weight to learn")
     supervision = supervise(study.evidence, study.rules, options.holdout, options.metric, options.seed)
-    descent = Descent(pipeline.prepare(study, journal), supervision, solving, journal)
+    descent = Descent(loader.instance(study, journal), supervision, solving, journal)
     start = descent.judge(descent.first_weights)
     # The held-out truth plays no part in this choice, so that its figure is an honest one.
     best, tried = start, 0
@@ -69,8 +84,27 @@ def learn_weights(
         with suppress(LimitError):
             journal.time_left()
             best = descent.judge(best.weights)
-    text = _rewritten(study, None if best is start else best.weights)
-    return Learned(text, _summary(study, supervision, start, best, tried))
+    known, rules = ~np.isnan(supervision.truth), study.rules
+    lines, texts = (
+        [rule.location.line for rule in rules],
+        [rule_text(rule).partition(": ")[2] if rule.weight is not None else rule_text(rule) for rule in rules],
+    )
+    return Fitted(
+        text=_rewritten(study, None if best is start else best.weights),
+        weights=Table.of(schema.WEIGHTS, len(rules), line=lines, text=texts, before=start.weights, after=best.weights),
+        changed=best is not start,
+        tried=tried,
+        labelled={
+            each.name: (int(known[each.column[each.targets]].sum()), len(each.targets))
+            for each in study.evidence.inferred
+        },
+        metric=METRIC_COLUMNS[supervision.metric],
+        training_atoms=int(supervision.training.sum()),
+        held_out_atoms=int((supervision.held_out & known).sum()),
+        training_loss=(start.loss, best.loss),
+        held_out=(supervision.held_out_metric(start.values), supervision.held_out_metric(best.values)),
+        gain=supervision.held_out_gain(start.values, best.values),
+    )
 
 
 def _rewritten(study: Study, weights: Sequence[float] | Floats | None) -> str:
@@ -85,34 +119,3 @@ def _rewritten(study: Study, weights: Sequence[float] | Floats | None) -> str:
                 content = f"{content[:start]}{number_text(learned[identity(rule)])}{content[end:]}"
         parts.append(content if content.endswith("\n") else f"{content}\n")
     return "".join(parts)
-
-
-def _summary(study: Study, supervision: Supervision, start: Trial, best: Trial, steps: int) -> list[str]:
-    lines = []
-    for relation in study.evidence.inferred:
-        known = int(np.count_nonzero(~np.isnan(supervision.truth[relation.column[relation.targets]])))
-        latent = "; the rest are latent" if known < len(relation.targets) else ""
-        lines.append(f"{relation.name}: {known:,} of {len(relation.targets):,} targets have truth{latent}.")
-    held_out = int(np.count_nonzero(supervision.held_out & ~np.isnan(supervision.truth)))
-    rows = [
-        ["", "atoms", "before", "after"],
-        ["training loss", f"{int(supervision.training.sum()):,}", *(f"{trial.loss:.1f}" for trial in (start, best))],
-        [
-            f"held-out {METRIC_COLUMNS[supervision.metric]}",
-            f"{held_out:,}",
-            *(f"{supervision.held_out_metric(trial.values):.4f}" for trial in (start, best)),
-        ],
-    ]
-    return [*lines, *aligned(rows), f"Tried {steps} sets of weights. {_outcome(supervision, start, best)}"]
-
-
-def _outcome(supervision: Supervision, start: Trial, best: Trial) -> str:
-    if best is start:
-        return "None did better in training, so the weights are unchanged."
-    if (gain := supervision.held_out_gain(start.values, best.values)) is None:
-        return "There is too little held-out truth to tell whether the new ones are better."
-    low, high = gain
-    reading = "which chance can explain"
-    if not low <= 0 <= high:
-        reading = "so the new weights are better" if supervision.no_worse(low, 0) else "so keep the old weights"
-    return f"The choice never saw the held-out truth, where the change is {low:+.4f} to {high:+.4f} (95%), {reading}."

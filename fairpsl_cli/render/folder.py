@@ -7,11 +7,13 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from fairpsl_cli.core.errors import OutputError
-from fairpsl_cli.render.tsv import Content, write_content
-from fairpsl_cli.results.record import RECORD_NAME, files_of_run
+from fairpsl_cli.render import tsv
+from fairpsl_cli.render.tsv import Content
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.record import RECORD_NAME, Run, files_of_run
+from fairpsl_cli.results.schema import SCORE
 
 # A ledger names the files that we wrote. Unlike the record it survives a kill, and make's removal of a failed target.
 _RESULTS_LEDGER, _EXAMPLE_LEDGER = ".fairpsl-results", ".fairpsl-example"
@@ -34,7 +36,7 @@ def check_writable(folder: Path) -> None:
 def _write(path: Path, content: Content) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        write_content(content, file)
+        file.writelines(content)
         file.flush()
         os.fsync(file.fileno())
 
@@ -50,27 +52,32 @@ def write_file(path: Path, content: Content) -> None:
         raise _failure(path, error) from None
 
 
-def write_folder(folder: Path, files: Mapping[str, Content], record: Mapping[str, Any], inputs: Iterable[str]) -> None:
+def write_folder(folder: Path, run: Run, psl_layout: bool = False) -> None:
     """Replaces an earlier run's results, and removes those of its files that this run does not have."""
-    text = json.dumps({**record, "files": sorted(files)}, indent=2)
-    files = {**files, RECORD_NAME: [f"{text}\n".encode()]}
+    files: dict[str, Content] = {name: [text.encode()] for name, text in run.texts.items()}
+    for name, content in run.tables.items():
+        kind, _, predicate = name.partition("/")
+        files[f"{name}.tsv"] = tsv.table(content, as_evidence=bool(predicate))
+        if psl_layout and kind == schema.ATOM_FOLDERS[SCORE]:
+            files[f"inferred-predicates/{predicate.upper()}.txt"] = tsv.table(content, as_evidence=True)
+    files[RECORD_NAME] = [f"{json.dumps({**run.record, 'files': sorted(files)}, indent=2)}\n".encode()]
     with _locked(folder):
         listed = {name for name in files_of_run(folder) if _is_inside(folder, name)}
         ours, stale = listed | _read_ledger(folder / _RESULTS_LEDGER), listed - files.keys()
-        read = {Path(path).resolve() for path in inputs}
+        read = {Path(path).resolve() for path in run.record["inputs"]}
         for path in (folder / name for name in sorted({*files, *stale})):
             if path.resolve() in read:
                 raise OutputError(f"{path} is an input of this run, and would be lost", remedy="choose another --out")
         _commit(folder, files, ours, stale, _RESULTS_LEDGER)
 
 
-def write_example(folder: Path, files: Mapping[str, Content]) -> None:
+def write_example(folder: Path, files: Mapping[str, bytes]) -> None:
     """Replaces an earlier example, but no file of it that was edited since."""
     ledger = folder / _EXAMPLE_LEDGER
     with _locked(folder):
         paths = {name: folder / name for name in _read_ledger(ledger)}
         ours = {name for name, path in paths.items() if path.stat().st_mtime_ns <= ledger.stat().st_mtime_ns}
-        _commit(folder, files, ours, set(), _EXAMPLE_LEDGER)
+        _commit(folder, {name: [content] for name, content in files.items()}, ours, set(), _EXAMPLE_LEDGER)
 
 
 @contextmanager

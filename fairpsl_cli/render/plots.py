@@ -3,8 +3,12 @@
 import io
 import logging
 import math
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
+
+from fairpsl_cli.results.table import Table
 
 # matplotlib complains, as it loads, of mistakes in a matplotlibrc that is not going to be used.
 logging.getLogger("matplotlib").addHandler(logging.NullHandler())
@@ -12,12 +16,13 @@ logging.getLogger("matplotlib").addHandler(logging.NullHandler())
 import matplotlib.style  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
 
+_DRAWING = threading.Lock()
 # Told apart with any colour vision, and by marker in grey print.
 STYLES = {"rd": ("#0072B2", "o"), "rr": ("#D55E00", "s"), "rc": ("#009E73", "^")}
 
 
-def number(cell: Any) -> float:
-    return math.nan if cell in (None, "NA", "") else float(cell)
+def number(value: float | None) -> float:
+    return math.nan if value is None else value
 
 
 def encoded(figure: Figure, file_format: str) -> bytes:
@@ -43,10 +48,16 @@ def delta_axis(axes: Any, deltas: Sequence[float]) -> None:
     axes.grid(alpha=0.25)
 
 
-@matplotlib.style.context("default")
-def trade_off(records: Sequence[Mapping[str, Any]], file_format: str) -> bytes:
-    """`records` are the rows of `sweep.tsv`, with the baseline first."""
-    baseline, runs = records[0], records[1:]
+@contextmanager
+def plain_style() -> Iterator[None]:
+    """matplotlib's own defaults, not the user's. Its settings are global, so threads take turns."""
+    with _DRAWING, matplotlib.style.context("default"):
+        yield
+
+
+@plain_style()
+def trade_off(sweep: Table, file_format: str) -> bytes:
+    baseline, *runs = sweep.rows()
     panels = {"objective": "Objective (lower fits the rules better)", "rd": "Gap between the groups (size of RD)"}
     if not math.isnan(number(baseline["roc_auc"])):
         panels["roc_auc"] = "ROC AUC against the truth"

@@ -1,39 +1,128 @@
-"""The fields of `run.json` that every command writes."""
+"""What each command leaves in a results folder."""
 
+import os
 import platform
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from fairpsl_cli import __version__
+from fairpsl_cli.core.errors import Diagnostic
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.results.record import FORMAT
+from fairpsl_cli.fairness.outcomes import Outcomes, group_tables, groups_table
+from fairpsl_cli.inference.pipeline import Inference
+from fairpsl_cli.render.verdicts import verdict_record
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.record import FORMAT, Run
+from fairpsl_cli.sources.documents import to_yaml
 from fairpsl_cli.sources.study import Study
+
+if TYPE_CHECKING:
+    from fairpsl_cli.audit.auditing import Audited
+    from fairpsl_cli.discovery.discovering import Discovered
+    from fairpsl_cli.inference.sweep import TradeOff
 
 _LIBRARIES = ("numpy", "scipy", "duckdb", "numba", "cvxpy", "clarabel")
 
 
-def run_record(
-    command: str, findings: Mapping[str, Any], study: Study, options: Mapping[str, Any], journal: Journal
-) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Circumstances:
+    """What a run was given, and what its journal noted. `library` is that of the user's frames."""
+
+    options: dict[str, Any]
+    warnings: list[Diagnostic]
+    seconds: dict[str, float]
+    hashes: dict[str, str]
+    library: str | None
+
+    @staticmethod
+    def of(options: Mapping[str, Any], journal: Journal, library: str | None) -> "Circumstances":
+        plain = {name: _plain(value) for name, value in options.items()}
+        return Circumstances(plain, list(journal.warnings), dict(journal.seconds), dict(journal.hashes), library)
+
+
+def _plain(value: Any) -> Any:
+    """What is in memory is only named: it may be large, or hold a password."""
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"
+
+
+def _record(command: str, findings: Mapping[str, Any], study: Study, given: Circumstances) -> dict[str, Any]:
     used = {name: getattr(sys.modules[name], "__version__", "") for name in _LIBRARIES if name in sys.modules}
     return {
         "format": FORMAT,
         "command": command,
         **findings,
-        "seconds": journal.seconds,
-        "options": {name: _plain(value) for name, value in options.items()},
-        "spec": {
-            "path": _plain(study.spec),
-            "patterns": [pattern.as_document() for pattern in study.patterns],
-        },
-        "warnings": [f"{f'{each.location}: ' if each.location else ''}{each.message}" for each in journal.warnings],
+        "seconds": given.seconds,
+        "options": given.options,
+        "spec": {"path": study.spec, "patterns": [pattern.as_document() for pattern in study.patterns]},
+        "warnings": [f"{f'{each.location}: ' if each.location else ''}{each.message}" for each in given.warnings],
         "versions": {"fairpsl": __version__, "python": platform.python_version(), **used},
-        "inputs": dict(sorted(journal.hashes.items())),
+        "inputs": dict(sorted(given.hashes.items())),
     }
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    return value if isinstance(value, str | int | float | None) else str(value)
+def _unrounded_rates(outcomes: Sequence[Outcomes]) -> list[list[Any]]:
+    """Rows of a pattern, a stratum, a group, a basis and a rate, so that the page need not round twice."""
+    return [
+        [each.census.pattern.name, group.stratum, group.name, basis, rate]
+        for each in outcomes
+        for basis, values in each.by_basis.items()
+        for group, rate in zip(each.census.groups, each.census.rates(values).tolist(), strict=True)
+        if group.weight
+    ]
+
+
+def inference_run(inference: Inference, given: Circumstances) -> Run:
+    fit, evidence = inference.fit, inference.study.evidence
+    tables = {
+        f"{schema.ATOM_FOLDERS[basis]}/{relation.name}": inference.atoms(relation, [basis])
+        for basis, relation in inference.written_atoms()
+    }
+    tables |= group_tables(evidence, inference.outcomes, inference.measurements) | {"rules": inference.rules()}
+    findings = {
+        "status": "optimal",
+        **verdict_record(inference.verdict),
+        "objective": fit.assessment.objective,
+        "bound": fit.bound,
+        "gap": fit.gap,
+        "canonical": fit.canonical,
+        "max_violation": fit.assessment.max_violation,
+        "solver": fit.solver,
+        "ground_rules": sum(fit.groundings),
+        "targets": evidence.target_count,
+        "rates": _unrounded_rates(inference.outcomes),
+    }
+    if inference.baseline_objective is not None:
+        findings["baseline_objective"] = inference.baseline_objective
+    if decisions := inference.decisions:
+        selected = {relation.name: decisions.selected(relation) for relation in decisions.relations}
+        findings["decisions"] = {"selected": selected, "settled_by_lottery": decisions.settled_by_lottery}
+    return Run(_record("infer", findings, inference.study, given), tables)
+
+
+def audit_run(audit: "Audited", given: Circumstances) -> Run:
+    tables = {"audit": audit.groups, **group_tables(audit.study.evidence, audit.outcomes, audit.measurements)}
+    findings = {
+        "status": audit.verdict.status.value,
+        **verdict_record(audit.verdict),
+        "rates": _unrounded_rates(audit.outcomes),
+    }
+    return Run(_record("audit", findings, audit.study, given), tables)
+
+
+def sweep_run(found: "TradeOff", given: Circumstances) -> Run:
+    tables = {"sweep": found.runs, "groups": groups_table([Outcomes(each) for each in found.censuses])}
+    sizes = {"runs": len(found.runs), "ground_rules": found.ground_rules, "targets": found.study.evidence.target_count}
+    return Run(_record("sweep", {"status": "done", **sizes}, found.study, given), tables)
+
+
+def discovery_run(found: "Discovered", given: Circumstances) -> Run:
+    findings = {"status": "done", "findings": len(found.findings), "counts": found.counts}
+    spec = to_yaml({"patterns": [each.as_document() for each in found.study.patterns]})
+    texts = {"fairness.yaml": spec} if len(found.findings) else {}
+    return Run(_record("discover", findings, found.study, given), {"patterns": found.findings}, texts)

@@ -1,58 +1,55 @@
-"""The short summary for standard error."""
+"""The short summary of each command, for standard error."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-from fairpsl_cli.core.errors import counted
-from fairpsl_cli.core.journal import Journal
+import numpy as np
+
+from fairpsl_cli.core.errors import Diagnostic, counted
 from fairpsl_cli.fairness.measures import MEASURES
-from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, worst
+from fairpsl_cli.fairness.measuring import worst
+from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.inference.pipeline import Inference
-from fairpsl_cli.render.group_tables import Outcomes
-from fairpsl_cli.render.inference_files import outcomes_of
-from fairpsl_cli.render.tsv import fixed
-from fairpsl_cli.render.verdicts import describe_miss, empty_pass, open_questions
+from fairpsl_cli.render.numbers import aligned, fixed, significant
+from fairpsl_cli.render.verdicts import describe_miss, empty_pass, open_questions, verdict_lines
+from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
+from fairpsl_cli.results.table import Table
+
+if TYPE_CHECKING:
+    from fairpsl_cli.audit.auditing import Audited
+    from fairpsl_cli.discovery.discovering import Discovered
+    from fairpsl_cli.evaluation.evaluating import Evaluated
+    from fairpsl_cli.inference.sweep import TradeOff
+    from fairpsl_cli.learning.learning import Fitted
 
 _TITLES = {BASELINE: "baseline", SCORE: "scores", CUTOFF: "cut-off 0.5", DECISION: "decisions"}
 _MOST_GROUPS = 24
 
 
-def aligned(rows: Iterable[Sequence[Any]], left: int = 1) -> list[str]:
-    """Rows as indented columns. The first `left` are flush left, and the rest flush right."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(len(row[column]) for row in cells if column < len(row)) for column in range(max(map(len, cells)))]
-    padded = (
-        (
-            cell.ljust(width) if column < left else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=False))
-        )
-        for row in cells
-    )
-    return [("  " + "  ".join(row)).rstrip() for row in padded]
-
-
-def pattern_summary(outcomes: Outcomes, measurements: Sequence[Measurement], verb: str) -> list[str]:
+def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[str]:
     census, pattern = outcomes.census, outcomes.census.pattern
     bases = [basis for basis in _TITLES if basis in outcomes.by_basis]
     windows = f"{verb} {', '.join(map(str, pattern.windows))}" if pattern.windows else "no window, so only measured"
-    records = outcomes.group_records()
+    records = outcomes.groups().rows()
     rows: list[list[Any]] = [["", "people", *(_TITLES[basis] for basis in bases)]]
     for group, record in list(zip(census.groups, records, strict=False))[:_MOST_GROUPS]:
         note = "" if group.counts else " [empty]" if not group.weight else " [too small]"
-        rows.append([f"rate of {group.title}{note}", f"{group.size:,}", *(record[f"rate_{basis}"] for basis in bases)])
+        rows.append(
+            [f"rate of {group.title}{note}", f"{group.size:,}", *(fixed(record[f"rate_{basis}"]) for basis in bases)]
+        )
     if hidden := census.groups[_MOST_GROUPS:]:
         rows.append([f"in {counted(len(hidden), 'more group')}", f"{sum(group.size for group in hidden):,}"])
     rows += [[record["group"], f"{record['n']:,}"] for record in records[len(census.groups) :]]
     rows.append(["total", f"{len(census.place):,}"])
-    counting = {(group.stratum, group.name) for group in census.groups if group.counts}
-    own = [each for each in measurements if each.pattern == pattern.name]
-    own = [each for each in own if {(each.stratum, each.group), (each.stratum, each.reference)} <= counting] or own
+    own = measurements.where(pattern=pattern.name)
+    counting = np.minimum(own["n_group"], own["n_reference"]) >= max(pattern.min_group_size, 1)
+    own = own.take(counting) if counting.any() else own
     several = len(own) > len(MEASURES) * len(bases)
-    for name in MEASURES if own else ():
-        values = (worst(each for each in own if (each.measure, each.basis) == (name, basis)).value for basis in bases)
-        rows.append([name.upper() + ", worst pair" * several, "", *(fixed(value, 4) for value in values)])
+    for name in MEASURES if len(own) else ():
+        values = (worst(own.where(measure=name, basis=basis)).value for basis in bases)
+        rows.append([name.upper() + ", worst pair" * several, "", *map(fixed, values)])
     lines = [f"Pattern {pattern.name}: {windows}", *aligned(rows)]
-    if near := sum(record.get("undecided", 0) for record in records):
+    if near := sum(record["undecided"] or 0 for record in records):
         lines.append(f"  {near:,} within 0.001 of 0.5 are undecided; the cut-off does not grant them.")
     if census.unmentioned:
         lines.append(
@@ -62,18 +59,18 @@ def pattern_summary(outcomes: Outcomes, measurements: Sequence[Measurement], ver
 
 
 def inference_summary(inference: Inference) -> list[str]:
-    instance, verified = inference.instance, inference.verified
-    program, objective = instance.program, f"objective {verified.assessment.objective:.6f}"
-    if inference.baseline:
-        objective += f" ({inference.baseline.assessment.objective:.6f} without fairness)"
+    fit, study = inference.fit, inference.study
+    objective = f"objective {fit.assessment.objective:.6f}"
+    if inference.baseline_objective is not None:
+        objective += f" ({inference.baseline_objective:.6f} without fairness)"
     lines = [
-        f"Solved {counted(program.ground_rules, 'ground rule')} over {counted(program.size, 'target')} with "
-        f"{verified.optimum.solver}: {objective}, gap {verified.gap:.0e}.",
-        f"Spec: {instance.study.spec or 'none, so this is plain PSL'}",
+        f"Solved {counted(sum(fit.groundings), 'ground rule')} over {counted(study.evidence.target_count, 'target')} "
+        f"with {fit.solver}: {objective}, gap {fit.gap:.0e}.",
+        f"Spec: {study.spec or 'none, so this is plain PSL'}",
     ]
-    if not verified.optimum.canonical:
+    if not fit.canonical:
         lines.append("This is one optimum of possibly many; --canonical asks for the one nearest to 0.5.")
-    for outcomes in outcomes_of(inference):
+    for outcomes in inference.outcomes:
         lines += pattern_summary(outcomes, inference.measurements, "enforcing")
     if decisions := inference.decisions:
         totals = (
@@ -84,22 +81,82 @@ def inference_summary(inference: Inference) -> list[str]:
     return lines
 
 
-def warn_of_measures(inference: Inference, journal: Journal) -> None:
-    measurements, verdict = inference.measurements, inference.verdict
+def inference_warnings(inference: Inference) -> Iterator[Diagnostic]:
+    found, verdict = inference.measurements, inference.verdict
     for each in verdict.shortfalls:
         remedy = "its reference group is granted nothing, or everything"
         if each.value is not None:
             remedy = "the rates are too small for values with 6 decimals; widen the window"
-        journal.warn(f"on the scores, {describe_miss(each)}", remedy=remedy)
-    for warning in (*open_questions(verdict), *map(empty_pass, verdict.met_emptily)):
-        journal.warn(warning.message, warning.location, warning.remedy)
-    for name in dict.fromkeys(each.pattern for each in measurements):
-        own = [each for each in measurements if each.pattern == name]
-        met = {
-            (each.stratum, each.group, each.reference, each.measure) for each in own if each.enforced and each.satisfied
-        }
-        cut = [each for each in own if each.basis == CUTOFF and not each.satisfied]
-        cut = [each for each in cut if (each.stratum, each.group, each.reference, each.measure) in met]
-        if cut and not inference.decisions:
-            message = f"the scores meet the window, but a cut-off at 0.5 breaks it: {describe_miss(worst(cut))}"
-            journal.warn(message, remedy="--decide makes yes/no decisions that meet it")
+        yield Diagnostic(f"on the scores, {describe_miss(each)}", remedy=remedy)
+    yield from (*open_questions(verdict), *map(empty_pass, verdict.met_emptily))
+    for name in [] if inference.decisions else [each.census.pattern.name for each in inference.outcomes]:
+        # The bases have the same rows in the same order.
+        scores, cut = (found.where(pattern=name, basis=basis) for basis in (SCORE, CUTOFF))
+        if len(undone := cut.take((scores["enforced"] == 1) & (scores["satisfied"] == 1) & (cut["satisfied"] == 0))):
+            message = f"the scores meet the window, but a cut-off at 0.5 breaks it: {describe_miss(worst(undone))}"
+            yield Diagnostic(message, remedy="--decide makes yes/no decisions that meet it")
+
+
+def audit_summary(audit: "Audited") -> list[str]:
+    lines = [f"Spec: {audit.study.spec}"]
+    lines += [line for each in audit.outcomes for line in pattern_summary(each, audit.measurements, "testing")]
+    lines.append("Intervals (95%) and p-values assume independent people; linked people make them too confident.")
+    return lines + verdict_lines(audit.verdict)
+
+
+def evaluation_summary(found: "Evaluated") -> list[str]:
+    lines = [f"Spec: {found.study.spec or 'none, so there are no groups'}"]
+    for row in found.table.where(pattern="").rows():
+        lines.append(f"{row['predicate']}: {row['n_truth']:,} of {row['n']:,} predicted atoms have truth.")
+        if unpredicted := found.unpredicted[row["predicate"]]:
+            lines.append(f"  {unpredicted:,} more have truth and no prediction.")
+    return lines
+
+
+def sweep_summary(found: "TradeOff") -> list[str]:
+    infeasible = len(found.runs.where(status="infeasible"))
+    runs = f"{counted(len(found.runs) - 1, 'run')} beside the baseline, {infeasible} of them infeasible"
+    return [f"Spec: {found.study.spec}", f"{runs}, on {found.ground_rules:,} ground rules."]
+
+
+def discovery_summary(found: "Discovered") -> list[str]:
+    counts = found.counts
+    lines = [
+        f"Of {counts['predicted']:,} with a prediction, {counts['outside']:,} are outside the population, "
+        f"{counts['unknown']:,} lack a --within factor, and {counts['people']:,} were compared.",
+        f"Scored {counted(counts['scored'], 'formula')} on one half, and tested {counts['tested']} on the other.",
+    ]
+    for row in found.findings.rows():
+        rates = f"rate {fixed(row['rate_group'])} against {fixed(row['rate_reference'])}"
+        lines.append(f"  {row['rank']}. {row['protected']}")
+        lines.append(f"     {row['n_group']:,} people, {rates}, adjusted p {significant(row['p_adjusted'])}")
+    if not len(found.findings):
+        return [*lines, "No pattern survived. That does not show fairness: a small gap or group can go unseen."]
+    return [*lines, "A disparity is not proof of discrimination, and linked people make the p-values too confident."]
+
+
+def learning_summary(fitted: "Fitted") -> list[str]:
+    lines = [
+        f"{name}: {known:,} of {count:,} targets have truth{'; the rest are latent' * (known < count)}."
+        for name, (known, count) in fitted.labelled.items()
+    ]
+    rows = [
+        ["", "atoms", "before", "after"],
+        ["training loss", f"{fitted.training_atoms:,}", *(fixed(loss, 1) for loss in fitted.training_loss)],
+        [f"held-out {fitted.metric}", f"{fitted.held_out_atoms:,}", *map(fixed, fitted.held_out)],
+    ]
+    return [*lines, *aligned(rows), f"Tried {fitted.tried} sets of weights. {_learning_outcome(fitted)}"]
+
+
+def _learning_outcome(fitted: "Fitted") -> str:
+    if not fitted.changed:
+        return "None did better in training, so the weights are unchanged."
+    if fitted.gain is None:
+        return "There is too little held-out truth to tell whether the new ones are better."
+    low, high = fitted.gain
+    reading = "which chance can explain"
+    if not low <= 0 <= high:
+        reading = (
+            "so the new weights are better" if (low < 0) == (fitted.metric == "rmse") else "so keep the old weights"
+        )
+    return f"The choice never saw the held-out truth, where the change is {low:+.4f} to {high:+.4f} (95%), {reading}."

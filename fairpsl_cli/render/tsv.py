@@ -1,105 +1,127 @@
-"""TSV content: small tables from Python rows, and tables of atoms straight from the database."""
+"""Tables as TSV. Lines are put together as arrays of bytes, with no loop over the rows."""
 
-import math
 import re
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints
-from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.core.strings import Strings
+from fairpsl_cli.render.numbers import NOT_AVAILABLE, written
+from fairpsl_cli.results.table import Arguments, Holds, Table
 
-NOT_AVAILABLE = "NA"
-# A file's content, as bytes and scratch files in order.
-Content = Sequence[bytes | Path]
+# A file's content, piece by piece.
+Content = Iterable[bytes]
+# A column to write: one text for every row, or strings and the index of each row's.
+Field = bytes | tuple[Strings, Ints]
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
-_FORMULA_START, _PLAIN_NUMBER = r"^\s*[=+@-]", r"[-+]?[0-9]*\.?[0-9]+"
+_FORMULA_START, _PLAIN_NUMBER = re.compile(r"\s*[=+@-]"), re.compile(r"[-+]?[0-9]*\.?[0-9]+")
+_STRIPPED_ON_READING = re.compile(r'|[ \xa0].*|.*[ \xa0]|"([^"]|"")*"', re.DOTALL)
+_BYTES_AT_ONCE = 2**23
 
 
-class Verbatim(str):
-    """A cell that is written as it is."""
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
-def fixed(number: float | None, decimals: int) -> Verbatim:
-    if number is None or not math.isfinite(number):
-        return Verbatim(NOT_AVAILABLE)
-    return Verbatim(f"{round(number, decimals) + 0.0:.{decimals}f}")
-
-
-def significant(number: float | None) -> Verbatim:
-    return Verbatim(NOT_AVAILABLE if number is None or math.isnan(number) else f"{number:.4g}")
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, Verbatim):
-        return value
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    if value is None or isinstance(value, float):
-        return fixed(value, 6)
-    text = re.sub(r"[\t\r\n]", " ", str(value))
-    if re.match(_FORMULA_START, text) and not re.fullmatch(_PLAIN_NUMBER, text):
+def for_spreadsheets(text: str) -> str:
+    text = re.sub(r"[\t\r\n]", " ", text)
+    if _FORMULA_START.match(text) and not _PLAIN_NUMBER.fullmatch(text):
         return f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
+    return _quoted(text) if text.startswith('"') else text
 
 
-def lines(rows: Iterable[Iterable[Any]]) -> bytes:
-    return "".join("\t".join(map(_cell, row)) + "\n" for row in rows).encode("utf-8", "backslashreplace")
-
-
-def table(records: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> Content:
-    """A table for people and spreadsheets, with a header. Plain floats get 6 decimals, and None is `NA`."""
-    columns = columns or list(records[0])
-    return [lines([columns, *([record.get(column) for column in columns] for record in records)])]
-
-
-def write_content(content: Content, file: IO[bytes]) -> None:
-    for part in content:
-        if isinstance(part, bytes):
-            file.write(part)
-        else:
-            with part.open("rb") as source:
-                shutil.copyfileobj(source, file)
-
-
-def _quoted_sql(cell: str) -> str:
-    return f"""'"' || replace({cell}, '"', '""') || '"'"""
-
-
-def reloadable_sql(cell: str) -> str:
+def _reloadable(text: str) -> str:
     """A constant as it is, except in quotes where reading it back would strip blanks or quotes from it."""
-    altered = f"""{cell} < '#' AND regexp_full_match({cell}, '| .*|"([^"]|"")*"') OR suffix({cell}, ' ')"""
-    return f"CASE WHEN {altered} THEN {_quoted_sql(cell)} ELSE {cell} END"
+    return _quoted(text) if _STRIPPED_ON_READING.fullmatch(text) else text
 
 
-def spreadsheet_sql(cell: str) -> str:
-    formula = f"regexp_matches({cell}, '{_FORMULA_START}') AND NOT regexp_full_match({cell}, '{_PLAIN_NUMBER}')"
-    return (
-        f"""CASE WHEN {formula} THEN '''' || {cell} WHEN prefix({cell}, '"') THEN {_quoted_sql(cell)} ELSE {cell} END"""
+def line(cells: Iterable[str]) -> bytes:
+    return ("\t".join(cells) + "\n").encode("utf-8", "backslashreplace")
+
+
+def field(column: Any, holds: Holds, verbatim: bool = False) -> Field:
+    """`verbatim` constants load again as they were. Otherwise text is made safe for spreadsheets."""
+    if isinstance(column, Arguments):
+        special = column.strings.with_an_end_among(b' "=+@-\x0b\x0c\xc2\xa0')
+        strings = column.strings.changed(special, _reloadable if verbatim else for_spreadsheets)
+        return (strings.and_an_empty_one() if (column.ids < 0).any() else strings), column.ids
+    if holds is Holds.SCORE:
+        return _scores(column)
+    if column.dtype == object:
+        # 3 and 3.0 are equal, but are written differently.
+        keys = [(type(each), each) for each in column] if holds is Holds.AMOUNT else column.tolist()
+        index = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        distinct = [key[1] for key in index] if holds is Holds.AMOUNT else list(index)
+        which = np.fromiter(map(index.__getitem__, keys), np.int64, len(keys))
+    else:
+        values, which = np.unique(column, return_inverse=True)
+        distinct = values.tolist()
+    texts = (written(each, holds) for each in distinct)
+    return Strings.of(map(for_spreadsheets, texts) if holds in (Holds.TEXT, Holds.ARGUMENT) else texts), which
+
+
+def _scores(values: Floats) -> Field:
+    """There are only a million and one scores, so each that occurs is spelt once, digit by digit."""
+    scale = 10**tolerances.DECIMALS
+    units = np.where(np.isnan(values), scale + 1, np.floor(values * scale + 0.5)).astype(np.int32)
+    occurs = np.zeros(scale + 2, dtype=bool)
+    occurs[units] = True
+    distinct = np.flatnonzero(occurs).astype(np.int32)
+    digits = (distinct[:, None] // 10 ** np.arange(tolerances.DECIMALS, -1, -1, dtype=np.int32) % 10 + ord("0")).astype(
+        np.uint8
     )
+    text = np.insert(digits, 1, ord("."), axis=1)
+    width = text.shape[1]
+    strings = Strings(text.tobytes(), width * np.arange(len(text)), np.full(len(text), width))
+    which = np.cumsum(occurs, dtype=np.int32)[units] - 1
+    return strings.changed(np.flatnonzero(distinct > scale), lambda _: NOT_AVAILABLE), which
 
 
-def value_sql(column: str, whole: bool = False) -> str:
-    """SQL for a shared array of values, in which a negative number stands for `NA`."""
-    text = f"{column}::{'INTEGER' if whole else 'DECIMAL(7, 6)'}::VARCHAR"
-    return f"CASE WHEN {column} < 0 THEN '{NOT_AVAILABLE}' ELSE {text} END"
+def joined(fields: Sequence[Field], count: int) -> Content:
+    """The fields of each row, one after another. They hold their own tabs and line ends."""
+    columns = [
+        (Strings.of([each.decode()]), np.broadcast_to(0, count)) if isinstance(each, bytes) else each for each in fields
+    ]
+    octets = [
+        np.frombuffer(strings.data + bytes(int(strings.lengths.max(initial=0)) + 1), np.uint8) for strings, _ in columns
+    ]
+
+    def lines(start: int, end: int) -> Content:
+        lengths = [strings.lengths[which[start:end]] for strings, which in columns]
+        widths = [int(each.max()) for each in lengths]
+        # Cells are padded to the longest, so a long one makes its stretch of rows short.
+        if sum(widths) * (end - start) > _BYTES_AT_ONCE and end - start > 1:
+            yield from chain(lines(start, (start + end) // 2), lines((start + end) // 2, end))
+            return
+        padded, offset = np.empty((end - start, sum(widths)), dtype=np.uint8), 0
+        for (strings, which), data, length, width in zip(columns, octets, lengths, widths, strict=True):
+            if width:
+                cells = sliding_window_view(data, width)[
+                    strings.starts[which[start : start + 1 if len(strings) == 1 else end]]
+                ]
+                if length.min() < width:
+                    cells *= np.arange(width) < length[:, None]
+                padded[:, offset : offset + width] = cells
+            offset += width
+        yield padded.tobytes().replace(b"\0", b"")
+
+    for start in range(0, count, 2**16):
+        yield from lines(start, min(start + 2**16, count))
 
 
-def export_atoms(evidence: Evidence, ids: Ints, arrays: Mapping[str, Floats | Ints], cells: Sequence[str]) -> Path:
-    """One line for each column of `ids`, in order. `cells` is SQL over `arrays` and over `k0.name`, `k1.name`, ..."""
-    database = evidence.database
-    shared = database.share(
-        {
-            "position": np.arange(ids.shape[1], dtype=np.int32),
-            **{f"a{index}": np.ascontiguousarray(argument) for index, argument in enumerate(ids)},
-            **{name: np.nan_to_num(array, nan=-1) for name, array in arrays.items()},
-        }
-    )
-    joins = " ".join(f"JOIN {evidence.constants.table} k{index} ON k{index}.id = a{index}" for index in range(len(ids)))
-    path = database.export(f"SELECT concat_ws(chr(9), {', '.join(cells)}) FROM {shared} {joins} ORDER BY position")
-    database.release(shared)
-    return path
+def rows(fields: Sequence[Field], count: int) -> Content:
+    separated = [part for each in fields for part in (each, b"\t")]
+    return joined([*separated[:-1], b"\n"], count)
+
+
+def table(content: Table, as_evidence: bool = False) -> Content:
+    """A table for people and spreadsheets, with a header; or one that loads again `as_evidence`."""
+    if not as_evidence:
+        yield line(content.schema)
+    yield from rows([field(content[name], holds, as_evidence) for name, holds in content.schema.items()], len(content))

@@ -4,9 +4,9 @@ from typing import Any
 
 from fairpsl_cli.core.errors import Diagnostic, counted
 from fairpsl_cli.fairness.measures import describe_window
-from fairpsl_cli.fairness.measuring import Measurement, worst
+from fairpsl_cli.fairness.measuring import Measurement
 from fairpsl_cli.fairness.verdict import Emptiness, Gap, MetEmptily, Status, Strangers, Uncompared, Verdict
-from fairpsl_cli.render.tsv import fixed
+from fairpsl_cli.render.numbers import fixed
 
 _MOST_LINES = 12
 _EMPTINESS = {
@@ -51,7 +51,7 @@ def _uncompared(each: Uncompared) -> Diagnostic:
 
 
 def _gap(gap: Gap, verdict: Verdict) -> Diagnostic:
-    pair = worst(each for each in verdict.doubts if each.pattern == gap.pattern.name)
+    pair = next(each for each in verdict.doubts if each.pattern == gap.pattern.name)
     value = fixed(pair.value, 4)
     as_it_stands = f"as it stands, {pair.measure.upper()} of {pair.group} against {pair.reference} is {value}"
     if isinstance(gap, Strangers):

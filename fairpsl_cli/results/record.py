@@ -1,13 +1,28 @@
-"""Reading `run.json`, the record that a finished run leaves in its results folder."""
+"""A finished run, and `run.json`, the record that it leaves in its results folder."""
 
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fairpsl_cli.core.errors import InputError, Location
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.table import Table
 
 RECORD_NAME = "run.json"
 FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a results folder holds, whether it was just computed or read back. Tables go by their name, less `.tsv`."""
+
+    record: dict[str, Any]
+    tables: dict[str, Table]
+    texts: dict[str, str] = field(default_factory=dict)
+
+    def table(self, name: str) -> Table:
+        return self.tables[name] if name in self.tables else Table.of(schema.STORED[name], 0)
 
 
 def read_record(folder: Path) -> dict[str, Any]:

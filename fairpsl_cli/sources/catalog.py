@@ -1,12 +1,13 @@
 """What evidence there is and where it lies, whichever kind of project described it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fairpsl_cli.core.errors import Location
 from fairpsl_cli.evidence.kinds import Kind, Role
 from fairpsl_cli.language.syntax import Atom, Formula
 from fairpsl_cli.sources.documents import Node
+from fairpsl_cli.sources.frames import Frame
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class ListFile:
     """A file in the evidence format: arguments, then perhaps a value. `content` is its text, if already read.
 
     With a `selection` of a kind and a name, it is the standard output of `infer`, and only those rows count.
+    With a `frame`, the path only names it in messages.
     """
 
     path: Path
@@ -22,6 +24,7 @@ class ListFile:
     header: str | None = None
     encoding: str | None = None
     selection: tuple[str, str] | None = None
+    frame: Frame | None = None
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,23 @@ class InlineRows:
 
 
 @dataclass(frozen=True)
+class Query:
+    """`folder` is what the path of an SQLite file is relative to."""
+
+    address: Node
+    sql: Node
+    folder: Path
+
+    @property
+    def label(self) -> str:
+        """What messages and records call its rows. It leaves out the address, which may hold a password."""
+        return f"the query at {replace(self.sql.location, column=0)}"
+
+
+@dataclass(frozen=True)
 class WideTable:
+    """A file, or with a `frame` or a `query` what the path only names in messages."""
+
     path: Path
     cited_at: Location | None = field(default=None, compare=False)
     header: bool = True
@@ -38,6 +57,9 @@ class WideTable:
     delimiter: str | None = None
     skip: int = 0
     encoding: str | None = None
+    sheet: Node | None = None
+    frame: Frame | None = None
+    query: Query | None = None
 
 
 @dataclass(frozen=True)
@@ -65,10 +87,11 @@ class Columns:
 
 @dataclass(frozen=True)
 class Derived:
-    """One target for each solution of a formula."""
+    """One target for each solution of a formula. Formulas are solved in the `order` in which they were written."""
 
     head: Atom
     formula: Formula
+    order: int
 
 
 Source = ListFile | InlineRows | Columns | Derived

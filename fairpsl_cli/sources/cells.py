@@ -1,16 +1,19 @@
 """A table of cells in DuckDB, each row with its line number, and SQL for reading a cell."""
 
+import json
 import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from fairpsl_cli.core.database import Database
-from fairpsl_cli.core.errors import Location
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.database import PLAIN_PATH, Database, literal
+from fairpsl_cli.core.errors import LimitError, Location
 from fairpsl_cli.evidence.kinds import Kind
 
-# DuckDB would otherwise take a folder named `c0=x`, anywhere in the path, for a column.
-PLAIN_PATH = "hive_partitioning=false"
+BLANKS = " \t\u00a0"
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Cells:
 
     table: str
     width: int
-    path: Path
+    path: str
     text: str = ""
 
     @property
@@ -36,9 +39,39 @@ class Cells:
         return locate_line(self.path, self.text, line)
 
 
-def locate_line(path: Path, text: str, line: int) -> Location:
+def locate_line(path: Path | str, text: str, line: int) -> Location:
     match = next(islice(re.finditer(r"^.*$", text, re.MULTILINE), line - 1, None), None)
     return Location(str(path), line, 0, match[0] if match else "")
+
+
+def rows_as_json(
+    batches: Iterable[Sequence[Sequence[Any]]], path: str, convert: Callable[[Any], Any] | None = None
+) -> bytes:
+    """JSON is how rows that Python has read reach DuckDB with no loop over them, and no doubt about quotes."""
+    parts, size = [], 0
+    for batch in filter(None, batches):
+        parts.append(json.dumps(batch, ensure_ascii=False, default=convert)[1:-1].encode("utf-8", "replace"))
+        if (size := size + len(parts[-1])) > 2 * limits.TABLE_BYTES:
+            raise LimitError(f"this table is over the limit of {limits.TABLE_BYTES // 2**20:,} MiB", Location(path))
+    return b"[" + b",".join(parts) + b"]"
+
+
+def json_rows(database: Database, content: bytes, kind: str, path: str) -> str:
+    """A table with a list of `cells` of this kind for each row."""
+    scratch = database.scratch_file(content)
+    options = f"format='array', records=false, columns={{'cells': '{kind}[]'}}, {PLAIN_PATH}"
+    table = database.read(f"SELECT cells FROM read_json({literal(str(scratch))}, {options})", path)
+    scratch.unlink()
+    return table
+
+
+def checked_width(database: Database, rows: str, path: str) -> int:
+    """The most cells in any of the rows, which have a `line` and a list of `cells`."""
+    [(width,)] = database.rows(f"SELECT greatest(max(len(cells)), 1) FROM {rows}")
+    if width > limits.TABLE_COLUMNS:
+        [(line,)] = database.rows(f"SELECT min(line) FROM {rows} WHERE len(cells) > {limits.TABLE_COLUMNS}")
+        raise LimitError(f"this row is over the limit of {limits.TABLE_COLUMNS:,} columns", Location(path, line))
+    return int(width)
 
 
 def without_blank_rows(database: Database, cells: Cells) -> Cells:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -13,23 +12,27 @@ from pathlib import Path
 from typing import Any
 
 from fairpsl_cli.core import limits
-from fairpsl_cli.core.database import Database, literal
+from fairpsl_cli.core.database import PLAIN_PATH, Database, literal
 from fairpsl_cli.core.errors import InputError, LimitError, Location
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.sources.cells import PLAIN_PATH, Cells, locate_line, without_blank_rows
+from fairpsl_cli.sources.cells import (
+    BLANKS,
+    Cells,
+    checked_width,
+    json_rows,
+    locate_line,
+    rows_as_json,
+    without_blank_rows,
+)
 from fairpsl_cli.sources.files import decode, read_bytes
 
-_BLANKS = " \t\u00a0"
 _ROWS_AT_ONCE = 10_000
 
 
 def read_table_text(path: Path, encoding: str | None, cited_at: Location | None, journal: Journal) -> str:
-    return as_table_text(read_bytes(path, journal, limits.TABLE_BYTES, cited_at), path, encoding)
-
-
-def as_table_text(data: bytes, path: Path, encoding: str | None) -> str:
+    data = read_bytes(path, journal, limits.TABLE_BYTES, cited_at)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        remedy = "export a workbook as CSV, and end the name of a gzip file in .gz"
+        remedy = "end the name of a workbook in .xlsx, and that of a gzip file in .gz"
         raise InputError("this is a workbook or an archive, not text", Location(str(path)), remedy)
     return decode(data, path, encoding, "name its encoding with --encoding, such as cp1252 or utf-16-le")
 
@@ -48,12 +51,12 @@ def split_cells(
                 raise error.located(path, text, skip) from None
         else:
             # The reader passes over spaces before a quote, but not over other blanks.
-            cells = _as_cells(database, rows, path, text, _BLANKS, f"[{_BLANKS[1:]}][{_BLANKS}]*")
+            cells = _as_cells(database, rows, path, text, BLANKS, f"[{BLANKS[1:]}][{BLANKS}]*")
             _warn_of_swallowed_rows(database, rows, cells, delimiter, journal)
             return cells
     rows = _plain_rows(database, body, delimiter, path, skip)
-    blanks = "".join(blank for blank in _BLANKS if blank != delimiter and blank in body)
-    return _as_cells(database, rows, path, text, blanks, f"[{_BLANKS}]*" if '"' in body else None)
+    blanks = "".join(blank for blank in BLANKS if blank != delimiter and blank in body)
+    return _as_cells(database, rows, path, text, blanks, f"[{BLANKS}]*" if '"' in body else None)
 
 
 def _plain_rows(database: Database, text: str, delimiter: str, path: Path, skip: int) -> str:
@@ -109,8 +112,7 @@ def _csv_rows(text: str, delimiter: str, strict: bool = True) -> Iterator[list[l
 
 def _quoted_rows(database: Database, text: str, delimiter: str, path: Path, skip: int) -> str:
     def as_json(strict: bool) -> bytes:
-        batches = (json.dumps(batch, ensure_ascii=False)[1:-1] for batch in _csv_rows(text, delimiter, strict))
-        return f"[{','.join(batches)}]".encode()
+        return rows_as_json(_csv_rows(text, delimiter, strict), str(path))
 
     try:
         content = as_json(strict=True)
@@ -118,15 +120,12 @@ def _quoted_rows(database: Database, text: str, delimiter: str, path: Path, skip
         # The reader is told to be lenient only if blanks after a closing quote are all that it objects to.
         deque(
             _csv_rows(
-                re.sub(f'"[{_BLANKS.replace(delimiter, "")}]++(?![^{re.escape(delimiter)}\n])', '"', text), delimiter
+                re.sub(f'"[{BLANKS.replace(delimiter, "")}]++(?![^{re.escape(delimiter)}\n])', '"', text), delimiter
             ),
             0,
         )
         content = as_json(strict=False)
-    scratch = database.scratch_file(content)
-    options = f"format='array', records=false, columns={{'cells': 'VARCHAR[]'}}, {PLAIN_PATH}"
-    table = database.read(f"SELECT cells FROM read_json({literal(str(scratch))}, {options})", path)
-    scratch.unlink()
+    table = json_rows(database, content, "VARCHAR", str(path))
     breaks = "coalesce(len(string_split(array_to_string(cells, ''), chr(10))) - 1, 0)"
     line = f"(rowid + {skip + 1} + sum(breaks) OVER (ORDER BY rowid) - breaks)::INTEGER"
     return database.create(
@@ -136,20 +135,17 @@ def _quoted_rows(database: Database, text: str, delimiter: str, path: Path, skip
 
 def _as_cells(database: Database, rows: str, path: Path, text: str, blanks: str, before_quote: str | None) -> Cells:
     """`blanks` are trimmed. A cell loses the quotes around it if what stands `before_quote` fits that pattern."""
-    [(width,)] = database.rows(f"SELECT greatest(max(len(cells)), 1) FROM {rows}")
-    if width > limits.TABLE_COLUMNS:
-        [(line,)] = database.rows(f"SELECT min(line) FROM {rows} WHERE len(cells) > {limits.TABLE_COLUMNS}")
-        raise LimitError(f"this row is over the limit of {limits.TABLE_COLUMNS:,} columns", Location(str(path), line))
+    width = checked_width(database, rows, str(path))
 
     def cleaned(raw: str) -> str:
         cell = f"trim({raw}, {literal(blanks)})" if blanks else raw
         if before_quote is not None:
-            wrapped = f"""regexp_full_match({raw}, '{before_quote}"([^"]|"")*"[{_BLANKS}]*')"""
+            wrapped = f"""regexp_full_match({raw}, '{before_quote}"([^"]|"")*"[{BLANKS}]*')"""
             cell = f"""CASE WHEN {wrapped} THEN replace({cell}[2:-2], '""', '"') ELSE {cell} END"""
         return f"nullif({cell}, '')"
 
     columns = ", ".join(f"{cleaned(f'cells[{index + 1}]')} AS c{index}" for index in range(width))
-    return without_blank_rows(database, Cells(f"(SELECT line, {columns} FROM {rows})", width, path, text))
+    return without_blank_rows(database, Cells(f"(SELECT line, {columns} FROM {rows})", width, str(path), text))
 
 
 def _warn_of_swallowed_rows(database: Database, rows: str, cells: Cells, delimiter: str, journal: Journal) -> None:

@@ -5,10 +5,11 @@ Every scalar stays text until a caller asks for a number, so `No`, `07` and `1.0
 
 import json
 import math
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from fairpsl_cli.core.errors import InputError, LimitError, Location, Mistakes, 
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.text import Text
 from fairpsl_cli.sources.files import read_text
+from fairpsl_cli.sources.frames import Frame, is_frame
 
 _QUOTE_IT = 'put quotes around a formula or rule that has "!" or ": " in it, and indent with spaces, not tabs'
 _STRING_OR_COMMENT = re.compile(
@@ -30,7 +32,7 @@ _STRING_OR_COMMENT = re.compile(
 
 @dataclass(frozen=True)
 class Node:
-    value: "str | list[Node] | dict[str, Node] | None"
+    value: "str | list[Node] | dict[str, Node] | Frame | None"
     location: Location
     key_location: Location | None = None
     # How an absent value was written, such as `null`.
@@ -103,6 +105,28 @@ def read_document(path: Path, journal: Journal, java: bool = False) -> Node:
     text = read_text(path, journal, limits.DOCUMENT_BYTES)
     repeats = journal if java else None
     return parse_json(text, repeats) if path.suffix.lower() == ".json" else parse_yaml(text, repeats)
+
+
+def as_document(value: Any, place: str, depth: int = 0) -> Node:
+    """A tree from Python's dicts, lists and frames. `place` is how the user would write this part of it."""
+    location = Location(place)
+    if depth > limits.NESTING:
+        raise LimitError(f"this is nested deeper than the limit of {limits.NESTING}", Location(place.partition("[")[0]))
+    if isinstance(value, Mapping):
+        return Node(
+            {str(key): as_document(item, f"{place}[{key!r}]", depth + 1) for key, item in value.items()}, location
+        )
+    if isinstance(value, list | tuple | set | range):
+        return Node([as_document(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value)], location)
+    if value is None:
+        return Node(None, location)
+    if is_frame(value):
+        return Node(Frame(value, location), location)
+    if not isinstance(value, str | os.PathLike) and getattr(value, "ndim", 0) > 0:
+        raise InputError(f"expected text, a number, a list, a dict or a frame, not a {type(value).__name__}", location)
+    word = str(value).lower() if str(value) in ("True", "False") and not isinstance(value, str) else str(value)
+    word = word if isinstance(value, str) else word.removesuffix(".0")
+    return Node(_characters(word, location), replace(location, excerpt=word))
 
 
 def _enter(entries: dict[str, Node], name: str, node: Node, repeats: Journal | None) -> None:

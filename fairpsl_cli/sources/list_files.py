@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 from fairpsl_cli.core.database import Database, literal
@@ -22,7 +23,8 @@ from fairpsl_cli.sources.guessing import (
     stands_out,
 )
 from fairpsl_cli.sources.staging import Staged
-from fairpsl_cli.sources.typed import is_parquet, parquet_cells
+from fairpsl_cli.sources.typed import frame_table, is_parquet, parquet_table
+from fairpsl_cli.sources.workbooks import is_workbook, sheet_cells
 
 _VALUE_AFTER_BLANK = re.compile(r"[^\t]*\S[ |]+(0?\.\d+|[01](\.0*)?)")
 _MOST_BAD_ROWS = 5
@@ -31,7 +33,7 @@ _MOST_BAD_ROWS = 5
 def stage_list_file(
     database: Database, source: ListFile, predicate: Predicate, role: Role, inputs: Inputs, journal: Journal
 ) -> Staged:
-    cells, header = _open(database, source, predicate.arity, inputs, journal)
+    cells, header, integers = _open(database, source, predicate.arity, inputs, journal)
     if source.selection:
         cells = _selected(database, cells, *source.selection)
     head = database.rows(f"SELECT line, {cells.row_width}, * EXCLUDE (line) FROM {cells.table} LIMIT 200")
@@ -65,6 +67,7 @@ def stage_list_file(
     arguments = ", ".join(f"coalesce(c{index}, '') AS a{index}" for index in range(arity))
     value = f"coalesce({number_sql(f'c{arity}')}, 'NaN'::DOUBLE)" if has_value else "1::DOUBLE"
     staged = Staged(f"SELECT line, {arguments}, {value} AS value FROM {cells.table}", arity, str(source.path))
+    staged = replace(staged, frame=source.frame, columns=tuple(range(arity)), integers=integers)
     if not may_be_header or (has_value and not first_value_is_word):
         return replace(staged, skipped_row=skipped)
     return replace(
@@ -79,24 +82,28 @@ def stage_list_file(
 
 def _open(
     database: Database, source: ListFile, arity: int | None, inputs: Inputs, journal: Journal
-) -> tuple[Cells, str]:
-    """The cells, and whether they start with a header."""
-    if is_parquet(source.path):
-        cells, names = parquet_cells(database, source.path, source.cited_at, journal)
+) -> tuple[Cells, str, Collection[int]]:
+    """The cells, whether they start with a header, and the columns that came as whole numbers."""
+    if source.frame or is_parquet(source.path):
+        path = source.path
+        table = (
+            frame_table(database, source.frame, str(path))
+            if source.frame
+            else parquet_table(database, path, source.cited_at, journal)
+        )
         # pandas stores an index that nobody asked for as a last column.
-        if names[-1] == "__index_level_0__" and cells.width > 1:
-            cells = replace(
-                cells,
-                table=database.create(f"SELECT * EXCLUDE ({cells.columns[-1]}) FROM {cells.table}"),
-                width=cells.width - 1,
-            )
-        return without_blank_rows(database, cells), "no"
+        width = len(table.names) - (table.names[1:][-1:] == ["__index_level_0__"])
+        cells = without_blank_rows(database, replace(table.select(range(width)), width=width))
+        return cells, "no", table.integers
+    if is_workbook(source.path):
+        cells, integers = sheet_cells(database, source.path, None, 0, source.cited_at, journal)
+        return cells, source.header or inputs.header, integers
     text = source.content
     if text is None:
         text = read_table_text(source.path, source.encoding or inputs.encoding, source.cited_at, journal)
     delimiter = evidence_delimiter(source.path, sample_lines(text), arity)
     cells = split_cells(database, source.path, text, delimiter, journal, quoting=delimiter != "\t")
-    return without_indent(database, cells) if delimiter == "\t" else cells, source.header or inputs.header
+    return without_indent(database, cells) if delimiter == "\t" else cells, source.header or inputs.header, ()
 
 
 def _selected(database: Database, cells: Cells, kind: str, name: str) -> Cells:

@@ -9,21 +9,23 @@ from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.language.parsing import parse_atom, parse_formula
 from fairpsl_cli.language.safety import check_safe
 from fairpsl_cli.language.syntax import Variable, free_variables
-from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, ListFile, Predicate, RowFilter, WideTable
+from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, ListFile, Predicate, Query, RowFilter, WideTable
 from fairpsl_cli.sources.declarations import declare, needs_java, set_arity, set_types
 from fairpsl_cli.sources.documents import Node, read_document
+from fairpsl_cli.sources.frames import Frame
 
 _SECTIONS = {role.value: role for role in (Role.OBSERVED, Role.TARGET, Role.TRUTH)}
-_TABLE_KEYS = ("file", "header", "columns", "delimiter", "skip", "encoding", "missing")
+_TABLE_KEYS = ("file", "header", "columns", "delimiter", "skip", "encoding", "missing", "sheet", "database", "query")
 _MAPPING_KEYS = ("table", "args", "value", "range", "true_if", "where", "symmetric")
 
 
 def read_manifest(path: Path, journal: Journal) -> Catalog:
-    fields = read_document(path, journal, java=path.suffix.lower() == ".data").fields(
-        ["predicates", "tables", *_SECTIONS]
-    )
-    sections = {key: node.entries() for key, node in fields.items()}
-    catalog, mistakes = Catalog(path.parent), Mistakes()
+    return manifest_catalog(read_document(path, journal, java=path.suffix.lower() == ".data"), path.parent, journal)
+
+
+def manifest_catalog(root: Node, folder: Path, journal: Journal) -> Catalog:
+    sections = {key: node.entries() for key, node in root.fields(["predicates", "tables", *_SECTIONS]).items()}
+    catalog, mistakes = Catalog(folder), Mistakes()
     closed: set[str] = set()
     for key, node in sections.get("predicates", {}).items():
         with mistakes.collect():
@@ -31,11 +33,11 @@ def read_manifest(path: Path, journal: Journal) -> Catalog:
             _read_declaration(predicate, node)
             closed |= set() if predicate.is_open else {predicate.name}
     declared = [predicate.name for predicate in catalog.predicates.values()]
-    reader = _SourceReader(path.parent, sections.get("tables", {}))
+    reader = _SourceReader(folder, sections.get("tables", {}))
     for section, role in _SECTIONS.items():
-        for key, node in sections.get(section, {}).items():
+        for order, (key, node) in enumerate(sections.get(section, {}).items()):
             with mistakes.collect():
-                derived = _derived(key, node, role) if "(" in key else None
+                derived = _derived(key, node, role, order) if "(" in key else None
                 predicate = declare(catalog, derived.head.name if derived else key, node.key)
                 sources = [derived] if derived else [reader.source(item) for item in node.items()]
                 # Only a manifest's own kinds of source tell their arity; a plain .data file must declare it.
@@ -75,7 +77,7 @@ def _read_declaration(predicate: Predicate, node: Node) -> None:
     predicate.is_open = "open" in words
 
 
-def _derived(key: str, node: Node, role: Role) -> Derived:
+def _derived(key: str, node: Node, role: Role, order: int) -> Derived:
     if role is not Role.TARGET:
         raise InputError("only targets can be derived from a formula", node.key)
     head, formula = parse_atom(Text(key, origin=node.key)), parse_formula(node.source())
@@ -83,7 +85,7 @@ def _derived(key: str, node: Node, role: Role) -> Derived:
     for term in head.terms:
         if isinstance(term, Variable) and term.name not in free_variables(formula):
             raise InputError(f"variable {term.name} does not occur in the formula", term.location)
-    return Derived(head, formula)
+    return Derived(head, formula, order)
 
 
 class _SourceReader:
@@ -94,11 +96,15 @@ class _SourceReader:
     def source(self, node: Node) -> ListFile | Columns:
         if isinstance(node.value, str):
             return ListFile(self._folder / node.value, node.location)
+        if isinstance(node.value, Frame):
+            return ListFile(Path(node.location.path), node.location, frame=node.value)
         fields = node.fields([*_MAPPING_KEYS, *_TABLE_KEYS], required=["args"])
         if "table" in fields:
             fields = self._named_table(fields["table"]) | fields
-        if "file" not in fields:
-            raise InputError("give a `file`, or a `table` from the `tables` section", node.location)
+        if ("file" in fields) == ("database" in fields) or ("database" in fields) != ("query" in fields):
+            raise InputError(
+                "give a `file`, a `database` and a `query`, or a `table` from the `tables` section", node.location
+            )
         for key in ("range", "true_if"):
             if key in fields and ("value" not in fields or {"range", "true_if"} <= fields.keys()):
                 raise InputError("`value` names a column, and takes either `range` or `true_if`", fields[key].key)
@@ -119,22 +125,33 @@ class _SourceReader:
         )
 
     def _named_table(self, name: Node) -> dict[str, Node]:
+        if isinstance(name.value, Frame):
+            return {"file": name}
         if name.text() not in self._tables:
             remedy = did_you_mean(name.text(), self._tables, "add it under `tables`, or give `file` instead")
             raise InputError(f"unknown table {name.text()!r}", name.location, remedy)
         table = self._tables[name.text()]
-        return {"file": table} if isinstance(table.value, str) else table.fields(_TABLE_KEYS, required=["file"])
+        return {"file": table} if isinstance(table.value, str | Frame) else table.fields(_TABLE_KEYS)
 
     def _table(self, fields: dict[str, Node]) -> WideTable:
         delimiter = fields["delimiter"].text().replace("\\t", "\t") if "delimiter" in fields else None
         if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\n\r\0'):
             raise InputError('the delimiter is one character, such as ";" or "\\t"', fields["delimiter"].location)
+        for key in ("sheet", "database", "query"):
+            if key in fields:
+                fields[key].text()
         if "columns" in fields and "header" not in fields:
             message = "with `columns`, say whether the file has a header row of its own"
             raise InputError(message, fields["columns"].key, "add `header: false` or `header: true`")
+        origin = fields.get("file") or fields["database"]
+        frame = origin.value if isinstance(origin.value, Frame) else None
+        query = Query(origin, fields["query"], self._folder) if "query" in fields else None
         return WideTable(
-            self._folder / fields["file"].text(),
-            fields["file"].location,
+            Path(query.label) if query else Path(origin.location.path) if frame else self._folder / origin.text(),
+            origin.location,
+            sheet=fields.get("sheet"),
+            frame=frame,
+            query=query,
             header="header" not in fields or fields["header"].flag(),
             columns=tuple(item.text() for item in fields["columns"].cells()) if "columns" in fields else (),
             delimiter=delimiter,

@@ -1,42 +1,41 @@
-"""Reading anyone's predictions beside the evidence, and finding who they are about."""
+"""Reading anyone's predictions beside the evidence."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.evidence.formulas import Evaluator, above_zero
-from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.kinds import Role
-from fairpsl_cli.evidence.store import OBSERVED, Evidence
-from fairpsl_cli.fairness.census import Census
-from fairpsl_cli.fairness.grouping import take_census
-from fairpsl_cli.fairness.patterns import Pattern
-from fairpsl_cli.language.safety import can_evaluate, normal_form
-from fairpsl_cli.language.syntax import Atom, Formula, free_variables, leaves
-from fairpsl_cli.results.record import read_record
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.record import Run, read_record
+from fairpsl_cli.results.schema import SCORE
 from fairpsl_cli.sources.catalog import Catalog, ListFile
 from fairpsl_cli.sources.delimited import read_table_text
-from fairpsl_cli.sources.study import Study
+from fairpsl_cli.sources.frames import Frame, OwnArrays
 from fairpsl_cli.sources.typed import is_parquet
+from fairpsl_cli.sources.workbooks import is_workbook
 
-SCORES, DECISIONS, BASELINE = "atom", "decision", "baseline"
-_FOLDERS = {"atoms": SCORES, "decisions": DECISIONS, "baseline": BASELINE}
+_FOLDERS = {folder: basis for basis, folder in schema.ATOM_FOLDERS.items()}
+_KINDS = {kind: basis for basis, kind in schema.ATOM_KINDS.items()}
 _STREAM_HEADER = "kind\tname\tvalue"
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """The sources in a file, stream or folder, by kind and predicate. A plain file names no predicate."""
+    """The sources in a file, stream or folder, by basis and predicate. A plain file names no predicate.
+
+    `spec` is that of the run that made them, as its record has it.
+    """
 
     path: Path
     named: dict[tuple[str, str], ListFile]
     plain: ListFile | None = None
+    spec: Mapping[str, Any] = field(default_factory=dict)
 
     def names(self, kind: str) -> list[str]:
         return [name for each, name in self.named if each == kind]
@@ -47,16 +46,23 @@ class Predictions:
         return next((by_key[kind, name.lower()] for kind in kinds if (kind, name.lower()) in by_key), self.plain)
 
 
-def open_predictions(path: Path, encoding: str | None, journal: Journal) -> Predictions:
+def open_predictions(given: Any, encoding: str | None, journal: Journal, name: str = "predictions") -> Predictions:
+    """From a path, a run in memory or a frame. `name` is what messages call one that has no path."""
+    if isinstance(given, Run):
+        return _of_run(given, Path(name))
+    if not isinstance(given, Path):
+        return Predictions(Path(name), {}, ListFile(Path(name), frame=Frame(given, Location(name))))
+    path = given
     if path.is_dir():
-        files = (Path(name) for name in read_record(path)["files"])
+        record = read_record(path)
+        files = (Path(name) for name in record["files"])
         listed = {
             (_FOLDERS[str(file.parent)], file.stem): path / file for file in files if str(file.parent) in _FOLDERS
         }
         # Our own files are UTF-8 with no header, whatever the options say of the evidence.
         sources = {key: ListFile(file, header="no", encoding="utf-8") for key, file in listed.items()}
-        return Predictions(path, sources)
-    if is_parquet(path):
+        return Predictions(path, sources, spec=record.get("spec") or {})
+    if is_parquet(path) or is_workbook(path):
         return Predictions(path, {}, ListFile(path))
     text = read_table_text(path, encoding, None, journal)
     if not text.strip():
@@ -66,10 +72,21 @@ def open_predictions(path: Path, encoding: str | None, journal: Journal) -> Pred
     named, line = {}, re.compile(r"\n(atom|decision|baseline)\t([\w$]+)\t")
     position = 0
     while match := line.search(text, position):
-        named[match[1], match[2]] = ListFile(path, content=text, header="no", selection=(match[1], match[2]))
+        named[_KINDS[match[1]], match[2]] = ListFile(path, content=text, header="no", selection=(match[1], match[2]))
         other = re.compile(f"\n(?!{match[1]}\t{match[2]}\t)").search(text, match.end())
         position = other.start() if other else len(text)
     return Predictions(path, named)
+
+
+def _of_run(run: Run, label: Path) -> Predictions:
+    named = {}
+    for name, table in run.tables.items():
+        folder, _, predicate = name.partition("/")
+        if folder in _FOLDERS:
+            *arguments, values = table.columns.values()
+            arrays = OwnArrays([*(each.texts() for each in arguments), np.array(values)])
+            named[_FOLDERS[folder], predicate] = ListFile(label, frame=arrays)
+    return Predictions(label, named, spec=run.record["spec"])
 
 
 def attach(
@@ -92,7 +109,7 @@ def attach(
     for name in keys.values():
         if (source := predictions.source(name, kinds)) is None:
             raise InputError(
-                f"there are no predictions of {name} here", place, did_you_mean(name, predictions.names(SCORES))
+                f"there are no predictions of {name} here", place, did_you_mean(name, predictions.names(SCORE))
             )
         catalog.declare(name, place).add(role, source)
 
@@ -100,48 +117,3 @@ def attach(
 def check_threshold(threshold: float | None) -> None:
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"--threshold is {threshold:g}, outside [0, 1]")
-
-
-def values_of(decision: Atom, people: Bindings, evidence: Evidence, role: Role) -> Floats:
-    """Each person's prediction or truth, or NaN."""
-    relation = evidence.others.get((decision.predicate, role))
-    return (
-        np.full(len(people), np.nan) if relation is None else relation.values_at(evidence.instantiate(decision, people))
-    )
-
-
-def predicted_census(pattern: Pattern, study: Study, journal: Journal) -> tuple[Census, Floats]:
-    """The census of everyone known, and each person's value: the prediction, else the observation, else NaN."""
-    evidence, decision, limit = study.evidence, pattern.decision, study.inputs.max_ground_rules
-    people = _everyone(pattern, evidence, limit)
-    values, relation = values_of(decision, people, evidence, Role.PREDICTION), evidence.relations[decision.predicate]
-    rows = lookup(evidence.instantiate(decision, people), relation.ids)
-    observed = np.isnan(values) & np.append(relation.column == OBSERVED, False)[rows]
-    values[observed] = relation.value[rows[observed]]
-    return take_census(pattern, evidence, people, observed, ~np.isnan(values), limit, journal), values
-
-
-def _everyone(pattern: Pattern, evidence: Evidence, limit: int) -> Bindings:
-    predicted = evidence.select(pattern.decision, evidence.others.get((pattern.decision.predicate, Role.PREDICTION)))[0]
-    parts = [part.of(pattern.variables) for part in (predicted, *rosters(pattern, evidence, limit))]
-    return Bindings(pattern.variables, np.concatenate(parts, axis=1)).project(pattern.variables)[0]
-
-
-def rosters(pattern: Pattern, evidence: Evidence, limit: int) -> list[Bindings]:
-    """The lists of who could have had a prediction: the truth, the listed decisions, and what the formulas name."""
-    decision, variables = pattern.decision, pattern.variables
-    parts = [
-        evidence.select(decision, each)[0] for each in (None, evidence.others.get((decision.predicate, Role.TRUTH)))
-    ]
-
-    def covers(formula: Formula) -> bool:
-        return free_variables(formula).keys() >= set(variables)
-
-    population = pattern.population
-    if population and covers(population) and can_evaluate(normal_form(population), frozenset()):
-        parts.append(Evaluator(evidence, above_zero, limit).solve(population, Bindings.unit(), variables))
-    else:
-        formulas = filter(None, (pattern.protected, pattern.known, *pattern.groups))
-        atoms = (leaf for formula in formulas for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom))
-        parts += [evidence.all_rows(atom) for atom in atoms if covers(atom)]
-    return parts

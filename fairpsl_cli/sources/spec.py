@@ -11,7 +11,7 @@ from fairpsl_cli.fairness.measures import MEASURES, Measure, Window, exact
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EQUALISED_ODDS, TRUTH, Pattern, by_own_argument
 from fairpsl_cli.language.parsing import parse_atom, parse_formula
 from fairpsl_cli.language.safety import check_safe
-from fairpsl_cli.language.syntax import Atom, Formula, Variable, free_variables
+from fairpsl_cli.language.syntax import Atom, Constant, Formula, Variable, free_variables
 from fairpsl_cli.sources.documents import Node, read_document
 
 SPEC_NAMES = ("fairness.yaml", "fairness.yml")
@@ -20,7 +20,11 @@ _WIDEST_RATIO = 100
 
 
 def read_spec(path: Path, journal: Journal) -> list[Pattern]:
-    root, mistakes = read_document(path, journal), Mistakes()
+    return spec_patterns(read_document(path, journal), journal)
+
+
+def spec_patterns(root: Node, journal: Journal) -> list[Pattern]:
+    mistakes = Mistakes()
     listed = "patterns" in root.entries() or did_you_mean("patterns", root.entries())
     nodes = root.fields(["patterns"])["patterns"].items() if listed else [root]
     if not nodes:
@@ -76,7 +80,7 @@ class _PatternReader:
             "name": _name,
             "protected": self._condition,
             "groups": self._partitions,
-            "reference": lambda node: node,
+            "reference": lambda node: tuple(Constant(item.text(), location=node.location) for item in node.cells()),
             "population": self._condition,
             "known": self._condition,
             "strata": self._partitions,
@@ -101,6 +105,8 @@ class _PatternReader:
         if ("protected" in fields) == ("groups" in fields):
             remedy = "`protected` is a formula for one group; `groups`, such as Race(V, G), gives one for each value"
             mistakes.add("a pattern needs either `protected` or `groups`", self._node.location, remedy)
+        if values.get("reference") == ():
+            mistakes.add("name the reference group here", fields["reference"].key)
         if "reference" in fields and "groups" not in fields:
             mistakes.add("`reference` goes with `groups`", fields["reference"].key)
         if ("label" in fields) != ("parity" in fields):

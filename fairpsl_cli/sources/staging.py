@@ -1,8 +1,10 @@
 """Rows read from one source, before their constants have ids."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from fairpsl_cli.core.errors import Location
+from fairpsl_cli.sources.frames import Frame
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,12 @@ class Staged:
     repeats_expected: bool = False
     # A query for the first argument of the rows that were left out for a missing cell.
     incomplete: str | None = None
+    # Each atom is also listed with its first two arguments swapped.
+    symmetric: bool = False
+    # Where each argument came from, so that results can give it back in the same type.
+    columns: tuple[int | None, ...] = ()
+    frame: Frame | None = None
+    integers: Collection[int] = ()
     # The first row, where it may be a header. If its value is a word, the row's value is NaN.
     first_row: tuple[str, ...] = ()
     first_location: Location | None = None

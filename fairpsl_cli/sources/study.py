@@ -1,13 +1,14 @@
 """Loading a project: the model, the evidence and the spec, checked against each other."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.errors import InputError, Location, Mistakes, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.core.options import Inputs, Rules
 from fairpsl_cli.core.text import Text
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Evidence
@@ -19,11 +20,13 @@ from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Linear, Rule
 from fairpsl_cli.sources.catalog import Catalog, Derived, ListFile
 from fairpsl_cli.sources.config import CONFIG_SUFFIXES, Config, is_config, read_config
 from fairpsl_cli.sources.declarations import set_arity
+from fairpsl_cli.sources.documents import as_document
 from fairpsl_cli.sources.files import missing_file, read_text
 from fairpsl_cli.sources.folder import scan_folder
 from fairpsl_cli.sources.loading import load_evidence
-from fairpsl_cli.sources.manifest import read_manifest
-from fairpsl_cli.sources.spec import SPEC_NAMES, read_spec
+from fairpsl_cli.sources.manifest import manifest_catalog, read_manifest
+from fairpsl_cli.sources.spec import SPEC_NAMES, read_spec, spec_patterns
+from fairpsl_cli.sources.workbooks import is_workbook
 
 _MANIFEST_NAMES = ("data.yaml", "data.yml")
 
@@ -37,7 +40,7 @@ class Description:
     texts: list[Text] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     catalog: Catalog | None = None
-    spec: Path | None = None
+    spec: str | None = None
     patterns: list[Pattern] = field(default_factory=list)
 
     @property
@@ -61,12 +64,13 @@ class Description:
 
 @dataclass(frozen=True)
 class Study:
+    """Everything that was loaded. `spec` names where the patterns came from. `inputs` holds no frames."""
+
     inputs: Inputs
     texts: list[Text]
     rules: list[Rule]
-    spec: Path | None
+    spec: str | None
     patterns: list[Pattern]
-    catalog: Catalog
     evidence: Evidence
 
 
@@ -81,7 +85,9 @@ def describe(
     found = Description(inputs)
     mistakes, config = found.mistakes, None
     with mistakes.collect():
-        if inputs.model and inputs.model.suffix.lower() in CONFIG_SUFFIXES:
+        if isinstance(inputs.model, Rules):
+            found.texts = [Text(inputs.model.text, "rules")]
+        elif inputs.model and inputs.model.suffix.lower() in CONFIG_SUFFIXES:
             config = read_config(inputs.model, phase, journal)
             found.texts, found.catalog = config.rules, found.adopt(config)
         elif inputs.model:
@@ -90,32 +96,39 @@ def describe(
     found.rules = check_rules(parsed, journal, mistakes)
     if config:
         found.rules = config.weighing.applied(found.rules)
-    if inputs.data:
+    if inputs.data is not None:
         of_config, found.catalog = found.catalog, None
         with mistakes.collect():
             found.catalog = _combined(of_config, _read_catalog(inputs.data, found, phase, journal))
-    if with_spec:
-        found.spec = inputs.spec or _find_spec(inputs)
     with mistakes.collect():
-        if found.spec:
-            patterns = read_spec(found.spec, journal)
-            found.patterns = patterns if windows is None else [replace(each, windows=windows) for each in patterns]
-        elif windows:
-            raise no_spec(inputs)
+        found.spec, found.patterns = read_patterns(inputs, journal, windows) if with_spec else (None, [])
     return found
+
+
+def read_patterns(
+    inputs: Inputs, journal: Journal, windows: tuple[Window, ...] | None
+) -> tuple[str | None, list[Pattern]]:
+    """The name of the spec, and its patterns."""
+    spec = _find_spec(inputs) if inputs.spec is None else inputs.spec
+    if spec is None:
+        if windows:
+            raise no_spec(inputs)
+        return None, []
+    patterns = read_spec(spec, journal) if isinstance(spec, Path) else spec_patterns(as_document(spec, "spec"), journal)
+    name = str(spec) if isinstance(spec, Path) else "given as a dict"
+    return name, patterns if windows is None else [replace(each, windows=windows) for each in patterns]
 
 
 def no_spec(inputs: Inputs) -> InputError:
     places = " or ".join(dict.fromkeys(str(folder / SPEC_NAMES[0]) for folder in _spec_folders(inputs)))
-    return InputError(
-        f"no fairness spec says who is protected: there is no {places}", remedy="write one, or give --spec"
-    )
+    message = f"no fairness spec says who is protected{f': there is no {places}' if places else ''}"
+    return InputError(message, remedy="write one, or give --spec")
 
 
 def _spec_folders(inputs: Inputs) -> list[Path]:
     """The data folder, and then the model's. With no model, the folder above the data stands for it."""
-    folders = [path if path.is_dir() else path.parent for path in (inputs.data, inputs.model) if path]
-    if inputs.data and not inputs.model and folders[0].name not in ("", ".."):
+    folders = [path if path.is_dir() else path.parent for path in (inputs.data, inputs.model) if isinstance(path, Path)]
+    if isinstance(inputs.data, Path) and not inputs.model and folders[0].name not in ("", ".."):
         folders.append(folders[0].parent)
     return folders
 
@@ -125,13 +138,15 @@ def _find_spec(inputs: Inputs) -> Path | None:
     return next((path for path in candidates if path.exists()), None)
 
 
-def _read_catalog(data: Path, found: Description, phase: str, journal: Journal) -> Catalog:
+def _read_catalog(data: Path | Mapping[str, Any], found: Description, phase: str, journal: Journal) -> Catalog:
+    if not isinstance(data, Path):
+        return manifest_catalog(as_document(data, "data"), Path(), journal)
     if not data.exists():
         raise missing_file(data)
     if data.is_dir():
         manifest = next((data / name for name in _MANIFEST_NAMES if (data / name).exists()), None)
         return read_manifest(manifest, journal) if manifest else scan_folder(data, journal)
-    if data.suffix.lower() in (".tsv", ".csv", ".txt", ".gz", ".parquet"):
+    if data.suffix.lower() in (".tsv", ".csv", ".txt", ".gz", ".parquet") or is_workbook(data):
         message = "--data takes a folder, a manifest or a PSL .data file, not a table"
         raise InputError(message, Location(str(data)), "give its folder, or map its columns in a data.yaml")
     if is_config(data):
@@ -169,6 +184,7 @@ def load(
     atoms = [leaf for leaf in mentions if isinstance(leaf, Atom)]
     first = check_arities(atoms, mistakes)
     catalog = description.required_catalog()
+    catalog = replace(catalog, predicates={key: replace(each) for key, each in catalog.predicates.items()})
 
     spellings = {atom.name for atom in atoms}
     unused = {key: predicate for key, predicate in catalog.predicates.items() if key not in first}
@@ -193,9 +209,9 @@ def load(
         background = unused.keys() - wanted if with_background and sound else set()
         evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, sound, background)
     mistakes.raise_if_any()
-    return Study(
-        inputs, description.texts, description.rules, description.spec, description.patterns, catalog, evidence
-    )
+    paths = {name: None for name in ("data", "spec") if not isinstance(getattr(inputs, name), Path)}
+    inputs = replace(inputs, **paths)  # type: ignore[arg-type]
+    return Study(inputs, description.texts, description.rules, description.spec, description.patterns, evidence)
 
 
 def _check_filters(rules: Sequence[Rule], catalog: Catalog, mistakes: Mistakes) -> None:

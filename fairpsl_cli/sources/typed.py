@@ -1,32 +1,109 @@
-"""Typed columns as cells."""
+"""Typed columns as cells: those of Parquet files, frames, workbooks and databases."""
 
-from dataclasses import replace
+import datetime
+import hashlib
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from fairpsl_cli.core import limits
-from fairpsl_cli.core.database import Database, literal
+from fairpsl_cli.core.database import PLAIN_PATH, Database, literal
 from fairpsl_cli.core.errors import Location
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.sources.cells import PLAIN_PATH, Cells
+from fairpsl_cli.sources.cells import BLANKS, Cells, checked_width, json_rows, rows_as_json
 from fairpsl_cli.sources.files import read_bytes
+from fairpsl_cli.sources.frames import Frame
+
+# Past this, a floating-point number has lost digits, and is no whole number to speak of.
+_LARGEST_WHOLE = 2**53
+
+
+@dataclass(frozen=True)
+class TypedTable:
+    """`select` gives the cells of some columns, with row numbers for lines. `integers` are those of whole numbers."""
+
+    names: list[str]
+    select: Callable[[Sequence[int]], Cells]
+    integers: Collection[int] = ()
 
 
 def is_parquet(path: Path) -> bool:
     return path.suffix.lower() == ".parquet"
 
 
-def parquet_cells(
-    database: Database, path: Path, cited_at: Location | None, journal: Journal
-) -> tuple[Cells, list[str]]:
-    """The cells, with row numbers for lines, and the names of the columns."""
+def _text_sql(column: str, kind: str) -> str:
+    """A whole number is `7` whatever type it came in, and NaN is a missing cell."""
+    if kind in ("DOUBLE", "FLOAT") or re.fullmatch(r"DECIMAL\(.*\)", kind):
+        whole = f"{column} = trunc({column}) AND abs({column}) <= {_LARGEST_WHOLE}"
+        return f"CASE WHEN {whole} THEN {column}::BIGINT::VARCHAR WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
+    return f"{column}::VARCHAR" if _is_integer(kind) else f"nullif(trim({column}::VARCHAR, {literal(BLANKS)}), '')"
+
+
+def _is_integer(kind: str) -> bool:
+    return kind.endswith(("INT", "INTEGER"))
+
+
+def _as_cells(database: Database, rows: str, indices: Sequence[int], width: int, path: str) -> Cells:
+    """`rows` is a query for just these columns."""
+    names = [f"c{index}" for index in indices]
+    typed = database.read(f"FROM ({rows}) AS renamed({', '.join(names)})", path)
+    kinds = [row[1] for row in database.rows(f"DESCRIBE {typed}")]
+    if any("TIME ZONE" in kind for kind in kinds):
+        # Otherwise the text of a moment in time would depend on this machine's zone and locale.
+        database.run("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+    texts = ", ".join(f"{_text_sql(name, kind)} AS {name}" for name, kind in zip(names, kinds, strict=True))
+    return Cells(database.create(f"SELECT (rowid + 1)::INTEGER AS line, {texts} FROM {typed}"), width, path)
+
+
+def parquet_table(database: Database, path: Path, cited_at: Location | None, journal: Journal) -> TypedTable:
     scratch = database.scratch_file(read_bytes(path, journal, limits.TABLE_BYTES, cited_at))
     stored = database.read(f"SELECT * FROM read_parquet({literal(str(scratch))}, {PLAIN_PATH})", path)
     scratch.unlink()
-    # Otherwise the text of a moment in time would depend on this machine's zone and locale.
-    database.run("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
-    names = [row[0] for row in database.rows(f"DESCRIBE {stored}")]
-    cells = Cells(stored, len(names), path)
-    columns = ", ".join(f"nullif(trim({name}::VARCHAR), '') AS {name}" for name in cells.columns)
-    renamed = f"{stored} AS renamed({', '.join(cells.columns)})"
-    query = f"SELECT (row_number() OVER ())::INTEGER AS line, {columns} FROM {renamed}"
-    return replace(cells, table=database.create(query)), names
+    names, kinds = zip(*(row[:2] for row in database.rows(f"DESCRIBE {stored}")), strict=True)
+
+    def select(indices: Sequence[int]) -> Cells:
+        rows = f"SELECT {', '.join(f'#{index + 1}' for index in indices)} FROM {stored}"
+        return _as_cells(database, rows, indices, len(names), str(path))
+
+    return TypedTable(list(names), select, [index for index, kind in enumerate(kinds) if _is_integer(kind)])
+
+
+def frame_table(database: Database, frame: Frame, path: str) -> TypedTable:
+    def select(indices: Sequence[int]) -> Cells:
+        return _as_cells(database, f"FROM {database.share(frame.columns(indices))}", indices, len(frame.names), path)
+
+    return TypedTable(frame.names, select)
+
+
+def python_cells(
+    database: Database, batches: Iterable[Sequence[Sequence[Any]]], path: str, journal: Journal, skip: int = 0
+) -> tuple[Cells, list[int]]:
+    """Rows of Python values, which may differ in type from cell to cell. Also the columns of whole numbers."""
+    content = rows_as_json(batches, path, _plain)
+    journal.hashes.setdefault(path, hashlib.sha256(content).hexdigest())
+    stored = json_rows(database, content, "JSON", path)
+    rows = f"(SELECT (rowid + {skip + 1})::INTEGER AS line, cells FROM {stored})"
+    width = checked_width(database, rows, path)
+
+    def text(cell: str) -> str:
+        number, word = _text_sql(f"{cell}::DOUBLE", "DOUBLE"), _text_sql(f"({cell} ->> '$')", "VARCHAR")
+        return f"CASE WHEN json_type({cell}) = 'DOUBLE' THEN {number} ELSE {word} END"
+
+    columns = ", ".join(f"{text(f'cells[{index + 1}]')} AS c{index}" for index in range(width))
+    tests = [
+        f"bool_and(regexp_full_match(cells[{index + 1}], '-?[0-9]{{1,18}}(\\.0)?|null|\"\"'))" for index in range(width)
+    ]
+    [whole] = database.rows(f"SELECT {', '.join(tests)} FROM {stored} WHERE rowid > 0")
+    cells = Cells(database.create(f"SELECT line, {columns} FROM {rows}"), width, path)
+    return cells, [index for index, each in enumerate(whole) if each]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == value.to_integral() else float(value)
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        return str(value.astimezone(datetime.UTC)).removesuffix(":00")
+    return str(value)

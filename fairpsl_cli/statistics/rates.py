@@ -1,7 +1,5 @@
 """Intervals and tests for an audit. All of them assume that people are independent."""
 
-import math
-
 import numpy as np
 from scipy import stats
 
@@ -36,7 +34,3 @@ def conditional_rates(census: Census, values: Floats, truth: Floats, label: int)
     among = ~np.isnan(truth) & ((truth >= 0.5) == bool(label))
     with np.errstate(invalid="ignore"):
         return census.sums(np.where(among, values, 0)) / census.sums(among)
-
-
-def ratio(numerator: float, denominator: float) -> float:
-    return numerator / denominator if denominator > 0 else math.nan

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairpsl_cli.core.errors import counted
-from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, failures, worst
-from fairpsl_cli.fairness.verdict import Status
-from fairpsl_cli.render.plots import number
+from fairpsl_cli.fairness.measuring import among_pairs, has_both_rates, worst
+from fairpsl_cli.fairness.verdict import Status, shortfalls
+from fairpsl_cli.language.printing import number_text
+from fairpsl_cli.render.numbers import fixed
 from fairpsl_cli.render.verdicts import describe_miss
-from fairpsl_cli.results.reading import Row
+from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
+from fairpsl_cli.results.table import Table
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,12 @@ class Headline:
     sentences: list[str]
 
 
-def _comparison(own: Sequence[Measurement], exact: dict[tuple[str, ...], float], basis: str, lead: str) -> list[str]:
-    gaps = [each for each in own if (each.basis, each.measure) == (basis, "rd") and each.value is not None]
-    tested = {(each.stratum, each.group, each.reference) for each in own if each.enforced}
-    if not gaps:
+def _comparison(own: Table, exact: dict[tuple[str, ...], float], basis: str, lead: str) -> list[str]:
+    gaps = own.where(basis=basis, measure="rd")
+    if not len(gaps := gaps.take(has_both_rates(gaps))):
         return []
-    pair = worst([each for each in gaps if (each.stratum, each.group, each.reference) in tested] or gaps)
+    tested = among_pairs(gaps, own.where(enforced=True))
+    pair = worst(tested if len(tested) else gaps)
     where = f" (in {pair.stratum})" if pair.stratum else ""
     groups = f"the “{pair.group}” group", f"the “{pair.reference}” group{where}"
     rates = [exact.get((pair.pattern, pair.stratum, name, basis)) for name in (pair.group, pair.reference)]
@@ -38,19 +40,19 @@ def _comparison(own: Sequence[Measurement], exact: dict[tuple[str, ...], float],
     return [f"{lead} {first:.{3 + more}f} for {groups[0]} and {second:.{3 + more}f} for {groups[1]}."]
 
 
-def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]) -> Headline:
+def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
     """For `infer` and `audit`."""
-    if not measurements:
+    if not len(measurements):
         return Headline(
             "neutral",
             "Fairness was not measured: this run had no spec.",
             ["The values are the optimum of the rules alone."],
         )
     exact = {tuple(key): rate for *key, rate in record.get("rates", ())}
-    decided = any(each.basis == DECISION for each in measurements)
-    names, sentences = list(dict.fromkeys(each.pattern for each in measurements)), []
+    decided = DECISION in measurements["basis"]
+    names, sentences = list(dict.fromkeys(measurements["pattern"])), []
     for name in names[:10]:
-        own = [each for each in measurements if each.pattern == name]
+        own = measurements.where(pattern=name)
         found = _comparison(own, exact, BASELINE, "Without fairness the average score was") + _comparison(
             own, exact, SCORE, "The average score is"
         )
@@ -61,7 +63,7 @@ def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]
         )
         sentences += [f"{name}: {' '.join(found)}"] if len(names) > 1 else found
     subject = "decisions" if decided else "scores"
-    if misses := record.get("misses") or [describe_miss(each) for each in failures(measurements)]:
+    if misses := record.get("misses") or [describe_miss(each) for each in shortfalls(measurements)]:
         reasons = [f"In {miss}." for miss in misses[:10]] + [f"And {len(misses) - 10:,} more."] * (len(misses) > 10)
         if record.get("verdict") == Status.UNDECIDED:
             headline = f"Undecided: the data cannot show whether the {subject} meet the fairness requirement."
@@ -70,27 +72,27 @@ def measured_verdict(record: dict[str, Any], measurements: Sequence[Measurement]
     if cautions := record.get("cautions"):
         headline = f"The {subject} meet the fairness requirement, but only emptily."
         return Headline("caution", headline, [*(f"In {each}." for each in cautions), *sentences])
-    if not any(each.enforced for each in measurements):
+    if not measurements["enforced"].any():
         return Headline(
             "neutral", "Nothing was tested: the gaps were measured, but no limit was set for them.", sentences
         )
-    tested = {(each.pattern, each.stratum, each.group, each.reference) for each in measurements if each.enforced}
-    cut = (each for each in measurements if each.basis == CUTOFF and each.satisfied is False)
-    if not decided and any((each.pattern, each.stratum, each.group, each.reference) in tested for each in cut):
+    if not decided and len(
+        among_pairs(measurements.where(basis=CUTOFF, satisfied=False), measurements.where(enforced=True))
+    ):
         return Headline(
             "caution", "The scores meet the fairness requirement, but cutting them at 0.5 would not.", sentences
         )
     return Headline("good", f"The {subject} meet the fairness requirement.", sentences)
 
 
-def sweep_verdict(rows: Sequence[Row]) -> Headline:
+def sweep_headline(rows: Sequence[dict[str, Any]]) -> Headline:
     baseline, runs = rows[0], rows[1:]
     rates = " and ".join(
-        f"{number(baseline[f'rate_{key}']):.4f} for the “{baseline[key]}” group" for key in ("group", "reference")
+        f"{fixed(baseline[f'rate_{key}'])} for the “{baseline[key]}” group" for key in ("group", "reference")
     )
     sentences, costs = [f"Without fairness the average score is {rates}."], []
     for measure in dict.fromkeys(run["measure"] for run in runs):
-        met = [run for run in runs if run["measure"] == measure and run["satisfied"] == "true"]
+        met = [run for run in runs if run["measure"] == measure and run["satisfied"]]
         if not met:
             sentences.append(f"{measure.upper()} could not be met at any δ that was tried.")
             continue
@@ -98,12 +100,17 @@ def sweep_verdict(rows: Sequence[Row]) -> Headline:
         costs.append(
             max(float(run["objective"]) - float(baseline["objective"]), 0) / max(float(baseline["objective"]), 1)
         )
-        accuracy = "" if run["roc_auc"] == "NA" else f" ROC AUC goes from {baseline['roc_auc']} to {run['roc_auc']}."
+        accuracy = (
+            ""
+            if run["roc_auc"] is None
+            else f" ROC AUC goes from {fixed(baseline['roc_auc'])} to {fixed(run['roc_auc'])}."
+        )
         crossings = (
             f"{int(run['crossed_up']):,} rise above the 0.5 cut-off and {int(run['crossed_down']):,} fall below it"
         )
+        delta = number_text(run["delta"])
         sentences.append(
-            f"{measure.upper()} at δ = {run['delta']} raises the objective by {costs[-1]:.1%}; {crossings}.{accuracy}"
+            f"{measure.upper()} at δ = {delta} raises the objective by {costs[-1]:.1%}; {crossings}.{accuracy}"
         )
     if not costs:
         return Headline("bad", "None of the fairness requirements that were tried can be met.", sentences)
@@ -114,7 +121,7 @@ def sweep_verdict(rows: Sequence[Row]) -> Headline:
     )
 
 
-def discovery_verdict(record: dict[str, Any], rows: Sequence[Row]) -> Headline:
+def discovery_headline(record: dict[str, Any], rows: Sequence[dict[str, Any]]) -> Headline:
     counts = record["counts"]
     method = (
         f"The search used half of {counts['people']:,} people, and "
@@ -128,8 +135,8 @@ def discovery_verdict(record: dict[str, Any], rows: Sequence[Row]) -> Headline:
         )
     first = rows[0]
     largest = (
-        f"The clearest has {int(first['n_group']):,} people, with a rate of {first['rate_group']} "
-        f"against {first['rate_reference']} for the others."
+        f"The clearest has {int(first['n_group']):,} people, with a rate of {fixed(first['rate_group'])} "
+        f"against {fixed(first['rate_reference'])} for the others."
     )
     caution = "A disparity is not proof of discrimination. It is a place to look."
     return Headline(

@@ -1,117 +1,116 @@
 """`report`: one self-contained HTML page from a results folder."""
 
 import base64
-import csv
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
-from fairpsl_cli.core.errors import InputError, Location
-from fairpsl_cli.fairness.census import LEFT_OUT
 from fairpsl_cli.fairness.measures import MEASURES, describe_window
-from fairpsl_cli.fairness.measuring import BASELINE, CUTOFF, DECISION, SCORE, Measurement, worst
+from fairpsl_cli.fairness.measuring import among_pairs, worst
 from fairpsl_cli.fairness.verdict import marks
+from fairpsl_cli.render.numbers import written_rows
 from fairpsl_cli.render.plots import trade_off
-from fairpsl_cli.render.report import headlines as verdicts
-from fairpsl_cli.results.reading import People, Results, Row
+from fairpsl_cli.render.report import headlines
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.people import change_of, histogram, movers
+from fairpsl_cli.results.reading import not_as_written
+from fairpsl_cli.results.record import Run
+from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
+from fairpsl_cli.results.table import Table
 
 _BASES = {BASELINE: "Without fairness", SCORE: "Scores", CUTOFF: "Cut at 0.5", DECISION: "Decisions"}
 _MOST_GROUPS, _MOST_RULES = 40, 10
 
 
-def render_report(folder: Path) -> str:
-    results = Results(folder)
+def render_report(run: Run, place: Path) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["count"] = lambda cell: f"{int(cell):,}"
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     try:
-        return template.render(_context(results))
-    except (KeyError, IndexError, ValueError, TypeError, AttributeError, csv.Error, jinja2.UndefinedError) as error:
-        message = f"these results are not as fairpsl wrote them ({error})"
-        raise InputError(message, Location(str(folder)), "run the command again") from None
+        return template.render(_context(run))
+    except (KeyError, IndexError, ValueError, TypeError, AttributeError, jinja2.UndefinedError) as error:
+        raise not_as_written(place, error) from None
 
 
-def _context(results: Results) -> dict[str, Any]:
-    record, measurements = results.record, results.measurements()
-    sweep, findings, groups = (results.table(f"{name}.tsv") for name in ("sweep", "patterns", "groups"))
+def _context(run: Run) -> dict[str, Any]:
+    record, sweep, findings, rules = run.record, run.table("sweep"), run.table("patterns"), run.table("rules")
     if record["command"] == "sweep":
-        verdict = verdicts.sweep_verdict(sweep)
+        headline = headlines.sweep_headline(sweep.rows())
     elif record["command"] == "discover":
-        verdict = verdicts.discovery_verdict(record, findings)
+        headline = headlines.discovery_headline(record, findings.rows())
     else:
-        verdict = verdicts.measured_verdict(record, measurements)
-    people, audit = results.people(), results.table("audit.tsv")
-    rules = sorted(results.table("rules.tsv"), key=lambda rule: -float(rule["cost"]))
+        headline = headlines.measured_headline(record, run.table("fairness"))
+    costliest = rules.take(np.argsort(-rules["cost"], kind="stable")[:_MOST_RULES])
     return {
         "record": record,
-        "verdict": verdict,
+        "verdict": headline,
         "bases": _BASES,
-        "patterns": [
-            _pattern(spec, groups, measurements, people, audit) for spec in record["spec"]["patterns"] if groups
-        ],
-        "sweep": sweep,
-        "plot": base64.b64encode(trade_off(sweep, "svg")).decode() if sweep else None,
-        "findings": findings,
-        "rules": [rule for rule in rules[:_MOST_RULES] if float(rule["cost"]) > 0],
+        "patterns": [_pattern(spec, run) for spec in record["spec"]["patterns"] if len(run.table("groups"))],
+        "sweep": written_rows(sweep),
+        "plot": base64.b64encode(trade_off(sweep, "svg")).decode() if len(sweep) else None,
+        "findings": written_rows(findings),
+        "rules": written_rows(costliest.take(costliest["cost"] > 0)),
     }
 
 
-def _pattern(
-    spec: dict[str, Any], groups: list[Row], measurements: list[Measurement], people: People, audit: list[Row]
-) -> dict[str, Any]:
+def _pattern(spec: dict[str, Any], run: Run) -> dict[str, Any]:
     name = spec["name"]
-    own = [row for row in groups if row["pattern"] == name]
-    places = [row for row in own if row["weight"] != "NA"]
-    marked = marks(measurements)
-    first = sorted(
-        places, key=lambda row: (marked.get((name, row["stratum"], row["group"])) is not False, -int(row["n"]))
+    groups, found = (run.table(each).where(pattern=name) for each in ("groups", "fairness"))
+    marked, placed = marks(found), np.flatnonzero(~np.isnan(groups["weight"]))
+    keys = list(zip(groups["pattern"], groups["stratum"], groups["group"], strict=True))
+    shown = sorted(
+        sorted(placed, key=lambda index: (marked.get(keys[index]) is not False, -groups["n"][index]))[:_MOST_GROUPS]
     )
-    shown = sorted(first[:_MOST_GROUPS], key=places.index)
+    listed = groups.take(np.append(shown, np.flatnonzero(np.isnan(groups["weight"]))))
     rows: list[dict[str, Any]] = [
         row
         | {
             "key": (name, row["stratum"], row["group"]),
             "title": f"{row['group']} ({row['stratum']})" if row["stratum"] else row["group"],
         }
-        for row in (*shown, *(row for row in own if row["weight"] == "NA" and row["group"] in LEFT_OUT.values()))
+        for row in written_rows(listed)
     ]
-    found = [each for each in measurements if each.pattern == name]
-    tested = {(each.stratum, each.group, each.reference) for each in found if each.enforced}
-    found = [each for each in found if (each.stratum, each.group, each.reference) in tested] or found
-    bases = [basis for basis in _BASES if any(each.basis == basis for each in found)]
-    keys = {row["key"] for row in rows}
+    if len(enforced := found.where(enforced=True)):
+        found = among_pairs(found, enforced)
+    bases = [basis for basis in _BASES if (found["basis"] == basis).any()]
+    audit = among_pairs(run.table("audit"), listed, by=("pattern", "stratum", "group"))
     return {
         "name": name,
         "definition": {key: value for key, value in spec.items() if key not in ("name", "measures")},
         "groups": rows,
         "marks": marked,
-        "hidden": {
-            "groups": len(places) - len(shown),
-            "people": sum(int(row["n"]) for row in own) - sum(int(row["n"]) for row in rows),
-        },
-        "total": sum(int(row["n"]) for row in own),
+        "hidden": {"groups": len(placed) - len(shown), "people": groups["n"].sum() - listed["n"].sum()},
+        "total": groups["n"].sum(),
         "bases": bases,
         "several": len(found) > len(bases) * len(MEASURES),
-        "measures": [_measure_row(measure, spec, found, bases) for measure in MEASURES if found],
-        "histograms": [
-            (row["title"], people.histograms[row["key"]])
-            for row in rows
-            if SCORE in people.histograms.get(row["key"], {}) and row["weight"] != "NA"
-        ],
-        "changes": [(row["title"], people.changes[row["key"]]) for row in rows if row["key"] in people.changes],
-        "movers": people.movers.get(name, []),
-        "audit": [
-            row for row in audit if (row["pattern"], row["stratum"], row["group"]) in keys and row["rate"] != "NA"
-        ],
+        "measures": [_measure_row(measure, spec, found, bases) for measure in MEASURES if len(found)],
+        "audit": written_rows(audit.take(~np.isnan(audit["rate"]))),
+        **_people(run.tables.get("members", Table.of(schema.members(1), 0)).where(pattern=name), rows),
     }
 
 
-def _measure_row(measure: str, spec: dict[str, Any], found: list[Measurement], bases: list[str]) -> dict[str, Any]:
+def _people(members: Table, groups: list[dict[str, Any]]) -> dict[str, Any]:
+    histograms, changes = [], []
+    for group in groups:
+        own = members.where(stratum=group["stratum"], group=group["group"])
+        counts = {basis: histogram(own[basis]) for basis in (BASELINE, SCORE) if not np.isnan(own[basis]).all()}
+        histograms += [(group["title"], counts)] * (SCORE in counts and group["weight"] != "NA")
+        changes += [(group["title"], change)] if (change := change_of(own)) else []
+    moved = [
+        {"who": ", ".join(value for key, value in row.items() if key.startswith("arg") and value)}
+        | {"group": row["group"], "before": row[BASELINE], "after": row[SCORE]}
+        for row in movers(members).rows()
+    ]
+    return {"histograms": histograms, "changes": changes, "movers": moved}
+
+
+def _measure_row(measure: str, spec: dict[str, Any], found: Table, bases: list[str]) -> dict[str, Any]:
     bounds = spec.get("measures", {}).get(measure)
-    cells = [worst(each for each in found if (each.measure, each.basis) == (measure, basis)) for basis in bases]
+    cells = [worst(found.where(measure=measure, basis=basis)) for basis in bases]
     window = describe_window(measure, *bounds).replace("<=", "≤").replace(">=", "≥") if bounds else "none"
     return {"name": measure, "window": window, "cells": cells}

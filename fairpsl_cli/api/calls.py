@@ -1,0 +1,126 @@
+"""One call of a command, from Python or from the command line."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from fairpsl_cli.api.arguments import tidied
+from fairpsl_cli.api.results import LoadedModel, Result, Stored, Tabular
+from fairpsl_cli.core.errors import InputError, did_you_mean
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs, Rules, names_from
+from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.inference.instance import Loader
+from fairpsl_cli.render.folder import check_writable, write_folder
+from fairpsl_cli.render.record import Circumstances
+from fairpsl_cli.sources.frames import is_frame
+from fairpsl_cli.sources.spec import requested_windows
+
+Parameters = ParamSpec("Parameters")
+Returned = TypeVar("Returned")
+
+
+@dataclass(frozen=True)
+class Call:
+    """`options` are the tidied arguments, and `recorded` is how `run.json` is to give them."""
+
+    options: dict[str, Any]
+    recorded: Mapping[str, Any]
+    journal: Journal
+
+    def filled(self, kind: type[Returned]) -> Returned:
+        """A dataclass from the options that it has fields for."""
+        return kind(**{each.name: self.options[each.name] for each in fields(kind) if each.name in self.options})  # type: ignore[arg-type]
+
+    @property
+    def from_command_line(self) -> bool:
+        return self.recorded is not self.options
+
+    @property
+    def loader(self) -> Loader:
+        model, spec = self.options["model"], self.options.get("spec")
+        if not isinstance(model, LoadedModel):
+            return Loader(self.filled(Inputs))
+        if self.options["data"] is not None:
+            raise InputError("a loaded model has its data", remedy="leave out `data`, or call load again")
+        self.journal.hashes.update(model._hashes)
+        self.journal.warn_all(model._warnings)
+        return (
+            replace(model._loader, inputs=replace(model._loader.inputs, spec=spec))
+            if spec is not None
+            else model._loader
+        )
+
+    @property
+    def windows(self) -> tuple[Window, ...] | None:
+        return requested_windows(names_from(self.options["fairness"]), self.options["delta"])
+
+    @property
+    def circumstances(self) -> Circumstances:
+        return Circumstances.of(self.recorded, self.journal, library_of(list(self.options.values())))
+
+    def predictions(self, name: str = "predictions") -> Any:
+        given = self.options[name]
+        return given._run if isinstance(given, Result) else given
+
+    def stored(self, result: "Kept") -> "Kept":
+        """Writes the results folder, if one was asked for."""
+        if out := self.options["out"]:
+            write_folder(out, result._run, self.options.get("psl_layout", False))
+        return result
+
+
+def library_of(given: Any) -> str | None:
+    """The library of the first frame among some arguments."""
+    if isinstance(given, Tabular):
+        return given._given.library
+    if isinstance(given, LoadedModel):
+        return library_of(given._loader.inputs.data)
+    if isinstance(given, Mapping | list | tuple):
+        return next(filter(None, map(library_of, given.values() if isinstance(given, Mapping) else given)), None)
+    return type(given).__module__.partition(".")[0] if not isinstance(given, Rules) and is_frame(given) else None
+
+
+Kept = TypeVar("Kept", bound=Stored)
+
+
+def command(function: Callable[Concatenate[Call, Parameters], Returned]) -> Callable[Parameters, Returned]:
+    """Makes a public function, which checks its arguments and prints nothing."""
+    signature = inspect.signature(function)
+    public = signature.replace(parameters=list(signature.parameters.values())[1:])
+
+    @wraps(function)
+    def called(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
+        for name in keywords.keys() - public.parameters.keys():
+            remedy = did_you_mean(name, public.parameters, f"it takes: {', '.join(public.parameters)}")
+            raise InputError(f"{function.__name__} has no argument {name!r}", remedy=remedy)
+        try:
+            bound = public.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise InputError(
+                f"{function.__name__}: {error}", remedy=f"it takes: {', '.join(public.parameters)}"
+            ) from None
+        result: Returned = invoke(called, bound.arguments)
+        return result
+
+    called.__signature__ = public  # type: ignore[attr-defined]
+    return called
+
+
+def invoke(
+    public: Callable[..., Any],
+    given: Mapping[str, Any],
+    journal: Journal | None = None,
+    recorded: Mapping[str, Any] | None = None,
+) -> Any:
+    """Calls a public function with whichever of the given options it takes. The command line brings its own journal."""
+    options = {}
+    for name, parameter in inspect.signature(public).parameters.items():
+        value = given.get(name, parameter.default)
+        options[name] = None if value is None and parameter.default is None else tidied(name, value)
+    if out := options.get("out"):
+        check_writable(out)
+    call = Call(options, recorded or options, journal or Journal(options.get("time_limit")))
+    return inspect.unwrap(public)(call, **options)

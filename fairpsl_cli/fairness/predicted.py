@@ -1,0 +1,60 @@
+"""The census of people whom someone else's predictions are about."""
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.evidence.formulas import Evaluator, above_zero
+from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.store import OBSERVED, Evidence
+from fairpsl_cli.fairness.census import Census
+from fairpsl_cli.fairness.grouping import take_census
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.language.safety import can_evaluate, normal_form
+from fairpsl_cli.language.syntax import Atom, Formula, free_variables, leaves
+
+
+def values_of(decision: Atom, people: Bindings, evidence: Evidence, role: Role) -> Floats:
+    """Each person's prediction or truth, or NaN."""
+    relation = evidence.others.get((decision.predicate, role))
+    return (
+        np.full(len(people), np.nan) if relation is None else relation.values_at(evidence.instantiate(decision, people))
+    )
+
+
+def predicted_census(pattern: Pattern, evidence: Evidence, limit: int, journal: Journal) -> tuple[Census, Floats]:
+    """The census of everyone known, and each person's value: the prediction, else the observation, else NaN."""
+    decision = pattern.decision
+    people = _everyone(pattern, evidence, limit)
+    values, relation = values_of(decision, people, evidence, Role.PREDICTION), evidence.relations[decision.predicate]
+    rows = lookup(evidence.instantiate(decision, people), relation.ids)
+    observed = np.isnan(values) & np.append(relation.column == OBSERVED, False)[rows]
+    values[observed] = relation.value[rows[observed]]
+    return take_census(pattern, evidence, people, observed, ~np.isnan(values), limit, journal), values
+
+
+def _everyone(pattern: Pattern, evidence: Evidence, limit: int) -> Bindings:
+    predicted = evidence.select(pattern.decision, evidence.others.get((pattern.decision.predicate, Role.PREDICTION)))[0]
+    parts = [part.of(pattern.variables) for part in (predicted, *rosters(pattern, evidence, limit))]
+    return Bindings(pattern.variables, np.concatenate(parts, axis=1)).project(pattern.variables)[0]
+
+
+def rosters(pattern: Pattern, evidence: Evidence, limit: int) -> list[Bindings]:
+    """The lists of who could have had a prediction: the truth, the listed decisions, and what the formulas name."""
+    decision, variables = pattern.decision, pattern.variables
+    parts = [
+        evidence.select(decision, each)[0] for each in (None, evidence.others.get((decision.predicate, Role.TRUTH)))
+    ]
+
+    def covers(formula: Formula) -> bool:
+        return free_variables(formula).keys() >= set(variables)
+
+    population = pattern.population
+    if population and covers(population) and can_evaluate(normal_form(population), frozenset()):
+        parts.append(Evaluator(evidence, above_zero, limit).solve(population, Bindings.unit(), variables))
+    else:
+        formulas = filter(None, (pattern.protected, pattern.known, *pattern.groups))
+        atoms = (leaf for formula in formulas for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom))
+        parts += [evidence.all_rows(atom) for atom in atoms if covers(atom)]
+    return parts

@@ -1,0 +1,116 @@
+"""From inputs to an instance: load, take the census, ground and presolve."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.errors import InputError, Mistakes
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.fairness.census import Census, values_of_people
+from fairpsl_cli.fairness.constraints import RateRows
+from fairpsl_cli.fairness.grouping import census_of_listed
+from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.grounding.grounder import ground
+from fairpsl_cli.inference.infeasibility import explain_infeasibility
+from fairpsl_cli.solvers.form import Infeasible
+from fairpsl_cli.solvers.presolve import Presolved, presolve
+from fairpsl_cli.solvers.program import Program
+from fairpsl_cli.sources.config import CONFIG_SUFFIXES
+from fairpsl_cli.sources.study import Study, describe, load, read_patterns
+
+
+@dataclass(frozen=True)
+class Instance:
+    """Everything that several solves of one study share."""
+
+    study: Study
+    censuses: list[Census]
+    program: Program
+    presolved: Presolved
+
+    def scores(self, census: Census, values: Floats) -> Floats:
+        return values_of_people(census, self.study.evidence, values)
+
+    @property
+    def enforces(self) -> bool:
+        return any(census.pattern.windows for census in self.censuses)
+
+    @property
+    def needs_floors(self) -> bool:
+        return any(census.pattern.windows and census.pattern.no_levelling_down for census in self.censuses)
+
+    def with_windows(self, windows: tuple[Window, ...]) -> "Instance":
+        return replace(self, censuses=[census.with_windows(windows) for census in self.censuses])
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Where a command's study and its grounding come from: the inputs, or an instance that was `kept` of them."""
+
+    inputs: Inputs
+    kept: Instance | None = None
+
+    def study(
+        self, windows: tuple[Window, ...] | None, journal: Journal, roles: Collection[Role] = (), phase: str = "infer"
+    ) -> Study:
+        with journal.stage("load"):
+            study = self._reused(windows, journal, phase) or load(
+                describe(self.inputs, journal, windows, phase), journal, roles
+            )
+        return checked_for_inference(study)
+
+    def _reused(self, windows: tuple[Window, ...] | None, journal: Journal, phase: str) -> Study | None:
+        """A spec may need what was not kept, and a config's learn split has other data."""
+        model = self.inputs.model
+        if self.kept is None or (
+            phase != "infer" and isinstance(model, Path) and model.suffix.lower() in CONFIG_SUFFIXES
+        ):
+            return None
+        spec, patterns = read_patterns(self.inputs, journal, windows)
+        if not all(self.kept.study.evidence.knows(leaf) for pattern in patterns for leaf in pattern.leaves):
+            return None
+        return replace(self.kept.study, spec=spec, patterns=patterns)
+
+    def instance(self, study: Study, journal: Journal) -> Instance:
+        if self.kept is None or self.kept.study.evidence is not study.evidence:
+            return prepare(study, journal)
+        with journal.stage("groups"):
+            return replace(self.kept, study=study, censuses=take_censuses(study, journal))
+
+
+def checked_for_inference(study: Study) -> Study:
+    mistakes = Mistakes()
+    for pattern in (pattern for pattern in study.patterns if pattern.label_is_truth):
+        remedy = "`label: truth` is for `audit`; here, give an observed predicate as the label"
+        mistakes.add("inference never reads truth", pattern.location, remedy)
+    if not study.evidence.target_count:
+        remedy = "list the atoms to infer in a file such as Hired_targets.tsv, or under `targets` in a manifest"
+        mistakes.add("there are no targets, so there is nothing to infer", remedy=remedy)
+    mistakes.raise_if_any()
+    return study
+
+
+def take_censuses(study: Study, journal: Journal) -> list[Census]:
+    censuses, mistakes = [], Mistakes()
+    for pattern in study.patterns:
+        with mistakes.collect():
+            if not len(study.evidence.relations[pattern.decision.predicate].targets):
+                raise InputError(f"the decision {pattern.decision.name} has no targets", pattern.decision.location)
+            censuses.append(census_of_listed(pattern, study.evidence, study.inputs.max_ground_rules, journal))
+    mistakes.raise_if_any()
+    return censuses
+
+
+def prepare(study: Study, journal: Journal) -> Instance:
+    with journal.stage("groups"):
+        censuses = take_censuses(study, journal)
+    with journal.stage("ground"):
+        program = ground(study.rules, study.evidence, study.inputs, journal)
+    with journal.stage("presolve"):
+        try:
+            return Instance(study, censuses, program, presolve(program))
+        except Infeasible:
+            raise explain_infeasibility(study, program, None, RateRows([], {}), journal) from None

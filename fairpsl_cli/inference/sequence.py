@@ -1,0 +1,137 @@
+"""The one solve sequence: without fairness if that is needed, then with it, each answer verified."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairpsl_cli.core import tolerances
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.errors import LimitError
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import SolverOptions
+from fairpsl_cli.fairness.constraints import Floors, RateRows, rates_over_columns
+from fairpsl_cli.fairness.measuring import measure
+from fairpsl_cli.inference.infeasibility import explain_infeasibility
+from fairpsl_cli.inference.instance import Instance
+from fairpsl_cli.inference.verification import verify
+from fairpsl_cli.results.schema import SCORE
+from fairpsl_cli.solvers.form import Infeasible
+from fairpsl_cli.solvers.program import Assessment, Constraints
+from fairpsl_cli.solvers.solving import Optimum, solve
+
+
+@dataclass(frozen=True)
+class Verified:
+    """An optimum whose values, as written, were checked against every hard rule and window."""
+
+    optimum: Optimum
+    assessment: Assessment
+    rows: RateRows
+    constraints: Constraints
+
+    @property
+    def values(self) -> Floats:
+        return self.optimum.values
+
+    @property
+    def bound(self) -> float:
+        """Rounding can break a hard rule by a hair, and so beat the optimum. That excess then shows as a gap."""
+        return max(self.assessment.objective - abs(self.assessment.objective - self.optimum.bound), 0.0)
+
+    @property
+    def gap(self) -> float:
+        return (self.assessment.objective - self.bound) / max(1.0, self.assessment.objective)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """`baseline` is the answer without fairness, if it was asked for or needed."""
+
+    fair: Verified
+    baseline: Verified | None
+
+
+def solve_instance(
+    instance: Instance,
+    options: SolverOptions,
+    journal: Journal,
+    with_baseline: bool = False,
+    baseline: Verified | None = None,
+    warm: Answers | None = None,
+    diagnose: bool = True,
+) -> Answers:
+    """`baseline` is one already known, and `warm` the answers to a like instance.
+
+    With no answer it raises an `InfeasibleError` that says why, or if it is not to `diagnose`, just `Infeasible`.
+    """
+
+    def solved(variant: Instance, floors: Floors, start: Verified | None) -> Verified:
+        rows = RateRows(variant.censuses, floors)
+        try:
+            return _solve_and_verify(variant, rows, options, journal, start)
+        except Infeasible:
+            if not diagnose:
+                raise
+            raise explain_infeasibility(variant.study, variant.program, variant.presolved, rows, journal) from None
+
+    if instance.enforces and baseline is None and (with_baseline or instance.needs_floors):
+        baseline = solved(instance.with_windows(()), {}, warm.baseline if warm else None)
+    fair = solved(instance, floors_of(instance, baseline), warm.fair if warm else baseline)
+    return Answers(fair, baseline if instance.enforces else fair)
+
+
+def floors_of(instance: Instance, unconstrained: Verified | None) -> Floors:
+    return {
+        census.pattern.name: census.rates(instance.scores(census, unconstrained.values))
+        for census in instance.censuses
+        if unconstrained and census.pattern.windows and census.pattern.no_levelling_down
+    }
+
+
+def _solve_and_verify(
+    instance: Instance, rows: RateRows, solving: SolverOptions, journal: Journal, start: Verified | None
+) -> Verified:
+    constraints = Constraints.none(instance.program.size)
+    if rows.labels:
+        constraints = rows.over(*rates_over_columns(instance.censuses, instance.study.evidence))
+    with journal.stage("solve"):
+        optimum = solve(instance.presolved, constraints, solving, journal, start.optimum if start else None)
+    with journal.stage("verify"):
+        assessment, broken = verify(instance.program, instance.study.evidence, rows, optimum.values)
+    if broken:
+        raise LimitError(
+            f"the answer of {optimum.solver} breaks {broken} once rounded, so nothing is written",
+            remedy="try another --solver",
+        )
+    verified = Verified(optimum, assessment, rows, constraints)
+    if not solving.rough and _rounding_spoils_a_ratio(instance, verified):
+        verified = _with_room_for_rounding(instance, verified, solving, journal)
+    if verified.gap > solving.tolerance:
+        cause = f"rounding the values to {tolerances.DECIMALS} decimals widens the proven gap"
+        if optimum.bound > verified.assessment.objective:
+            cause = f"the objective as written is below its lower bound of {optimum.bound:.9g}, which widens the gap"
+        journal.warn(f"{cause} to {verified.gap:.1e}")
+    return verified
+
+
+def _rounding_spoils_a_ratio(instance: Instance, verified: Verified) -> bool:
+    """Where the rates are tiny, the last decimal of the values shows in their ratio."""
+    ratios = (census for census in instance.censuses if any(each.measure.is_ratio for each in census.pattern.windows))
+    found = (measure(census, instance.scores(census, verified.values), SCORE, enforcing=True) for census in ratios)
+    return any(not np.isnan(each.where(enforced=True, satisfied=False)["value"]).all() for each in found)
+
+
+def _with_room_for_rounding(
+    instance: Instance, verified: Verified, solving: SolverOptions, journal: Journal
+) -> Verified:
+    """The answer inside slightly narrower windows, if they leave one. The bound stays that of the true problem."""
+    narrower = verified.rows.narrowed(10.0**-tolerances.DECIMALS).over(
+        *rates_over_columns(instance.censuses, instance.study.evidence)
+    )
+    with suppress(Infeasible, LimitError), journal.stage("solve"):
+        optimum = solve(instance.presolved, narrower, solving, journal, verified.optimum)
+        assessment, broken = verify(instance.program, instance.study.evidence, verified.rows, optimum.values)
+        if not broken:
+            return replace(verified, optimum=replace(optimum, bound=verified.optimum.bound), assessment=assessment)
+    return verified

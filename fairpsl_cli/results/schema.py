@@ -1,0 +1,97 @@
+"""The tables of every command. Writing and reading both follow these. A released column stays; new ones go last."""
+
+from collections.abc import Sequence
+
+from fairpsl_cli.results.table import Holds, Schema
+
+SCORE, CUTOFF, DECISION, BASELINE = "score", "cutoff", "decision", "baseline"
+BASES = (SCORE, CUTOFF, DECISION, BASELINE)
+YES_OR_NO = (CUTOFF, DECISION)
+# Where a results folder keeps the atoms of each basis, and what standard output calls them.
+ATOM_FOLDERS = {SCORE: "atoms", BASELINE: "baseline", DECISION: "decisions"}
+ATOM_KINDS = {SCORE: "atom", BASELINE: "baseline", DECISION: "decision"}
+
+
+def _columns(*parts: tuple[Holds, str]) -> dict[str, Holds]:
+    return {name: holds for holds, names in parts for name in names.split()}
+
+
+def _arguments(count: int) -> dict[str, Holds]:
+    return {f"arg{index + 1}": Holds.ARGUMENT for index in range(count)}
+
+
+FAIRNESS = _columns(
+    (Holds.TEXT, "pattern stratum group reference basis measure"),
+    (Holds.MEASURE, "value"),
+    (Holds.BOUND, "lower upper"),
+    (Holds.FLAG, "enforced satisfied"),
+    (Holds.COUNT, "n_group n_reference"),
+    (Holds.MEASURE, "rate_group rate_reference price"),
+)
+GROUPS = _columns(
+    (Holds.TEXT, "pattern stratum group"),
+    (Holds.COUNT, "n"),
+    (Holds.TOTAL, "weight"),
+    (Holds.FLAG, "enforced"),
+    (Holds.MEASURE, "rate_score rate_cutoff rate_decision rate_baseline"),
+    (Holds.COUNT, "undecided"),
+)
+RULES = _columns(
+    (Holds.COUNT, "line"),
+    (Holds.TEXT, "text"),
+    (Holds.WEIGHT, "weight"),
+    (Holds.COUNT, "groundings violated"),
+    (Holds.TOTAL, "cost"),
+)
+AUDIT = _columns(
+    (Holds.TEXT, "pattern stratum group reference basis"),
+    (Holds.COUNT, "n"),
+    (Holds.AMOUNT, "granted"),
+    (Holds.MEASURE, "rate rate_low rate_high rd rr rc impact_ratio"),
+    (Holds.PROBABILITY, "fisher_p"),
+    (Holds.MEASURE, "tpr fpr tpr_gap fpr_gap"),
+    (Holds.FLAG, "enforced satisfied"),
+)
+SWEEP = _columns(
+    (Holds.TEXT, "measure"),
+    (Holds.SETTING, "delta"),
+    (Holds.TEXT, "status"),
+    (Holds.TOTAL, "objective"),
+    (Holds.MEASURE, "rd rr rc rate_group rate_reference"),
+    (Holds.COUNT, "crossed_up crossed_down"),
+    (Holds.MEASURE, "accuracy roc_auc"),
+    (Holds.FLAG, "satisfied"),
+    (Holds.TEXT, "pattern stratum group reference"),
+)
+PATTERNS = _columns(
+    (Holds.COUNT, "rank"),
+    (Holds.TEXT, "pattern protected"),
+    (Holds.COUNT, "n_group n_reference"),
+    (Holds.MEASURE, "rate_group rate_reference"),
+    (Holds.TEXT, "measure"),
+    (Holds.MEASURE, "value low high held_out_value"),
+    (Holds.PROBABILITY, "p_adjusted"),
+)
+EVALUATION = _columns(
+    (Holds.TEXT, "predicate pattern stratum group"),
+    (Holds.COUNT, "n n_predicted n_truth"),
+    (Holds.MEASURE, "roc_auc average_precision accuracy f1 mae rmse categorical_accuracy"),
+)
+CHECK = _columns((Holds.TEXT, "kind name part"), (Holds.COUNT, "count"), (Holds.TEXT, "detail"))
+GROUND_RULES = _columns((Holds.COUNT, "line"), (Holds.TEXT, "ground_rule"))
+WEIGHTS = _columns((Holds.COUNT, "line"), (Holds.TEXT, "text"), (Holds.WEIGHT, "before after"))
+
+
+def members(arity: int) -> Schema:
+    start = _columns(
+        (Holds.TEXT, "pattern stratum group"), (Holds.SCORE, SCORE), (Holds.COUNT, DECISION), (Holds.SCORE, BASELINE)
+    )
+    return start | _arguments(arity)
+
+
+def atoms(arity: int, bases: Sequence[str]) -> Schema:
+    return _arguments(arity) | {basis: Holds.COUNT if basis == DECISION else Holds.SCORE for basis in bases}
+
+
+# By the name of their file, less `.tsv`. That of `members` depends on the arity.
+STORED = {"fairness": FAIRNESS, "groups": GROUPS, "rules": RULES, "audit": AUDIT, "sweep": SWEEP, "patterns": PATTERNS}
