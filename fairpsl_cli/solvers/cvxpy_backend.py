@@ -25,9 +25,10 @@ from fairpsl_cli.solvers.form import (
 )
 
 # Far tighter than the gap needs: the tie-break has to tell a flat direction from a gentle slope.
+# With one thread, HiGHS leaves no pool behind for a forked child to wait on.
 _SETTINGS: dict[str, dict[str, Any]] = {
     "CLARABEL": {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-11, "max_threads": 1},
-    "HIGHS": {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9},
+    "HIGHS": {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9, "threads": 1},
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 400_000},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 400_000},
 }
