@@ -83,35 +83,55 @@ class Classes:
         order = np.lexsort((-gains[self._free], self.of_free))
         owner, gain = self.of_free[order], gains[self._free][order]
         class_starts = np.cumsum(self._sizes) - self._sizes
-        counts = self._best_counts(owner, gain, class_starts)
+        counts = self._best_counts(_Curves(owner, gain, self._sizes))
         chosen = self._choice.lower[: self._choice.count] > 0
         chosen[self._free[order[np.arange(len(order)) - class_starts[owner] < counts[owner]]]] = True
         return chosen
 
-    def _best_counts(self, owner: Ints, gain: Floats, class_starts: Ints) -> Ints:
+    def _best_counts(self, curves: "_Curves") -> Ints:
+        """Solves with a few segments of each curve, and adds those near the answer until it rests on known ones."""
         classes, width = len(self._sizes), self._matrix.shape[1]
-        opens = run_starts(owner) | run_starts(gain)
-        segment_of, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
-        owners, slopes = owner[starts], gain[starts]
-        before = np.cumsum(gain) - gain
-        intercepts = before[starts] - before[class_starts[owners]] - slopes * (starts - class_starts[owners])
-        segment_counts = np.bincount(owners, minlength=classes)
-        curved = np.flatnonzero(segment_counts > 1)
-        first, last = segment_of[class_starts[curved]], segment_of[class_starts[curved] + self._sizes[curved] - 1]
-
-        cost = np.concatenate([np.zeros(width), -np.ones(len(curved))])
-        cost[:classes] = np.where(segment_counts == 1, -gain[class_starts], 0)
-        used = np.zeros(len(starts), dtype=bool)
-        used[np.round(np.linspace(first, last, _FIRST_SEGMENTS)).astype(np.int64)] = True
+        cost = np.concatenate([curves.straight_costs, np.zeros(width - classes), -np.ones(len(curves.curved))])
+        used = curves.spread_evenly()
         while True:
-            cuts, rows = np.flatnonzero(used), np.arange(np.count_nonzero(used))
-            on_counts = csr_array((-slopes[cuts], (rows, owners[cuts])), shape=(len(cuts), width))
-            on_gains = csr_array(
-                (np.ones(len(cuts)), (rows, np.searchsorted(curved, owners[cuts]))), shape=(len(cuts), len(curved))
-            )
-            bounds = Constraints(hstack([on_counts, on_gains], format="csr"), -intercepts[cuts])
-            counts = self._minimise(cost, bounds)[:classes].astype(np.int64)
-            reached = segment_of[class_starts[curved] + np.maximum(counts[curved] - 1, 0)]
-            if used[reached].all():
+            counts = self._minimise(cost, curves.as_cuts(used, width))[:classes].astype(np.int64)
+            if used[reached := curves.segments_at(counts)].all():
                 return counts
-            used[np.clip(reached + np.concatenate([_NEAR, -_NEAR])[:, None], first, last)] = True
+            used[curves.around(reached)] = True
+
+
+class _Curves:
+    """Each class's gain as a function of its count. The units come by class, and the best first."""
+
+    def __init__(self, owner: Ints, gain: Floats, sizes: Ints) -> None:
+        self._class_starts = np.cumsum(sizes) - sizes
+        opens = run_starts(owner) | run_starts(gain)
+        self._segment_of, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
+        self._owners, self._slopes = owner[starts], gain[starts]
+        before, class_start = np.cumsum(gain) - gain, self._class_starts[self._owners]
+        self._intercepts = before[starts] - before[class_start] - self._slopes * (starts - class_start)
+        is_curved = np.bincount(self._owners, minlength=len(sizes)) > 1
+        self.curved = np.flatnonzero(is_curved)
+        self.straight_costs = np.where(is_curved, 0, -gain[self._class_starts])
+        self._first, self._last = self.segments_at(np.ones_like(sizes)), self.segments_at(sizes)
+
+    def segments_at(self, counts: Ints) -> Ints:
+        return self._segment_of[(self._class_starts + np.maximum(counts - 1, 0))[self.curved]]
+
+    def spread_evenly(self) -> Mask:
+        used = np.zeros(len(self._slopes), dtype=bool)
+        used[np.round(np.linspace(self._first, self._last, _FIRST_SEGMENTS)).astype(np.int64)] = True
+        return used
+
+    def around(self, segments: Ints) -> Ints:
+        return np.clip(segments + np.concatenate([_NEAR, -_NEAR])[:, None], self._first, self._last)
+
+    def as_cuts(self, used: Mask, width: int) -> Constraints:
+        """For each segment: a curved class's gain, a variable past the first `width`, is below the segment's line."""
+        cuts, rows = np.flatnonzero(used), np.arange(np.count_nonzero(used))
+        owners = self._owners[cuts]
+        on_counts = csr_array((-self._slopes[cuts], (rows, owners)), shape=(len(cuts), width))
+        on_gains = csr_array(
+            (np.ones(len(cuts)), (rows, np.searchsorted(self.curved, owners))), shape=(len(cuts), len(self.curved))
+        )
+        return Constraints(hstack([on_counts, on_gains], format="csr"), -self._intercepts[cuts])

@@ -6,18 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Ints, Mask, ranges, run_starts, totals
-
-
-@dataclass(frozen=True)
-class Hinges:
-    """Costs `weight · max(0, coefficient · x + constant)^p` on single variables."""
-
-    variable: Ints
-    coefficient: Floats
-    constant: Floats
-    weight: float
-    squared: bool
+from fairpsl_cli.core.arrays import Floats, Ints, ranges, totals
 
 
 @dataclass(frozen=True)
@@ -125,57 +114,3 @@ class Pieces:
 
     def _cost(self, piece: Ints, x: Floats) -> float:
         return float((self.offset[piece] + x * (self.slope[piece] + 0.5 * x * self.curvature[piece])).sum())
-
-
-def fold(hinges: list[Hinges], lower: Floats, upper: Floats) -> Pieces:
-    """A hinge's polynomial starts or stops at its kink, so the pieces are running sums of those changes."""
-    size = len(lower)
-    initial = np.zeros((3, size))
-    # Each variable opens at its lower bound. A change is `bend · (x - kink)^p`, negative where a hinge stops.
-    keys, kinks, bends, squared = [np.arange(size, dtype=np.float64)], [lower], [np.zeros(size)], [False]
-    for each in hinges:
-        variable, power = each.variable, 1 + each.squared
-        kink, bend = -each.constant / each.coefficient, each.weight * each.coefficient**power
-        falling, after_start = each.coefficient < 0, kink > lower[variable]
-        active = np.flatnonzero(after_start == falling)
-        for total, part in zip(initial, _polynomial(kink[active], bend[active], each.squared), strict=True):
-            total += totals(variable[active], part, size)
-        np.negative(bend, out=bend, where=falling)
-        inside = np.flatnonzero(after_start & (kink < upper[variable]))
-        kinks.append(kink[inside])
-        bends.append(bend[inside])
-        squared.append(each.squared)
-        # One number orders by variable and then by kink. It merges kinks closer than about 1e-9.
-        keys.append(0.5 * kinks[-1] + 0.25 + variable[inside])
-    if not any(map(len, keys[1:])):
-        return Pieces.single(lower, upper, *initial)
-
-    is_squared = np.repeat(squared, [len(each) for each in keys])
-    key = np.concatenate(keys)
-    order = np.argsort(key, kind="stable")
-    key, kink = key[order], np.concatenate(kinks)[order]
-    changes = _polynomial(kink, np.concatenate(bends)[order], is_squared[order])
-    del keys, kinks, bends, order
-    openings = np.searchsorted(key, np.arange(size))
-    starts = run_starts(key)
-    ends = np.flatnonzero(np.append(starts[1:], True))
-    first = np.append(np.searchsorted(ends, openings), len(ends))
-    left = kink[starts]
-    right = np.roll(left, -1)
-    right[first[1:] - 1] = upper
-    sums = []
-    for change, opening in zip(changes, initial, strict=True):
-        # Cancelling each variable's total as the next one opens keeps rounding errors local.
-        change[openings] = opening
-        change[openings[1:]] -= np.add.reduceat(change, openings)[:-1]
-        running = np.cumsum(change, out=change)[ends]
-        running += np.repeat(opening - change[openings], np.diff(first))
-        sums.append(running)
-    return Pieces(first, left, right, sums[0], sums[1], np.maximum(sums[2], 0, out=sums[2]))
-
-
-def _polynomial(kink: Floats, bend: Floats, squared: bool | Mask) -> tuple[Floats, Floats, Floats]:
-    """The offset, slope and curvature of `bend · (x - kink)^p`."""
-    curvature = 2 * bend * squared
-    slope = np.where(squared, -curvature * kink, bend)
-    return slope * kink * np.where(squared, -0.5, -1.0), slope, curvature

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, totals
+from fairpsl_cli.solvers.folding import Hinges, fold
 from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, StandardForm, stacked, widened
-from fairpsl_cli.solvers.pieces import Hinges, fold
 from fairpsl_cli.solvers.program import Block, Constraints, Program, normalised
 
 _BLOCK_ROWS = 2_000_000
