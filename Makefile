@@ -43,6 +43,7 @@ bench: $(VENV)/has-bench
 bench-all: bench
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.crossover
+	$(BIN)/python -m benchmarks.sources
 	$(BIN)/python -m benchmarks.discovery
 	$(if $(REAL),$(BIN)/python -m benchmarks.learning $(call real,cora iclr bitcoin))
 	$(if $(REAL),$(BIN)/python -m benchmarks.decisions $(call real,adult))

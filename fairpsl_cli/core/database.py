@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -38,7 +39,10 @@ class Database:
             }
         )
         # Joins run in the order we plan, probing with the stream and building on the base table.
-        self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'; SET enable_progress_bar = false")
+        self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+        # In a notebook that lacks ipywidgets there is no bar, and DuckDB refuses even to turn it off.
+        with suppress(duckdb.InvalidInputException):
+            self.run("SET enable_progress_bar = false")
 
     def __enter__(self) -> Self:
         return self

@@ -24,9 +24,8 @@ def as_frame(table: Table, originals: Sequence[Original], library: str | None = 
         raise InputError(
             f"a frame needs {library or 'pandas, Polars or pyarrow'}", remedy=f"pip install {library or 'pandas'}"
         )
-    return narwhals.from_dict(
-        {name: _column(table, name, originals, chosen) for name in table.schema}, backend=chosen
-    ).to_native()
+    columns = {name: _column(table, name, originals, chosen).to_native() for name in table.schema}
+    return narwhals.from_dict(columns, backend=chosen).to_native()
 
 
 def _series(original: Original) -> Any:

@@ -85,10 +85,9 @@ def _from_postgresql(query: Query) -> Batches:
     settings = _connection_settings(query.address.text(), place)
     try:
         connection = Connection(**settings)
-    except (Error, OSError, AttributeError) as error:
-        why = "it asks for a password" if isinstance(error, AttributeError) else reason(error)
+    except (Error, OSError) as error:
         remedy = "check the address; a password may come from PGPASSWORD, or from ${NAME} in the address"
-        raise InputError(f"cannot connect to the database: {why}", place, remedy) from None
+        raise InputError(f"cannot connect to the database: {reason(error)}", place, remedy) from None
     try:
         connection.run("START TRANSACTION READ ONLY")
         # A prepared statement is one statement, so no COMMIT inside it can end the read-only transaction.
@@ -122,7 +121,7 @@ def _connection_settings(address: str, place: Location) -> dict[str, Any]:
         tls.check_hostname = mode == "verify-full"
     return {
         "user": user,
-        "password": unquote(parts.password or "") or options.get("password") or os.environ.get("PGPASSWORD"),
+        "password": unquote(parts.password or "") or options.get("password") or os.environ.get("PGPASSWORD", ""),
         "database": unquote(parts.path[1:]) or user,
         "ssl_context": tls or {"require": True, "disable": False}.get(mode),
         **({"unix_sock": f"{host}/.s.PGSQL.{port}"} if host.startswith("/") else {"host": host, "port": port}),

@@ -55,7 +55,9 @@ def load_evidence(
         staged = {key: stager.stage(predicates[key], [*_LISTED, *roles], journal, mistakes) for key in sorted(wanted)}
         for key in sorted(optional):
             with suppress(LimitError):
-                staged[key] = stager.stage(predicates[key], [*_LISTED, Role.TRUTH], quiet, ignored)
+                staged[key] = stager.stage(
+                    predicates[key], [*_LISTED, *(roles if inputs.model else ())], quiet, ignored
+                )
         kinds = {kind for predicate in predicates.values() for kind in predicate.kinds}
         constants, rows, incomplete = _encode(database, staged, mentioned, kinds)
 
@@ -70,7 +72,7 @@ def load_evidence(
         own_journal, own_mistakes = (journal, mistakes) if key in wanted else (quiet, ignored)
         with own_mistakes.collect():
             evidence.relations[key] = merge(predicates[key], _in_roles(rows[key], _LISTED), constants, own_journal)
-            for role in {*roles, Role.TRUTH}:
+            for role in roles:
                 if others := _in_roles(rows[key], [role]):
                     evidence.others[key, role] = merge(predicates[key], others, constants, own_journal)
     mistakes.raise_if_any()

@@ -96,8 +96,9 @@ def python_cells(
     tests = [
         f"bool_and(regexp_full_match(cells[{index + 1}], '-?[0-9]{{1,18}}(\\.0)?|null|\"\"'))" for index in range(width)
     ]
-    [whole] = database.rows(f"SELECT {', '.join(tests)} FROM {stored} WHERE rowid > 0")
     cells = Cells(database.create(f"SELECT line, {columns} FROM {rows}"), width, path)
+    header = f"SELECT min(line) FROM {cells.table} WHERE {cells.row_width} > 0"
+    [whole] = database.rows(f"SELECT {', '.join(tests)} FROM {rows} WHERE line > ({header})")
     return cells, [index for index, each in enumerate(whole) if each]
 
 

@@ -1,0 +1,48 @@
+"""Loading a million rows from a frame, against the same rows as TSV."""
+
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from benchmarks.harness import WORK, options, print_header, print_row
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import Inputs, Rules
+from fairpsl_cli.inference.instance import Loader
+
+_ROWS = 1_000_000
+
+
+def seconds_to_load(people: Any) -> float:
+    observations: dict[str, dict[str, Any]] = {
+        "Score": {"args": ["id"], "value": "score"},
+        "Sex": {"args": ["id", "sex"]},
+    }
+    data = {
+        "observations": {name: {"file": people, **source} for name, source in observations.items()},
+        "targets": {"Grant(V)": "Sex(V, S)"},
+    }
+    started = time.perf_counter()
+    Loader(Inputs(Rules("1: Grant(V) = Score(V) ^2"), data)).study(None, Journal())
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    repeats, random = range(options(__doc__).repeats), np.random.default_rng(0)
+    people = pd.DataFrame(
+        {"id": random.permutation(_ROWS), "score": random.random(_ROWS), "sex": random.choice(["f", "m"], _ROWS)}
+    )
+    WORK.mkdir(parents=True, exist_ok=True)
+    people.to_csv(WORK / "people.tsv", sep="\t", index=False)
+    sources = {"TSV": WORK / "people.tsv", "pandas": people, "Polars": pl.from_pandas(people)}
+    seconds = {name: statistics.median(seconds_to_load(each) for _ in repeats) for name, each in sources.items()}
+    print_header("Source", "Seconds", "Against TSV")
+    for name, each in seconds.items():
+        print_row([name, f"{each:.2f}", f"{each / seconds['TSV']:.2f}"])
+
+
+if __name__ == "__main__":
+    main()
