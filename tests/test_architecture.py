@@ -28,6 +28,7 @@ HOMES = {
     "narwhals": {"sources.frames", "render.frames"},
     "duckdb": {"core.database"},
     "cvxpy": {"solvers.cvxpy_backend"},
+    "highspy": {"solvers.linear"},
     "numba": {"solvers.kernel"},
     "llvmlite": {"solvers.kernel"},
     "matplotlib": {"render.plots"},

@@ -1,7 +1,7 @@
 """Turning scores into 0/1 decisions that meet every enforced window in whole-number counts."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack
@@ -11,9 +11,10 @@ from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions
-from fairpsl_cli.decisions.lottery import choose
-from fairpsl_cli.decisions.request import Decisions, budget_range
-from fairpsl_cli.decisions.selection import Choice, Classes
+from fairpsl_cli.decisions.choice import Choice
+from fairpsl_cli.decisions.request import Decisions, Totals
+from fairpsl_cli.decisions.search import TotalsSearch
+from fairpsl_cli.decisions.selection import Selection, best_choice
 from fairpsl_cli.decisions.units import find_units
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.constraints import RateRows, rates_over_columns, smallest_delta
@@ -29,6 +30,8 @@ _MARGINS = (0.0, 1e-6, 1e-3)
 class Decider:
     """Its variables are the units, the hard rows' other variables, the windows' helpers, and for each predicate the
     distance of its total from the wanted range.
+
+    `verified` says whether values for all the targets, of which it marks the decided ones, keep every rule and window.
     """
 
     def __init__(
@@ -37,34 +40,44 @@ class Decider:
         evidence: Evidence,
         presolved: Presolved,
         rows: RateRows,
-        scores: Floats,
-        options: DecisionOptions,
         journal: Journal,
         verified: Callable[[Floats, Mask], bool],
     ) -> None:
-        self._verified = verified
-        self._relations, self._evidence, self._rows = relations, evidence, rows
-        self._scores, self._options, self._journal, self._presolved = scores, options, journal, presolved
+        self._relations, self._evidence, self._presolved, self._rows = relations, evidence, presolved, rows
+        self._journal, self._verified = journal, verified
         by_relation = [relation.column[relation.targets] for relation in relations]
         self._columns = np.concatenate(by_relation)
         self._units = units = find_units(presolved, self._columns)
         width, ones = len(units.lower), np.ones(len(self._columns))
-        self._to_units = to_units = csr_array((ones, (self._columns, units.of_column)), shape=(len(scores), width))
+        self._to_units = csr_array((ones, (self._columns, units.of_column)), shape=(evidence.target_count, width))
         rates, self._known_rates = rates_over_columns(rows.censuses, evidence)
-        self._rates = rates @ to_units
+        self._rates = rates @ self._to_units
         which = np.repeat(np.arange(len(relations)), [len(columns) for columns in by_relation])
         self._totals = csr_array((ones, (which, units.of_column)), shape=(len(relations), width))
-        self._gains = self._gains_of(scores)
-        self._score_sums = np.array([round(scores[columns].sum(), tolerances.DECIMALS) for columns in by_relation])
-        self._wanted = np.array([self._score_sums, self._score_sums])
-        if options.budget:
-            self._wanted = np.array([budget_range(options.budget, relation) for relation in relations], dtype=float).T
 
-    def _gains_of(self, scores: Floats) -> Floats:
-        return np.round(((2 * scores - 1) @ self._to_units)[: self._units.count], tolerances.DECIMALS)
+    def decide(self, scores: Sequence[Floats], wanted: Totals, options: DecisionOptions) -> Decisions:
+        """It goes by the first scores. Equal ones are ordered by the next, and in the end by a seeded lottery."""
+        units = self._units
+        if (stuck := np.flatnonzero((units.lower > units.upper)[units.of_column])).size:
+            atom = self._evidence.atom_text(*self._evidence.target_at(self._columns[stuck[0]]))
+            remedy = "a hard rule ties it to a fractional observation; give that rule a weight"
+            raise InfeasibleError(f"the hard rules allow {atom} to be neither 0 nor 1", remedy=remedy)
+        merits = [np.round(((2 * each - 1) @ self._to_units)[: units.count], tolerances.DECIMALS) for each in scores]
+        # Units come in the sorted order of their atoms, so row order plays no part.
+        tickets = np.random.default_rng(options.seed).random(units.count)
+        for margin in _MARGINS:
+            search = TotalsSearch(
+                partial(self._choice, wanted=wanted, margin=margin), self._rows, merits[0], wanted, self._journal
+            )
+            try:
+                selection = search.run(merits, tickets, options.seed)
+            except (Infeasible, Unsolved) as failure:
+                raise self._explain(search, options.budget, isinstance(failure, Infeasible)) from None
+            if (completed := self._completed(selection.chosen, scores[0])) is not None:
+                return self._as_decisions(selection, completed, merits[0])
+        raise LimitError("the decisions that HiGHS found fail an exact recount", remedy="widen the windows a little")
 
-    def _choice(self, rows: RateRows, distance: float | None, margin: float = 0.0) -> Choice:
-        """`distance` limits how far the totals may be from the wanted ones, in all."""
+    def _choice(self, rows: RateRows, wanted: Totals, margin: float) -> Choice:
         units, count = self._units, len(self._relations)
         windows = _with_defined_ratios(rows, self._evidence).over(self._rates, self._known_rates)
         # In people, not rates: the solver's tolerance is absolute.
@@ -72,118 +85,61 @@ class Decider:
         windows = Constraints(people * windows.matrix, people * windows.constant + margin)
         helpers, away = csr_array((count, rows.helpers)), diags_array(-np.ones(count))
         parts = [units.rows, windows]
-        parts.append(Constraints(hstack([-self._totals, helpers, away], format="csr"), self._wanted[0]))
-        parts.append(Constraints(hstack([self._totals, helpers, away], format="csr"), -self._wanted[1]))
+        parts.append(Constraints(hstack([-self._totals, helpers, away], format="csr"), wanted.fewest))
+        parts.append(Constraints(hstack([self._totals, helpers, away], format="csr"), -wanted.most))
         lower = np.concatenate([units.lower, np.zeros(rows.helpers + count)])
-        upper = np.concatenate([units.upper, np.ones(rows.helpers), np.full(count, float(len(self._columns)))])
-        if distance is not None:
-            summed = (np.arange(len(lower)) >= len(lower) - count).astype(np.float64)
-            parts.append(Constraints(csr_array(summed[None, :]), np.array([-distance - 1e-7])))
-        return Choice(units.count, lower, upper, joined(parts))
+        upper = np.concatenate([units.upper, np.ones(rows.helpers), np.full(count, len(self._columns) + 1.0)])
+        return Choice(units.count, lower, upper, joined(parts), len(units.rows))
 
-    def _nearest(self, rows: RateRows, distance: float | None = None, margin: float = 0.0) -> Floats:
-        """How near each total can come to the wanted one. Raises `Infeasible` if no choice is within `distance`."""
-        choice, count = self._choice(rows, distance, margin), len(self._relations)
-        cost = (np.arange(choice.count, len(choice.lower)) >= len(choice.lower) - count).astype(np.float64)
-        return np.round(Classes(choice, self._journal).least(cost)[-count:], tolerances.DECIMALS)
-
-    def _select(self, margin: float, baseline: Floats) -> tuple[Mask, Mask]:
-        def within(distance: float) -> tuple[Mask, Mask]:
-            choice = self._choice(self._rows, distance, margin)
-            return choose(choice, [self._gains, self._gains_of(baseline)], self._options.seed, self._journal)
-
-        if self._options.budget:
-            return within(0.0)
-        with suppress(Infeasible):
-            return within(float(np.abs(self._score_sums - np.round(self._score_sums)).sum()))
-        return within(float(self._nearest(self._rows, margin=margin).sum()))
-
-    def decide(self, baseline: Floats) -> Decisions:
-        """Equal scores are ordered by the `baseline`, the scores without fairness."""
-        try:
-            return self._decide(baseline)
-        except Unsolved as failure:
-            remedy = "widen the windows, or round the people's weights"
-            raise LimitError(f"HiGHS could not find the decisions: {failure}", remedy=remedy) from None
-
-    def _decide(self, baseline: Floats) -> Decisions:
-        units = self._units
-        if (stuck := np.flatnonzero((units.lower > units.upper)[units.of_column])).size:
-            atom = self._evidence.atom_text(*self._evidence.target_at(self._columns[stuck[0]]))
-            remedy = "a hard rule ties it to a fractional observation; give that rule a weight"
-            raise InfeasibleError(f"the hard rules allow {atom} to be neither 0 nor 1", remedy=remedy)
-        for margin in _MARGINS:
-            try:
-                chosen, settled = self._select(margin, baseline)
-            except Infeasible:
-                raise self._explain(margin) from None
-            values = np.full(len(self._scores), np.nan)
-            values[self._columns] = chosen[units.of_column]
-            if self._passes(chosen):
-                decisions = Decisions(self._relations, values, int(settled[units.of_column].sum()), self._options.seed)
-                self._warn_if_far(decisions)
-                return decisions
-        raise LimitError("the decisions that HiGHS found fail an exact recount, so nothing is written")
-
-    def _passes(self, chosen: Mask) -> bool:
-        """Whether the other targets can be given values under which every hard rule and window holds."""
+    def _completed(self, chosen: Mask, scores: Floats) -> Floats | None:
+        """Values for all the targets under which every hard rule and window holds, if there are any."""
         units, presolved = self._units, self._presolved
         x = np.zeros(presolved.form.size)
-        x[presolved.variable_of] = self._scores
+        x[presolved.variable_of] = scores
         x = np.clip(x, *units.spare)
-        x[units.variables[: units.count]] = chosen
-        if others := len(units.variables) - units.count:
-            fixed = Choice(units.count, units.lower, units.upper, units.rows).fixing(np.ones(units.count, bool), chosen)
-            try:
-                x[units.variables[units.count :]] = Classes(fixed, self._journal).least(np.zeros(others))
-            except Infeasible:
-                return False
-        values, decided = x[presolved.variable_of], np.isin(np.arange(len(self._scores)), self._columns)
-        return self._verified(values, decided)
+        fixed = Choice(units.count, units.lower, units.upper, units.rows, len(units.rows)).fixing(
+            np.ones(units.count, bool), chosen
+        )
+        try:
+            x[units.variables] = best_choice(fixed, np.zeros(len(units.variables)), self._journal).values
+        except Infeasible:
+            return None
+        values, decided = x[presolved.variable_of], np.zeros(len(scores), dtype=bool)
+        decided[self._columns] = True
+        return values if self._verified(values, decided) else None
 
-    def _warn_if_far(self, decisions: Decisions) -> None:
-        for relation, expected, fewest, most in zip(self._relations, self._score_sums, *self._wanted, strict=True):
-            columns, total = relation.column[relation.targets], decisions.selected(relation)
-            scores = self._scores[columns]
-            free_total = np.clip(np.count_nonzero(scores > 0.5), fewest, most)
-            best = np.sort(scores)[len(scores) - total :].sum()
-            if abs(total - free_total) > max(1.5, (0.5 if self._options.budget else 0.1) * free_total):
-                wish = f"favour {free_total:,.0f}" if self._options.budget else f"add up to {expected:,.1f}"
-                problem = f"they select {total:,}, where the scores {wish}"
-            elif scores @ decisions.values[columns] < 0.7 * best - 0.5:
-                problem = "many of the best-scored are passed over"
-            else:
-                continue
-            message = (
-                f"the decisions on {relation.name} meet the windows and hard rules only far from the scores: {problem}"
-            )
-            self._journal.warn(message, remedy="a wider window, or a `min_group_size`, leaves more room")
+    def _as_decisions(self, selection: Selection, completed: Floats, gains: Floats) -> Decisions:
+        values, by_lottery = np.full(len(completed), np.nan), np.zeros(len(completed), dtype=bool)
+        values[self._columns] = completed[self._columns]
+        by_lottery[self._columns] = selection.by_lottery[self._units.of_column]
+        gain = float(gains[selection.chosen].sum())
+        shortfall = selection.bound - gain if selection.bound - gain > 1e-6 * max(1, abs(gain)) else 0.0
+        return Decisions(self._relations, values, completed, by_lottery, gain, shortfall)
 
-    def _explain(self, margin: float) -> InfeasibleError:
-        budget, advice = self._options.budget, []
-
-        def feasible(rows: RateRows) -> bool:
-            with suppress(Infeasible):
-                return self._nearest(rows, 0.0 if budget else None, margin) is not None
-            return False
-
-        if self._rows.labels:
-            delta = smallest_delta(lambda delta: feasible(self._rows.with_delta(delta)))
+    def _explain(self, search: TotalsSearch, budget: str | None, proven: bool) -> Exception:
+        rows, advice = self._rows, []
+        if rows.labels:
+            delta = smallest_delta(lambda delta: search.is_possible(rows.with_delta(delta)))
             advice.append(
                 "no delta up to 1 would do" if delta is None else f"the nearest delta that would do is {delta:g}"
             )
-        try:
-            choice = self._choice(self._rows, float(self._nearest(self._rows, margin=margin).sum()), margin)
-            chosen = Classes(choice, self._journal).best(self._gains)
-            totals = self._totals[:, : choice.count] @ chosen.astype(np.float64)
+        if (chosen := search.nearest_choice()) is None:
+            advice.append("no budget would do")
+        else:
+            totals = self._totals[:, : len(chosen)] @ chosen.astype(np.float64)
             ends = dict.fromkeys(f"{total:.0f}" for total in (totals.min(), totals.max()))
             advice.append(f"the nearest budget that would do is {':'.join(ends)}")
-        except Infeasible:
-            advice.append("no budget would do")
-        demands = ["the fairness windows"] * bool(self._rows.labels) + [f"--budget {budget}"] * bool(budget)
-        demands += ["no_levelling_down"] * bool(self._rows.floors)
-        message = f"no yes/no decisions can meet {' and '.join(demands) or 'the hard rules'} in whole numbers"
-        return InfeasibleError(message, remedy="; ".join(advice))
+        demands = ["the fairness windows"] * bool(rows.labels) + [f"--budget {budget}"] * bool(budget)
+        demanded = " and ".join(demands + ["no_levelling_down"] * bool(rows.floors)) or "the hard rules"
+        if proven and not search.narrowed:
+            return InfeasibleError(
+                f"no yes/no decisions can meet {demanded} in whole numbers", remedy="; ".join(advice)
+            )
+        found = [each.replace("the nearest", "a") for each in advice if not each.startswith("no ")]
+        remedy = "; ".join(found) or "widen the windows, or give the hard rules on the decision a weight"
+        return LimitError(
+            f"no yes/no decisions were found that meet {demanded}, though there may be some", remedy=remedy
+        )
 
 
 def _with_defined_ratios(rows: RateRows, evidence: Evidence) -> RateRows:

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from fairpsl_cli.core.arrays import Floats
+import numpy as np
+
+from fairpsl_cli.core import tolerances
+from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.options import DecisionOptions
 from fairpsl_cli.evidence.store import Evidence, Relation
@@ -14,15 +17,42 @@ from fairpsl_cli.fairness.patterns import Pattern
 
 @dataclass(frozen=True)
 class Decisions:
-    """`values` has a 0 or a 1 for each target of the `relations`, and NaN for the other targets."""
+    """`values` has a 0 or a 1 for each target of the `relations`, and NaN for the other targets.
+
+    No decisions with the same totals can raise Σ (2x - 1)·d, the `gain`, by more than `shortfall`. `completed` also
+    has values for the other targets, under which every hard rule holds.
+    """
 
     relations: list[Relation]
     values: Floats
-    settled_by_lottery: int
-    seed: int
+    completed: Floats
+    by_lottery: Mask
+    gain: float
+    shortfall: float
+
+    @property
+    def gap(self) -> float:
+        return self.shortfall / max(1.0, abs(self.gain))
 
     def selected(self, relation: Relation) -> int:
         return int(self.values[relation.column[relation.targets]].sum())
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The fewest and the most to select for each predicate. If they are not `firm`, the nearest feasible will do."""
+
+    fewest: Floats
+    most: Floats
+    firm: bool
+
+
+def wanted_totals(relations: Sequence[Relation], scores: Floats, budget: str | None) -> Totals:
+    if budget:
+        fewest, most = np.array([budget_range(budget, relation) for relation in relations], dtype=np.float64).T
+        return Totals(fewest, most, firm=True)
+    sums = np.round([scores[relation.column[relation.targets]].sum() for relation in relations], tolerances.DECIMALS)
+    return Totals(sums, sums, firm=False)
 
 
 def decision_relations(

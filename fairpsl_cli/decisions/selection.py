@@ -1,137 +1,88 @@
-"""Choosing units for the greatest gain under linear rows, by counts.
+"""The best choice, by whichever method suits its size; and then its ties."""
 
-Units with the same coefficients in every row are interchangeable, so only the number taken from each such class
-is an unknown. Taking the best first makes a class's gain a concave function of that number, which is bounded by
-its own segments. Only the segments near the answer are ever given to the solver.
-"""
-
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, vstack
+from scipy.sparse import csr_array
 
-from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, dot
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
-from fairpsl_cli.solvers.form import widened
+from fairpsl_cli.decisions.choice import Choice, Chosen, ranks_within
+from fairpsl_cli.decisions.counting import best_by_counts
+from fairpsl_cli.decisions.rounding import best_near_relaxation
+from fairpsl_cli.evidence.joins import distinct
+from fairpsl_cli.solvers.conflicts import joined
+from fairpsl_cli.solvers.form import Infeasible, Unsolved
+from fairpsl_cli.solvers.linear import Effort, minimise_linear
 from fairpsl_cli.solvers.program import Constraints
 
-_FIRST_SEGMENTS = 32
-_NEAR = np.unique(np.concatenate([np.arange(9), np.round(1.5 ** np.arange(45))]).astype(np.int64))
-# With this many classes, as under weights or hard rules, proving the last digit can take hours.
-_MANY_CLASSES, _GAP_WITH_MANY = 40, 1e-4
+# Up to this many classes, or this many units, the best choice is proven unless that takes too many nodes.
+_FEW_CLASSES, _FEW_UNITS = 40, 100
+_PROOF = Effort(nodes=2_000)
+
+
+def best_choice(choice: Choice, gains: Floats, journal: Journal) -> Chosen:
+    """Raises `Infeasible` if there is no choice, and `Unsolved` if none is found. Every limit here counts work."""
+    part, free = choice.condensed()
+    values, settled = choice.lower.copy(), dot(gains, choice.lower) - dot(gains[free], part.lower)
+    found = _best_of_free(part, gains[free], journal) if len(free) else Chosen(np.empty(0), 0.0)
+    values[free] = found.values
+    return Chosen(values, settled + found.bound)
+
+
+def _best_of_free(choice: Choice, gains: Floats, journal: Journal) -> Chosen:
+    if not choice.count:
+        relaxed = minimise_linear(-gains, choice.rows, (choice.lower, choice.upper), journal)
+        return Chosen(relaxed.x, -relaxed.bound)
+    if choice.count <= _FEW_UNITS or choice.classes.max() < _FEW_CLASSES:
+        with suppress(Unsolved):
+            return best_by_counts(choice, gains, _PROOF, journal)
+    return best_near_relaxation(choice, gains, journal)
 
 
 @dataclass(frozen=True)
-class Choice:
-    """The first `count` variables are units, 0 or 1. The rest are continuous."""
+class Selection:
+    """`by_lottery` marks the units whose class and merits would fare otherwise with other tickets."""
 
-    count: int
-    lower: Floats
-    upper: Floats
-    rows: Constraints
-
-    def fixing(self, fixed: Mask, chosen: Mask) -> "Choice":
-        lower, upper = self.lower.copy(), self.upper.copy()
-        lower[: self.count][fixed] = upper[: self.count][fixed] = chosen[fixed]
-        return replace(self, lower=lower, upper=upper)
+    chosen: Mask
+    by_lottery: Mask
+    bound: float
 
 
-class Classes:
-    def __init__(self, choice: Choice, journal: Journal) -> None:
-        self._choice, self._journal = choice, journal
-        count, matrix = choice.count, choice.rows.matrix
-        self._free = np.flatnonzero(choice.lower[:count] < choice.upper[:count])
-        probes = np.random.default_rng(0).random((2, matrix.shape[0])) + 1
-        first, second = ((probe @ matrix)[self._free] for probe in probes)
-        order = np.lexsort((second, first))
-        starts = run_starts(first[order]) | run_starts(second[order])
-        self.of_free = np.empty(len(order), dtype=np.int64)
-        self.of_free[order] = np.cumsum(starts) - 1
-        self._sizes = np.bincount(self.of_free)
-        self._matrix = matrix[:, np.concatenate([self._free[order[starts]], np.arange(count, matrix.shape[1])])]
-        taken = np.concatenate([choice.lower[:count], np.zeros(matrix.shape[1] - count)])
-        self._constant = choice.rows.constant + matrix @ taken
+def select(choice: Choice, merits: Sequence[Floats], tickets: Floats, journal: Journal) -> Selection:
+    """The best choice by the first merit, with its ties settled by the next, and the last ties by the tickets."""
+    rest, classes = np.zeros(len(choice.lower) - choice.count), choice.classes
+    best = best_choice(choice, np.append(merits[0], rest), journal)
+    chosen, level = best.values[: choice.count] == 1, np.zeros(choice.count, dtype=np.int64)
 
-    @property
-    def of_unit(self) -> Ints:
-        """Each unit's class, or -1 if it is fixed."""
-        classes = np.full(self._choice.count, -1)
-        classes[self._free] = self.of_free
-        return classes
-
-    def _minimise(self, cost: Floats, cuts: Constraints | None = None) -> Floats:
-        """Over the counts, the continuous variables, and one free variable for each further entry of `cost`."""
-        choice, classes = self._choice, len(self._sizes)
-        unbounded = np.full(len(cost) - self._matrix.shape[1], np.inf)
-        lower = np.concatenate([np.zeros(classes), choice.lower[choice.count :], -unbounded])
-        upper = np.concatenate([self._sizes, choice.upper[choice.count :], unbounded])
-        matrix, constant = widened(self._matrix, len(cost)), self._constant
-        if cuts:
-            matrix, constant = vstack([matrix, cuts.matrix], format="csr"), np.concatenate([constant, cuts.constant])
-        gap = _GAP_WITH_MANY if classes > _MANY_CLASSES else 0.0
-        return minimise_linear(
-            cost, matrix, constant, (lower, upper), self._journal, np.arange(len(cost)) < classes, gap
-        ).x
-
-    def least(self, cost: Floats) -> Floats:
-        """The continuous variables, where a cost on them alone is least. Raises `Infeasible` if there is no choice."""
-        return self._minimise(np.concatenate([np.zeros(len(self._sizes)), cost]))[len(self._sizes) :]
-
-    def best(self, gains: Floats) -> Mask:
-        """The choice with the greatest total gain. Raises `Infeasible` if there is none."""
-        order = np.lexsort((-gains[self._free], self.of_free))
-        owner, gain = self.of_free[order], gains[self._free][order]
-        class_starts = np.cumsum(self._sizes) - self._sizes
-        counts = self._best_counts(_Curves(owner, gain, self._sizes))
-        chosen = self._choice.lower[: self._choice.count] > 0
-        chosen[self._free[order[np.arange(len(order)) - class_starts[owner] < counts[owner]]]] = True
+    def redrawn(tied: Choice, merit: Floats) -> Mask:
+        with suppress(Infeasible, Unsolved):
+            return best_choice(tied, np.append(merit, rest), journal).values[: choice.count] == 1
         return chosen
 
-    def _best_counts(self, curves: "_Curves") -> Ints:
-        """Solves with a few segments of each curve, and adds those near the answer until it rests on known ones."""
-        classes, width = len(self._sizes), self._matrix.shape[1]
-        cost = np.concatenate([curves.straight_costs, np.zeros(width - classes), -np.ones(len(curves.curved))])
-        used = curves.spread_evenly()
-        while True:
-            counts = self._minimise(cost, curves.as_cuts(used, width))[:classes].astype(np.int64)
-            if used[reached := curves.segments_at(counts)].all():
-                return counts
-            used[curves.around(reached)] = True
+    for merit, following in zip(merits, [*merits[1:], tickets], strict=True):
+        level = distinct(np.array([level, np.unique(merit, return_inverse=True)[1]]))[1]
+        choice = _among_ties(choice, level, chosen)
+        chosen = redrawn(choice, following)
+    kind = distinct(np.array([classes, level]))[1]
+    by_lottery = np.isin(kind, kind[chosen != redrawn(choice, -tickets)])
+    # However far each search got, nobody is passed over for a worse one of their own class.
+    ranks = ranks_within(classes, *(-each for each in (*merits, tickets)))
+    best_first = np.where(classes < 0, chosen, ranks < np.bincount(classes + 1, chosen)[classes + 1])
+    return Selection(best_first, by_lottery, best.bound)
 
 
-class _Curves:
-    """Each class's gain as a function of its count. The units come by class, and the best first."""
-
-    def __init__(self, owner: Ints, gain: Floats, sizes: Ints) -> None:
-        self._class_starts = np.cumsum(sizes) - sizes
-        opens = run_starts(owner) | run_starts(gain)
-        self._segment_of, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
-        self._owners, self._slopes = owner[starts], gain[starts]
-        before, class_start = np.cumsum(gain) - gain, self._class_starts[self._owners]
-        self._intercepts = before[starts] - before[class_start] - self._slopes * (starts - class_start)
-        is_curved = np.bincount(self._owners, minlength=len(sizes)) > 1
-        self.curved = np.flatnonzero(is_curved)
-        self.straight_costs = np.where(is_curved, 0, -gain[self._class_starts])
-        self._first, self._last = self.segments_at(np.ones_like(sizes)), self.segments_at(sizes)
-
-    def segments_at(self, counts: Ints) -> Ints:
-        return self._segment_of[(self._class_starts + np.maximum(counts - 1, 0))[self.curved]]
-
-    def spread_evenly(self) -> Mask:
-        used = np.zeros(len(self._slopes), dtype=bool)
-        used[np.round(np.linspace(self._first, self._last, _FIRST_SEGMENTS)).astype(np.int64)] = True
-        return used
-
-    def around(self, segments: Ints) -> Ints:
-        return np.clip(segments + np.concatenate([_NEAR, -_NEAR])[:, None], self._first, self._last)
-
-    def as_cuts(self, used: Mask, width: int) -> Constraints:
-        """For each segment: a curved class's gain, a variable past the first `width`, is below the segment's line."""
-        cuts, rows = np.flatnonzero(used), np.arange(np.count_nonzero(used))
-        owners = self._owners[cuts]
-        on_counts = csr_array((-self._slopes[cuts], (rows, owners)), shape=(len(cuts), width))
-        on_gains = csr_array(
-            (np.ones(len(cuts)), (rows, np.searchsorted(self.curved, owners))), shape=(len(cuts), len(self.curved))
-        )
-        return Constraints(hstack([on_counts, on_gains], format="csr"), -self._intercepts[cuts])
+def _among_ties(choice: Choice, level: Ints, chosen: Mask) -> Choice:
+    """Who is chosen at each level that has both winners and losers is open again, but not how many."""
+    free = (choice.lower < choice.upper)[: choice.count]
+    levels = np.intersect1d(level[free & chosen], level[free & ~chosen])
+    contested = free & np.isin(level, levels)
+    units = np.flatnonzero(contested)
+    at_level = csr_array(
+        (np.ones(len(units)), (np.searchsorted(levels, level[units]), units)), shape=(len(levels), choice.count)
+    )
+    winners = at_level @ chosen.astype(np.float64)
+    rows = joined([choice.rows, Constraints(at_level, -winners), Constraints(-at_level, winners)])
+    return replace(choice, rows=rows).fixing(~contested, chosen)

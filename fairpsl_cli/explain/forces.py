@@ -14,10 +14,10 @@ from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.conflicts import hard_inequalities
-from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
 from fairpsl_cli.solvers.form import Point, StandardForm
+from fairpsl_cli.solvers.linear import minimise_linear
 from fairpsl_cli.solvers.presolve import Presolved
-from fairpsl_cli.solvers.program import absolute, normalised, row_norms
+from fairpsl_cli.solvers.program import Constraints, absolute, normalised, row_norms
 from fairpsl_cli.solvers.ties import find_ties
 
 # Among the multipliers that balance, these prefer small ones, and a rule's to a bound's.
@@ -131,6 +131,7 @@ def optimal_range(variable: int, form: StandardForm, point: Point, journal: Jour
     rows, cost = hard_inequalities(face), (np.arange(face.size) == position).astype(np.float64)
     bounds = face.pieces.lower, face.pieces.upper
     low, high = (
-        minimise_linear(sign * cost, rows.matrix, rows.constant - 1e-9, bounds, journal).x[position] for sign in (1, -1)
+        minimise_linear(sign * cost, Constraints(rows.matrix, rows.constant - 1e-9), bounds, journal).x[position]
+        for sign in (1, -1)
     )
     return low, high

@@ -12,7 +12,7 @@ from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.evidence.joins import Bindings
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.measures import Window
-from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.fairness.patterns import EXPECTED, Pattern
 from fairpsl_cli.results.table import objects
 
 PROTECTED, UNPROTECTED = "protected", "unprotected"
@@ -83,10 +83,20 @@ class Census:
     side_count: int
     # The pairs that a window should apply to, but of which one group `lacks` something.
     missing_pairs: tuple[tuple[int, int], ...]
+    # Under expected labels a person counts partly as a positive and partly as a negative. So many are listed again.
+    repeated: int = 0
 
     @cached_property
     def members(self) -> Ints:
         return np.flatnonzero(self.place >= 0)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.pattern.weight is not None or self.pattern.unseen_label == EXPECTED
+
+    @property
+    def headcount(self) -> int:
+        return len(self.place) - self.repeated
 
     @property
     def left_out(self) -> dict[str, int]:
@@ -121,7 +131,7 @@ class Census:
     def exact_sums(self, chosen: Mask) -> NDArray[np.object_]:
         """Each group's weight among the chosen, as Python's integers in a unit that all weights are multiples of."""
         members = self.members[chosen[self.members]]
-        if self.pattern.weight is None:
+        if not self.is_weighted:
             return np.bincount(self.place[members], minlength=len(self.groups)).astype(object)
         # In two halves, each small enough for floating point to add exactly.
         halves = np.divmod(np.rint(self.weight[members] * WEIGHT_UNITS), 10**6)

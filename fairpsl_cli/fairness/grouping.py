@@ -30,7 +30,7 @@ from fairpsl_cli.fairness.census import (
     Group,
 )
 from fairpsl_cli.fairness.factors import JOINER, Factor, partition, require_observed, two_valued, warn_of_odd_names
-from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, Pattern
+from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EXPECTED, Pattern
 from fairpsl_cli.language.printing import quoted
 from fairpsl_cli.language.syntax import Atom, Formula, leaves
 
@@ -49,7 +49,17 @@ def _cells(factors: Sequence[Factor], people: int) -> Ints:
     return cell
 
 
-def _missing_pairs(groups: Sequence[Group], sides: int, reference: str | None) -> Iterator[tuple[int, int]]:
+def contrasts_of(groups: Sequence[Group], sides: int, reference: str | None) -> tuple[Contrast, ...]:
+    contrasts = []
+    for start in range(0, len(groups), sides):
+        filled = tuple(index for index in range(start, start + sides) if groups[index].weight > 0)
+        others = tuple(index for index in filled if groups[index].name != reference)
+        references = filled if reference is None else tuple(index for index in filled if index not in others)
+        contrasts.append(Contrast(others, references))
+    return tuple(contrasts)
+
+
+def missing_pairs(groups: Sequence[Group], sides: int, reference: str | None) -> Iterator[tuple[int, int]]:
     """Against a named reference every such pair, and else one for each group that lacks something."""
     for start in range(0, len(groups), sides):
         due = [index for index in range(start, start + sides) if groups[index].counts or groups[index].lacks]
@@ -164,7 +174,7 @@ class _CensusTaker:
             side,
             stratum,
             len(side_names),
-            tuple(_missing_pairs(groups, len(side_names), reference)),
+            tuple(missing_pairs(groups, len(side_names), reference)),
         )
         self._check(census)
         return census
@@ -190,7 +200,13 @@ class _CensusTaker:
         weights = totals(self._place[members], weight[members], len(ought))
         for index, (stratum, name) in enumerate(product(strata, sides)):
             size, total, large_enough = int(sizes[index]), float(weights[index]), sizes[index] >= pattern.min_group_size
-            lacks = "weight" if size else _LACKS[stratum[-len(POSITIVE) :]] if pattern.parity else "members"
+            lacks = (
+                "weight"
+                if size
+                else _LACKS[stratum[-len(POSITIVE) :]]
+                if stratum.endswith(tuple(_LACKS)) and pattern.parity
+                else "members"
+            )
             missing = ought[index] and large_enough and not total
             groups.append(Group(stratum, name, size, total, bool(total and large_enough), lacks if missing else ""))
         return tuple(groups)
@@ -225,7 +241,7 @@ class _CensusTaker:
 
     def _labels(self) -> list[Factor]:
         pattern = self._pattern
-        if pattern.parity is None:
+        if pattern.parity is None or pattern.unseen_label == EXPECTED:
             return []
         positive = self._holds(pattern.label) if pattern.label else self._truth()
         if pattern.parity != EQUAL_OPPORTUNITY and len(np.unique(positive[self._remaining])) == 1:
@@ -274,16 +290,11 @@ class _CensusTaker:
         return reference
 
     def _contrasts(self, groups: Sequence[Group], sides: int, reference: str | None) -> tuple[Contrast, ...]:
-        pattern, contrasts = self._pattern, []
-        for start in range(0, len(groups), sides):
-            filled = tuple(index for index in range(start, start + sides) if groups[index].weight > 0)
-            others = tuple(index for index in filled if groups[index].name != reference)
-            references = filled if reference is None else tuple(index for index in filled if index not in others)
-            contrasts.append(Contrast(others, references))
+        pattern, contrasts = self._pattern, contrasts_of(groups, sides, reference)
         if (pairs := sum(len(each.groups) * len(each.references) for each in contrasts)) > limits.COMPARISONS:
             message = f"this pattern compares {pairs:,} pairs of groups, and the limit is {limits.COMPARISONS:,}"
             raise LimitError(message, pattern.location, "name a `reference` group")
-        return tuple(contrasts)
+        return contrasts
 
     def _unmentioned(self, members: Ints) -> int:
         pattern = self._pattern

@@ -6,22 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.arrays import Floats, Ints, totals
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.census import LEFT_OUT, UNPREDICTED, Census
 from fairpsl_cli.fairness.constraints import Multipliers
 from fairpsl_cli.fairness.measuring import measure, undecided
 from fairpsl_cli.results import schema
-from fairpsl_cli.results.schema import CUTOFF, SCORE, YES_OR_NO
+from fairpsl_cli.results.schema import BASELINE_DECISION, CUTOFF, DECISION, SCORE, YES_OR_NO
 from fairpsl_cli.results.table import Arguments, Table, objects
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Each person's value on each basis that there is. NaN stands for nothing."""
+    """Each person's value on each basis that there is. NaN stands for nothing.
+
+    `unadjusted` are the scores without fairness, of those for whom we made a decision.
+    """
 
     census: Census
     by_basis: Mapping[str, Floats] = field(default_factory=dict)
+    unadjusted: Floats | None = None
 
     def measured(self, enforced: Collection[str], multipliers: Multipliers | None = None) -> Table:
         """`enforced` are the bases that the windows apply to. `multipliers` are those of the scores."""
@@ -51,14 +55,38 @@ class Outcomes:
             weight=census.column("weight"),
             enforced=np.isin(np.arange(count), list(enforced)),
             undecided=np.bincount(census.place[near & (census.place >= 0)], minlength=count),
-            **{f"rate_{basis}": census.rates(values) for basis, values in self.by_basis.items()},
+            **{f"rate_{schema.column_of(basis)}": census.rates(values) for basis, values in self.by_basis.items()},
+            **self._decided(census.place, count),
         )
+        # Those who are left out can still gain or lose a place.
+        others = self._decided(-1 - census.place, len(LEFT_OUT))
         left_out = [
             {"pattern": census.pattern.name, "stratum": "", "group": reason, "n": size, "enforced": False}
-            for reason, size in census.left_out.items()
+            | {name: column[index] for name, column in others.items()}
+            for index, (reason, size) in enumerate(census.left_out.items())
             if size or reason != LEFT_OUT[UNPREDICTED]
         ]
         return Table.joined(schema.GROUPS, [groups, Table.of_rows(schema.GROUPS, left_out)])
+
+    def _decided(self, place: Ints, count: int) -> dict[str, Floats]:
+        """For each place: how many were selected, gained and lost, and the lowest score that was selected."""
+        if DECISION not in self.by_basis:
+            return {}
+        selected = (self.by_basis[DECISION] == 1) & (place >= 0)
+        columns = {"selected": totals(place[selected], np.ones(selected.sum()), count)}
+        if BASELINE_DECISION in self.by_basis:
+            change = np.where(place >= 0, self.by_basis[DECISION] - self.by_basis[BASELINE_DECISION], 0)
+            columns |= {
+                name: totals(np.maximum(place, 0), change == sign, count)
+                for name, sign in (("gained", 1), ("lost", -1))
+            }
+        # An observed decision has no score.
+        made = selected & (False if self.unadjusted is None else ~np.isnan(self.unadjusted))
+        for name, scores in (("cutoff", self.by_basis.get(SCORE)), ("cutoff_before_fairness", self.unadjusted)):
+            columns[name] = np.full(count, np.nan)
+            if scores is not None:
+                np.fmin.at(columns[name], place[made], scores[made])
+        return columns
 
     def members(self, evidence: Evidence, arity: int) -> Table:
         census, decision = self.census, self.census.pattern.decision
@@ -73,7 +101,7 @@ class Outcomes:
             pattern=census.pattern.name,
             stratum=strata[census.place],
             group=names[census.place],
-            **{basis: values for basis, values in self.by_basis.items() if basis != CUTOFF},
+            **{schema.column_of(basis): values for basis, values in self.by_basis.items() if basis != CUTOFF},
             **arguments_of(evidence, decision.predicate, ids),
         )
 

@@ -9,13 +9,13 @@ from fairpsl_cli.language.printing import formula_text
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Formula, Variable, free_variables, leaves
 
 EQUAL_OPPORTUNITY, EQUALISED_ODDS = "equal-opportunity", "equalised-odds"
-TRUTH = "truth"
+TRUTH, EXPECTED = "truth", "expected"
 _ITS_VALUE = "_value"
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """It has either `protected` or `groups`. With a `parity` and no `label`, the label is the decision's truth."""
+    """It has either `protected` or `groups`. A `parity` has a `label`, or an `unseen_label` such as `truth`."""
 
     name: str
     decision: Atom
@@ -28,6 +28,7 @@ class Pattern:
     strata: tuple[Formula, ...] = ()
     parity: str | None = None
     label: Formula | None = None
+    unseen_label: str | None = None
     weight: Atom | None = None
     threshold: float | None = None
     observed: str | None = None
@@ -41,7 +42,7 @@ class Pattern:
 
     @property
     def label_is_truth(self) -> bool:
-        return self.parity is not None and self.label is None
+        return self.unseen_label == TRUTH
 
     @property
     def formulas(self) -> list[Formula]:
@@ -74,7 +75,7 @@ class Pattern:
             "groups": [_partition_text(formula) for formula in self.groups],
             "reference": [item.text for item in self.reference],
             "strata": [_partition_text(formula) for formula in self.strata],
-            **({"label": TRUTH} if self.label_is_truth else {}),
+            **({"label": self.unseen_label} if self.unseen_label else {}),
             **{
                 key: getattr(self, key)
                 for key in ("parity", "threshold", "observed", "min_group_size", "no_levelling_down")

@@ -12,14 +12,16 @@ from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.fairness.census import Census, values_of_people
 from fairpsl_cli.fairness.constraints import RateRows
 from fairpsl_cli.fairness.grouping import census_of_listed
+from fairpsl_cli.fairness.labels import label_is_the_outcome, with_expected_labels
 from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.fairness.patterns import EXPECTED
 from fairpsl_cli.grounding.grounder import ground
 from fairpsl_cli.inference.infeasibility import explain_infeasibility
 from fairpsl_cli.solvers.form import Infeasible
 from fairpsl_cli.solvers.presolve import Presolved, presolve
 from fairpsl_cli.solvers.program import Program
 from fairpsl_cli.sources.config import CONFIG_SUFFIXES
-from fairpsl_cli.sources.study import Study, describe, load, read_patterns
+from fairpsl_cli.sources.study import Study, describe, load, outcome_key, read_patterns
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,20 @@ class Instance:
         return any(census.pattern.windows for census in self.censuses)
 
     @property
-    def needs_floors(self) -> bool:
-        return any(census.pattern.windows and census.pattern.no_levelling_down for census in self.censuses)
+    def needs_baseline(self) -> bool:
+        return self.expects_labels or any(
+            each.pattern.windows and each.pattern.no_levelling_down for each in self.censuses
+        )
+
+    @property
+    def expects_labels(self) -> bool:
+        return any(census.pattern.unseen_label == EXPECTED for census in self.censuses)
+
+    def with_labels(self, chances: Floats) -> "Instance":
+        """With the `expected` labels filled in, from the targets' values without fairness."""
+        return replace(
+            self, censuses=[with_expected_labels(each, self.scores(each, chances)) for each in self.censuses]
+        )
 
     def with_windows(self, windows: tuple[Window, ...]) -> "Instance":
         return replace(self, censuses=[census.with_windows(windows) for census in self.censuses])
@@ -84,7 +98,7 @@ class Loader:
 def checked_for_inference(study: Study) -> Study:
     mistakes = Mistakes()
     for pattern in (pattern for pattern in study.patterns if pattern.label_is_truth):
-        remedy = "`label: truth` is for `audit`; here, give an observed predicate as the label"
+        remedy = "`label: truth` is for `audit` and `policy`; here, use `label: expected` or an observed predicate"
         mistakes.add("inference never reads truth", pattern.location, remedy)
     if not study.evidence.target_count:
         remedy = "list the atoms to infer in a file such as Hired_targets.tsv, or under `targets` in a manifest"
@@ -101,7 +115,22 @@ def take_censuses(study: Study, journal: Journal) -> list[Census]:
                 raise InputError(f"the decision {pattern.decision.name} has no targets", pattern.decision.location)
             censuses.append(census_of_listed(pattern, study.evidence, study.inputs.max_ground_rules, journal))
     mistakes.raise_if_any()
+    for census in (census for census in censuses if census.pattern.label):
+        _warn_if_the_label_is_the_outcome(census, study, journal)
     return censuses
+
+
+def _warn_if_the_label_is_the_outcome(census: Census, study: Study, journal: Journal) -> None:
+    pattern, evidence = census.pattern, study.evidence
+    key = pattern.decision.predicate
+    truth = evidence.others.get((key, Role.TRUTH)) or evidence.relations.get(outcome_key(key))
+    if truth and pattern.label and label_is_the_outcome(census, truth, evidence, study.inputs.max_ground_rules):
+        journal.warn(
+            f"this label is the same data as the truth of {pattern.decision.name}, so the decisions use the outcome "
+            "that they are meant to predict",
+            pattern.label.location,
+            "use `label: expected`, or fit a rule on past people with `fairpsl policy` and `label: truth`",
+        )
 
 
 def prepare(study: Study, journal: Journal) -> Instance:

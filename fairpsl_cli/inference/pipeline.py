@@ -1,28 +1,29 @@
 """`infer`, in order: load, take the census, ground, presolve, solve, verify, decide, measure and judge."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions, SolverOptions
 from fairpsl_cli.decisions.request import Decisions, decision_relations
-from fairpsl_cli.evidence.store import Relation
-from fairpsl_cli.fairness.census import Census
+from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
+from fairpsl_cli.fairness.census import Census, values_of_people
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.measuring import above_cutoff
 from fairpsl_cli.fairness.outcomes import Outcomes, arguments_of
 from fairpsl_cli.fairness.pooling import fixed_by_hard_rules, pooled_over_classes
 from fairpsl_cli.fairness.verdict import Verdict, judge
+from fairpsl_cli.inference.deciding import decide, decide_without_fairness
 from fairpsl_cli.inference.instance import Instance, Loader
 from fairpsl_cli.inference.sequence import Answers, solve_instance
-from fairpsl_cli.inference.verification import verify
 from fairpsl_cli.language.printing import rule_text
 from fairpsl_cli.results import schema
-from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
+from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE
 from fairpsl_cli.results.table import Table
 from fairpsl_cli.solvers.program import Assessment
 from fairpsl_cli.solvers.solving import check_solver
@@ -43,7 +44,10 @@ class Fit:
 
 @dataclass(frozen=True)
 class Inference:
-    """`values` has the value of every target on each basis. `shown` are the predicates whose atoms are written."""
+    """`values` has the value of every target on each basis. `shown` are the predicates whose atoms are written.
+
+    `stopped` is why there are no decisions although they were asked for.
+    """
 
     study: Study
     shown: list[Relation]
@@ -54,11 +58,13 @@ class Inference:
     outcomes: list[Outcomes]
     measurements: Table
     verdict: Verdict
+    deciding: DecisionOptions | None = None
+    stopped: LimitError | None = None
 
     def atoms(self, relation: Relation, bases: Sequence[str]) -> Table:
         columns, ids = relation.column[relation.targets], relation.ids[:, relation.targets]
         arguments = arguments_of(self.study.evidence, relation.name.lower(), ids)
-        values = {basis: self.values[basis][columns] for basis in bases}
+        values = {schema.column_of(basis): self.values[basis][columns] for basis in bases}
         return Table.of(schema.atoms(len(ids), bases), len(columns), **arguments, **values)
 
     def written_atoms(self) -> Iterator[tuple[str, Relation]]:
@@ -93,45 +99,54 @@ def infer(
     study = loader.study(windows, journal)
     shown = study.evidence.inferred_named(predicates)
     decided = decision_relations(study.patterns, study.evidence, shown, deciding) if deciding else []
-    instance = loader.instance(study, journal)
-    answers = solve_instance(instance, solving, journal, with_baseline or deciding is not None)
-    fair, baseline = answers.fair, answers.baseline if with_baseline else None
-    values, decisions = {SCORE: fair.values}, None
-    if deciding:
-        decisions = decide(instance, answers, decided, deciding, journal)
-        values[DECISION] = decisions.values
-    if baseline:
-        values[BASELINE] = baseline.values
+    answers = solve_instance(loader.instance(study, journal), solving, journal, with_baseline or deciding is not None)
+    # Expected labels are the scores without fairness, which an audit of these results will need.
+    with_baseline = with_baseline or answers.instance.expects_labels
+    if deciding is None:
+        return conclude(answers, shown, with_baseline)
+    try:
+        decisions = decide(answers, decided, deciding, journal)
+        plain = decide_without_fairness(answers, decisions, deciding, journal)
+    except LimitError as error:
+        return replace(conclude(answers, shown, with_baseline), stopped=error)
+    return replace(conclude(answers, shown, with_baseline, (decisions, plain)), deciding=deciding)
 
-    outcomes = [_outcomes(instance, census, values) for census in instance.censuses]
+
+def conclude(
+    answers: Answers, shown: list[Relation], with_baseline: bool, decided: tuple[Decisions, Decisions] | None = None
+) -> Inference:
+    """Measures and judges. `decided` are the decisions with and without fairness."""
+    instance, fair, baseline = answers.instance, answers.fair, answers.baseline if with_baseline else None
+    values = {SCORE: fair.values}
+    values |= {DECISION: decided[0].values} if decided else {}
+    values |= {BASELINE: baseline.values} if baseline else {}
+    values |= {BASELINE_DECISION: decided[1].values} if decided else {}
+    unadjusted = (answers.baseline or fair).values if decided else None
+    outcomes = [outcomes_of(census, instance.study.evidence, values, unadjusted) for census in instance.censuses]
     multipliers = fair.rows.by_pair(fair.optimum.multipliers)
     found = Table.joined(schema.FAIRNESS, [each.measured((SCORE, DECISION), multipliers) for each in outcomes])
+    found = found.take(np.argsort(found["basis"] == BASELINE_DECISION, kind="stable")) if decided else found
     optimum, groundings = fair.optimum, instance.program.groundings
-    fit = Fit(fair.assessment, fair.bound, fair.gap, bool(optimum.canonical), optimum.solver, groundings)
-    objective = baseline.assessment.objective if baseline else None
     return Inference(
-        study, shown, values, fit, objective, decisions, outcomes, found, _judged(instance, outcomes, found)
+        instance.study,
+        shown,
+        values,
+        Fit(fair.assessment, fair.bound, fair.gap, bool(optimum.canonical), optimum.solver, groundings),
+        baseline.assessment.objective if baseline else None,
+        decided[0] if decided else None,
+        outcomes,
+        found,
+        _judged(instance, outcomes, found),
     )
 
 
-def decide(
-    instance: Instance, answers: Answers, relations: list[Relation], options: DecisionOptions, journal: Journal
-) -> Decisions:
-    from fairpsl_cli.decisions.deciding import Decider
-
-    evidence, fair = instance.study.evidence, answers.fair
-
-    def passes(values: Floats, decided: Mask) -> bool:
-        return not verify(instance.program, evidence, fair.rows, values, decided)[1]
-
-    with journal.stage("decide"):
-        decider = Decider(relations, evidence, instance.presolved, fair.rows, fair.values, options, journal, passes)
-        return decider.decide((answers.baseline or fair).values)
-
-
-def _outcomes(instance: Instance, census: Census, values: dict[str, Floats]) -> Outcomes:
-    own = {basis: instance.scores(census, each) for basis, each in values.items()}
-    return Outcomes(census, {SCORE: own[SCORE], CUTOFF: above_cutoff(own[SCORE]).astype(np.float64)} | own)
+def outcomes_of(census: Census, evidence: Evidence, values: dict[str, Floats], unadjusted: Floats | None) -> Outcomes:
+    own = {basis: values_of_people(census, evidence, each) for basis, each in values.items()}
+    by_basis = {SCORE: own[SCORE], CUTOFF: above_cutoff(own[SCORE]).astype(np.float64)} | own
+    column = evidence.relations[census.pattern.decision.predicate].column[census.row]
+    return Outcomes(
+        census, by_basis, None if unadjusted is None else np.where(column == OBSERVED, np.nan, unadjusted[column])
+    )
 
 
 def _judged(instance: Instance, outcomes: list[Outcomes], found: Table) -> Verdict:

@@ -46,8 +46,9 @@ class Verified:
 
 @dataclass(frozen=True)
 class Answers:
-    """`baseline` is the answer without fairness, if it was asked for or needed."""
+    """`baseline` is the answer without fairness, if it was asked for or needed. `instance` has all its labels."""
 
+    instance: Instance
     fair: Verified
     baseline: Verified | None
 
@@ -75,10 +76,13 @@ def solve_instance(
                 raise
             raise explain_infeasibility(variant.study, variant.program, variant.presolved, rows, journal) from None
 
-    if instance.enforces and baseline is None and (with_baseline or instance.needs_floors):
+    if baseline is None and (with_baseline or instance.needs_baseline or not instance.enforces):
         baseline = solved(instance.with_windows(()), {}, warm.baseline if warm else None)
-    fair = solved(instance, floors_of(instance, baseline), warm.fair if warm else baseline)
-    return Answers(fair, baseline if instance.enforces else fair)
+    if baseline and instance.expects_labels:
+        instance = instance.with_labels(baseline.values)
+    if baseline and not instance.enforces:
+        return Answers(instance, baseline, baseline)
+    return Answers(instance, solved(instance, floors_of(instance, baseline), warm.fair if warm else baseline), baseline)
 
 
 def floors_of(instance: Instance, unconstrained: Verified | None) -> Floors:

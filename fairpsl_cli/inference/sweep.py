@@ -46,7 +46,7 @@ def sweep(
     earlier: dict[float, Answers] = {}
     for each in measures:
         # From the widest window down: an answer that already meets the next one is its optimum too.
-        latest: Answers | None = Answers(baseline, baseline)
+        latest: Answers | None = Answers(instance, baseline, baseline)
         found = {}
         for delta in reversed(deltas):
             journal.on_progress(f"sweep: {each.name} at {delta:g}")

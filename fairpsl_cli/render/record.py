@@ -101,7 +101,8 @@ def inference_run(inference: Inference, given: Circumstances) -> Run:
         findings["baseline_objective"] = inference.baseline_objective
     if decisions := inference.decisions:
         selected = {relation.name: decisions.selected(relation) for relation in decisions.relations}
-        findings["decisions"] = {"selected": selected, "settled_by_lottery": decisions.settled_by_lottery}
+        findings["decisions"] = {"selected": selected, "settled_by_lottery": int(decisions.by_lottery.sum())}
+        findings["decision_gap"] = decisions.gap
     return Run(_record("infer", findings, inference.study, given), tables)
 
 

@@ -51,6 +51,6 @@ def ground_rule_stream(blocks: Iterable[tuple[Rule, Bindings]], constants: Strin
             (escaped, bindings.ids[int(part)]) if index % 2 else part.encode()
             for index, part in enumerate(template.split("\t"))
         ]
-        yield from chain([header], tsv.joined([start.encode(), *parts, b"\n"], len(bindings)))
+        yield from chain([header], tsv.concatenated([start.encode(), *parts, b"\n"], len(bindings)))
         header = b""
     yield header

@@ -40,7 +40,7 @@ def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[
     if hidden := census.groups[_MOST_GROUPS:]:
         rows.append([f"in {counted(len(hidden), 'more group')}", f"{sum(group.size for group in hidden):,}"])
     rows += [[record["group"], f"{record['n']:,}"] for record in records[len(census.groups) :]]
-    rows.append(["total", f"{len(census.place):,}"])
+    rows.append(["total", f"{census.headcount:,}"])
     own = measurements.where(pattern=pattern.name)
     counting = np.minimum(own["n_group"], own["n_reference"]) >= max(pattern.min_group_size, 1)
     own = own.take(counting) if counting.any() else own
@@ -76,7 +76,7 @@ def inference_summary(inference: Inference) -> list[str]:
         totals = (
             f"{decisions.selected(each):,} of {len(each.targets):,} for {each.name}" for each in decisions.relations
         )
-        lottery = f"a lottery (--seed {decisions.seed}) settled {decisions.settled_by_lottery:,} with equal scores"
+        lottery = f"a lottery (--seed {0}) settled {decisions.by_lottery.sum():,} with equal scores"
         lines.append(f"Selected {', '.join(totals)}; {lottery}.")
     return lines
 

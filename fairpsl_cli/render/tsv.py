@@ -83,7 +83,7 @@ def _scores(values: Floats) -> Field:
     return strings.changed(np.flatnonzero(distinct > scale), lambda _: NOT_AVAILABLE), which
 
 
-def joined(fields: Sequence[Field], count: int) -> Content:
+def concatenated(fields: Sequence[Field], count: int) -> Content:
     """The fields of each row, one after another. They hold their own tabs and line ends."""
     columns = [
         (Strings.of([each.decode()]), np.broadcast_to(0, count)) if isinstance(each, bytes) else each for each in fields
@@ -117,7 +117,7 @@ def joined(fields: Sequence[Field], count: int) -> Content:
 
 def rows(fields: Sequence[Field], count: int) -> Content:
     separated = [part for each in fields for part in (each, b"\t")]
-    return joined([*separated[:-1], b"\n"], count)
+    return concatenated([*separated[:-1], b"\n"], count)
 
 
 def table(content: Table, as_evidence: bool = False) -> Content:

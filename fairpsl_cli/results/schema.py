@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from fairpsl_cli.results.table import Holds, Schema
 
 SCORE, CUTOFF, DECISION, BASELINE = "score", "cutoff", "decision", "baseline"
-BASES = (SCORE, CUTOFF, DECISION, BASELINE)
-YES_OR_NO = (CUTOFF, DECISION)
+# The decisions that there would be without fairness, at the same total.
+BASELINE_DECISION = "baseline-decision"
+YES_OR_NO = (CUTOFF, DECISION, BASELINE_DECISION)
 # Where a results folder keeps the atoms of each basis, and what standard output calls them.
 ATOM_FOLDERS = {SCORE: "atoms", BASELINE: "baseline", DECISION: "decisions"}
 ATOM_KINDS = {SCORE: "atom", BASELINE: "baseline", DECISION: "decision"}
+
+
+def column_of(basis: str) -> str:
+    return basis.replace("-", "_")
 
 
 def _columns(*parts: tuple[Holds, str]) -> dict[str, Holds]:
@@ -35,6 +40,9 @@ GROUPS = _columns(
     (Holds.FLAG, "enforced"),
     (Holds.MEASURE, "rate_score rate_cutoff rate_decision rate_baseline"),
     (Holds.COUNT, "undecided"),
+    (Holds.MEASURE, "rate_baseline_decision"),
+    (Holds.COUNT, "selected gained lost"),
+    (Holds.SCORE, "cutoff cutoff_before_fairness"),
 )
 RULES = _columns(
     (Holds.COUNT, "line"),
@@ -61,7 +69,8 @@ SWEEP = _columns(
     (Holds.COUNT, "crossed_up crossed_down"),
     (Holds.MEASURE, "accuracy roc_auc"),
     (Holds.FLAG, "satisfied"),
-    (Holds.TEXT, "pattern stratum group reference"),
+    (Holds.TEXT, "pattern stratum group reference basis"),
+    (Holds.COUNT, "selected"),
 )
 PATTERNS = _columns(
     (Holds.COUNT, "rank"),
@@ -75,7 +84,10 @@ PATTERNS = _columns(
 EVALUATION = _columns(
     (Holds.TEXT, "predicate pattern stratum group"),
     (Holds.COUNT, "n n_predicted n_truth"),
-    (Holds.MEASURE, "roc_auc average_precision accuracy f1 mae rmse categorical_accuracy"),
+    (
+        Holds.MEASURE,
+        "roc_auc average_precision accuracy f1 mae rmse categorical_accuracy decision_accuracy decision_f1",
+    ),
 )
 CHECK = _columns((Holds.TEXT, "kind name part"), (Holds.COUNT, "count"), (Holds.TEXT, "detail"))
 GROUND_RULES = _columns((Holds.COUNT, "line"), (Holds.TEXT, "ground_rule"))
@@ -86,11 +98,11 @@ def members(arity: int) -> Schema:
     start = _columns(
         (Holds.TEXT, "pattern stratum group"), (Holds.SCORE, SCORE), (Holds.COUNT, DECISION), (Holds.SCORE, BASELINE)
     )
-    return start | _arguments(arity)
+    return start | _arguments(arity) | {column_of(BASELINE_DECISION): Holds.COUNT}
 
 
 def atoms(arity: int, bases: Sequence[str]) -> Schema:
-    return _arguments(arity) | {basis: Holds.COUNT if basis == DECISION else Holds.SCORE for basis in bases}
+    return _arguments(arity) | {column_of(basis): Holds.COUNT if basis in YES_OR_NO else Holds.SCORE for basis in bases}
 
 
 # By the name of their file, less `.tsv`. That of `members` depends on the arity.

@@ -42,12 +42,12 @@ def is_provably_infeasible(form: StandardForm, journal: Journal) -> bool:
 
 
 def _conflict_multipliers(rows: Constraints, lower: Floats, upper: Floats, journal: Journal) -> Floats:
-    from fairpsl_cli.solvers.cvxpy_backend import minimise_linear
+    from fairpsl_cli.solvers.linear import minimise_linear
 
     helpers = rows.matrix.shape[1] - len(lower)
     norms = np.maximum(row_norms(rows.matrix), 1e-3)
     matrix = hstack([rows.matrix, csr_array(-norms[:, None])], format="csr")
     cost = np.append(np.zeros(rows.matrix.shape[1]), 1.0)
     bounds = np.concatenate([lower, np.zeros(helpers + 1)]), np.concatenate([upper, np.ones(helpers), [np.inf]])
-    point = minimise_linear(cost, matrix, rows.constant, bounds, journal)
+    point = minimise_linear(cost, Constraints(matrix, rows.constant), bounds, journal)
     return np.where((point.y * norms > 1e-9) & (point.x[-1] > 1e-9), point.y, 0.0)

@@ -8,7 +8,6 @@ import cvxpy as cp
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.errors import InputError, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import certify, force_scales
@@ -32,8 +31,6 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 400_000},
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 400_000},
 }
-# Weights with many digits and a window of no width make a subset-sum problem, which could run for days.
-_MOST_NODES = 30_000
 _TIME_LIMITS = {"CLARABEL": "time_limit", "HIGHS": "time_limit", "OSQP": "time_limit", "SCS": "time_limit_secs"}
 
 
@@ -106,40 +103,3 @@ def solve_with_cvxpy(form: StandardForm, solver: str, goal: Goal, journal: Journ
     if not certificate.meets(goal.tolerance):
         raise Unsolved(f"its answer has a gap of {certificate.gap:.1e} and a violation of {certificate.violation:.1e}")
     return point
-
-
-def minimise_linear(
-    cost: Floats,
-    matrix: csr_array,
-    constant: Floats,
-    bounds: tuple[Floats, Floats],
-    journal: Journal,
-    whole: Mask | None = None,
-    relative_gap: float = 0.0,
-) -> Point:
-    """Minimises `cost · x` where `matrix · x + constant <= 0`, with HiGHS. The `whole` variables are integers."""
-    whole = np.zeros(len(cost), dtype=bool) if whole is None else whole
-    parts = [(mask, integer) for mask, integer in ((whole, True), (~whole, False)) if mask.any()]
-    variables = [
-        cp.Variable(int(mask.sum()), integer=integer, bounds=[bounds[0][mask], bounds[1][mask]])
-        for mask, integer in parts
-    ]
-    pairs = [(mask, variable) for (mask, _), variable in zip(parts, variables, strict=True)]
-    rows: list[Any] = (
-        [sum(matrix[:, mask] @ variable for mask, variable in pairs) + constant <= 0] if len(constant) else []
-    )
-    model = cp.Problem(cp.Minimize(sum(cost[mask] @ variable for mask, variable in pairs)), rows)
-    _run(
-        model,
-        "HIGHS",
-        journal,
-        mip_rel_gap=relative_gap,
-        mip_abs_gap=1e-7,
-        mip_feasibility_tolerance=1e-8,
-        mip_max_nodes=_MOST_NODES,
-    )
-    x = np.empty(len(cost))
-    for mask, variable in pairs:
-        x[mask] = variable.value
-    duals = rows[0].dual_value if rows and not whole.any() else np.zeros(len(constant))
-    return Point(np.where(whole, np.round(x), x), np.asarray(duals).reshape(-1))

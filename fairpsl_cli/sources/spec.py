@@ -8,7 +8,7 @@ from typing import Any
 from fairpsl_cli.core.errors import InputError, Mistakes, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.fairness.measures import MEASURES, Measure, Window, exact
-from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EQUALISED_ODDS, TRUTH, Pattern, by_own_argument
+from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EQUALISED_ODDS, EXPECTED, TRUTH, Pattern, by_own_argument
 from fairpsl_cli.language.parsing import parse_atom, parse_formula
 from fairpsl_cli.language.safety import check_safe
 from fairpsl_cli.language.syntax import Atom, Constant, Formula, Variable, free_variables
@@ -84,7 +84,7 @@ class _PatternReader:
             "population": self._condition,
             "known": self._condition,
             "strata": self._partitions,
-            "label": lambda node: None if node.value == TRUTH else self._condition(node),
+            "label": lambda node: None if node.value in (TRUTH, EXPECTED) else self._condition(node),
             "parity": _parity,
             "weight": self._weight,
             "threshold": _threshold,
@@ -102,6 +102,8 @@ class _PatternReader:
         for key in (key for key in self._readers if key in fields):
             with mistakes.collect():
                 values["windows" if key == "measures" else key] = self._readers[key](fields[key])
+        if "label" in fields and fields["label"].value in (TRUTH, EXPECTED):
+            values["unseen_label"] = fields["label"].value
         if ("protected" in fields) == ("groups" in fields):
             remedy = "`protected` is a formula for one group; `groups`, such as Race(V, G), gives one for each value"
             mistakes.add("a pattern needs either `protected` or `groups`", self._node.location, remedy)

@@ -207,11 +207,26 @@ def load(
     sound = not mistakes
     with mistakes.collect():
         background = unused.keys() - wanted if with_background and sound else set()
+        background |= _declare_outcomes(description.patterns, catalog) if inputs.model and sound else set()
         evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, sound, background)
     mistakes.raise_if_any()
     paths = {name: None for name in ("data", "spec") if not isinstance(getattr(inputs, name), Path)}
     inputs = replace(inputs, **paths)  # type: ignore[arg-type]
     return Study(inputs, description.texts, description.rules, description.spec, description.patterns, evidence)
+
+
+def outcome_key(predicate: str) -> str:
+    return f"{predicate}#truth"
+
+
+def _declare_outcomes(patterns: Sequence[Pattern], catalog: Catalog) -> set[str]:
+    """Where a label is observed, the decision's truth is read as background, only to see whether they are the same."""
+    keys = set()
+    for key in {pattern.decision.predicate for pattern in patterns if pattern.label}:
+        if truth := catalog.predicates[key].sources.get(Role.TRUTH):
+            catalog.predicates[outcome_key(key)] = replace(catalog.predicates[key], sources={Role.OBSERVED: truth})
+            keys.add(outcome_key(key))
+    return keys
 
 
 def _check_filters(rules: Sequence[Rule], catalog: Catalog, mistakes: Mistakes) -> None:

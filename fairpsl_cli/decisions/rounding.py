@@ -1,0 +1,79 @@
+"""A good choice among many classes: solve the relaxation, and choose afresh only the units near its margin."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, dot
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.decisions.choice import Choice, Chosen, equal_columns, ranks_within
+from fairpsl_cli.solvers.form import Infeasible, Unsolved
+from fairpsl_cli.solvers.linear import Effort, minimise_linear
+from fairpsl_cli.solvers.program import absolute
+
+_GAP, _NODES = 1e-3, 200
+# How many units of each kind, on each side of the margin, are open in each attempt.
+_WIDTHS = (3, 12, 48)
+_FEWEST_OPEN, _MOST_OPEN = 60, 20_000
+_FRACTION = 1e-7
+
+
+def best_near_relaxation(choice: Choice, gains: Floats, journal: Journal) -> Chosen:
+    relaxed = minimise_linear(-gains, choice.rows, (choice.lower, choice.upper), journal, presolve=False)
+    x, bound = relaxed.x, -relaxed.bound
+    # What moving each unit off its bound would lose, at the relaxation's prices.
+    loss = np.abs(gains - relaxed.y @ choice.rows.matrix)[: choice.count]
+    fractional = (np.abs(x - np.round(x)) > _FRACTION)[: choice.count]
+    if not fractional.any():
+        return Chosen(np.where(choice.is_unit, np.round(x), x), bound)
+    shared = choice.rows.matrix[choice.rules :]
+    kinds = equal_columns(
+        csr_array((np.ones(shared.nnz), shared.indices, shared.indptr), shared.shape), np.arange(choice.count)
+    )
+    side = (x[: choice.count] > 0.5).astype(np.int64)
+    # Under hard rules, a unit at no loss is mostly one that a rule holds in place.
+    ranks = ranks_within(2 * kinds + side, (loss < 1e-12) & (choice.rules > 0), loss)
+    effort, best = Effort(_GAP * max(1, abs(bound)) / 2, _NODES), None
+    for width in _WIDTHS:
+        near = fractional | (ranks < width * max(1, _FEWEST_OPEN // (2 * _WIDTHS[0] * (kinds.max() + 1))))
+        near = _with_their_rivals(choice, near, side, loss, width)
+        if best is not None and near.sum() > _MOST_OPEN:
+            break
+        for attempt in _attempts(choice.fixing(~near, np.round(x)), x):
+            with suppress(Infeasible, Unsolved):
+                found = _solved(attempt, gains, effort, journal)
+                best = found if best is None or dot(gains, found) > dot(gains, best) else best
+                break
+        if best is not None and bound - dot(gains, best) <= 10 * effort.gap:
+            break
+    if best is None:
+        raise Unsolved("no whole numbers near the relaxation will do")
+    return Chosen(best, bound)
+
+
+def _attempts(choice: Choice, relaxed: Floats) -> Iterator[Choice]:
+    """With the windows' helpers held, the strata and groups are independent parts, which is far easier."""
+    in_rules = np.isin(np.arange(len(relaxed)), choice.hard_rows.matrix.indices)
+    if (helpers := ~choice.is_unit & ~in_rules & (choice.upper == 1)).any():
+        yield choice.fixing(helpers, relaxed)
+    yield choice
+
+
+def _with_their_rivals(choice: Choice, near: Mask, side: Ints, loss: Floats, width: int) -> Mask:
+    """Adds, from each hard row that they stand in, the units that would most cheaply make way."""
+    rows = choice.hard_rows.matrix[:, : choice.count]
+    entries = rows[absolute(rows) @ near > 0].tocoo()
+    cheapest = ranks_within(2 * entries.row + side[entries.col], loss[entries.col]) < width
+    return near | np.isin(np.arange(choice.count), entries.col[cheapest])
+
+
+def _solved(choice: Choice, gains: Floats, effort: Effort, journal: Journal) -> Floats:
+    part, free = choice.condensed()
+    values = choice.lower.copy()
+    if len(free):
+        values[free] = minimise_linear(
+            -gains[free], part.rows, (part.lower, part.upper), journal, part.is_unit, effort
+        ).x
+    return values

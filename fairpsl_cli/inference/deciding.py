@@ -1,0 +1,76 @@
+"""From the answers to decisions, and to the decisions that there would be without fairness."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Mask, dot
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import DecisionOptions
+from fairpsl_cli.decisions.request import Decisions, Totals, wanted_totals
+from fairpsl_cli.evidence.store import Relation
+from fairpsl_cli.fairness.constraints import RateRows
+from fairpsl_cli.inference.instance import Instance
+from fairpsl_cli.inference.sequence import Answers
+from fairpsl_cli.inference.verification import verify
+
+if TYPE_CHECKING:
+    from fairpsl_cli.decisions.deciding import Decider
+
+_FAR_IN_TOTAL, _FAR_FROM_BUDGET, _FAR_IN_SCORE = 0.1, 0.5, 0.7
+
+
+def decide(answers: Answers, relations: list[Relation], options: DecisionOptions, journal: Journal) -> Decisions:
+    """Raises `LimitError` if the work or the time runs out first."""
+    fair, baseline = answers.fair, answers.baseline or answers.fair
+    wanted = wanted_totals(relations, fair.values, options.budget)
+    scores = [fair.values] if baseline is fair else [fair.values, baseline.values]
+    with journal.stage("decide"):
+        decisions = decider(answers.instance, relations, fair.rows, journal).decide(scores, wanted, options)
+    for relation, fewest, most in zip(relations, wanted.fewest, wanted.most, strict=True):
+        _warn_if_far(decisions, relation, fair.values, (fewest, most), wanted.firm, journal)
+    return decisions
+
+
+def decide_without_fairness(answers: Answers, fair: Decisions, options: DecisionOptions, journal: Journal) -> Decisions:
+    """The same totals and the same lottery, by the scores without fairness."""
+    if not answers.instance.enforces:
+        return fair
+    assert answers.baseline
+    totals = np.array([fair.selected(relation) for relation in fair.relations], dtype=np.float64)
+    with journal.stage("decide"):
+        plain = decider(answers.instance, fair.relations, RateRows([], {}), journal)
+        return plain.decide([answers.baseline.values], Totals(totals, totals, firm=False), options)
+
+
+def decider(instance: Instance, relations: list[Relation], rows: RateRows, journal: Journal) -> "Decider":
+    from fairpsl_cli.decisions.deciding import Decider
+
+    evidence = instance.study.evidence
+
+    def verified(values: Floats, decided: Mask) -> bool:
+        return not verify(instance.program, evidence, rows, values, decided)[1]
+
+    return Decider(relations, evidence, instance.presolved, rows, journal, verified)
+
+
+def _warn_if_far(
+    decisions: Decisions,
+    relation: Relation,
+    values: Floats,
+    wanted: tuple[float, float],
+    budgeted: bool,
+    journal: Journal,
+) -> None:
+    columns, total = relation.column[relation.targets], decisions.selected(relation)
+    scores = values[columns]
+    free_total = np.clip(np.count_nonzero(scores > 0.5), *wanted)
+    if abs(total - free_total) > max(1.5, (_FAR_FROM_BUDGET if budgeted else _FAR_IN_TOTAL) * free_total):
+        wish = f"favour {free_total:,.0f}" if budgeted else f"add up to {free_total:,.1f}"
+        problem = f"they select {total:,}, where the scores {wish}"
+    elif dot(scores, decisions.values[columns]) < _FAR_IN_SCORE * np.sort(scores)[len(scores) - total :].sum() - 0.5:
+        problem = "many of the best-scored are passed over"
+    else:
+        return
+    message = f"the decisions on {relation.name} meet the windows and hard rules only far from the scores: {problem}"
+    journal.warn(message, remedy="a wider window, or a `min_group_size`, leaves more room")

@@ -1,0 +1,75 @@
+"""Linear programs, with or without whole numbers, straight through HiGHS."""
+
+from dataclasses import dataclass
+
+import highspy
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.solvers.form import Infeasible, Unsolved
+from fairpsl_cli.solvers.program import Constraints
+
+_SETTINGS = {
+    "output_flag": False,
+    # With one thread, HiGHS leaves no pool behind for a forked child to wait on.
+    "threads": 1,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "mip_feasibility_tolerance": 1e-8,
+    "mip_rel_gap": 0.0,
+}
+_Status = highspy.HighsModelStatus
+
+
+@dataclass(frozen=True)
+class Effort:
+    """When a search among whole numbers stops: this near to its bound, or after this many nodes."""
+
+    gap: float = 1e-7
+    nodes: int = 30_000
+
+
+@dataclass(frozen=True)
+class LinearAnswer:
+    """`bound` is the least that the cost can be. There are multipliers `y` only if no variable is whole."""
+
+    x: Floats
+    y: Floats
+    bound: float
+
+
+def minimise_linear(
+    cost: Floats,
+    rows: Constraints,
+    bounds: tuple[Floats, Floats],
+    journal: Journal,
+    whole: Mask | None = None,
+    effort: Effort | None = None,
+    presolve: bool = True,
+) -> LinearAnswer:
+    """Raises `Infeasible` if there is no point, and `Unsolved` if the effort ran out before one was found."""
+    whole, effort = np.zeros(len(cost), dtype=bool) if whole is None else whole, effort or Effort()
+    highs, matrix = highspy.Highs(), rows.matrix.tocsc()
+    settings = _SETTINGS | {"mip_abs_gap": effort.gap, "mip_max_nodes": effort.nodes, "time_limit": journal.time_left()}
+    for name, value in (settings | {"presolve": "choose" if presolve else "off"}).items():
+        highs.setOptionValue(name, value)
+    highs.passModel(
+        *(len(cost), len(rows), matrix.nnz, int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), 0.0),
+        *(cost, *bounds, np.full(len(rows), -np.inf), -rows.constant),
+        *(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data, whole.astype(np.int32)),
+    )
+    highs.run()
+    status, info = highs.getModelStatus(), highs.getInfo()
+    # Every cost is bounded, so "infeasible or unbounded" can only be the first.
+    if status in (_Status.kInfeasible, _Status.kUnboundedOrInfeasible):
+        raise Infeasible
+    if status == _Status.kTimeLimit:
+        raise journal.out_of_time()
+    if status != _Status.kOptimal and not (
+        whole.any() and info.primal_solution_status == highspy.kSolutionStatusFeasible
+    ):
+        raise Unsolved(f"HiGHS ended with: {highs.modelStatusToString(status).lower()}")
+    found = highs.getSolution()
+    x, bound = np.array(found.col_value), info.mip_dual_bound if whole.any() else info.objective_function_value
+    return LinearAnswer(np.where(whole, np.round(x), x), -np.array(found.row_dual), bound)
