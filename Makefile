@@ -44,9 +44,11 @@ bench-all: bench
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.crossover
 	$(BIN)/python -m benchmarks.sources
+	$(BIN)/python -m benchmarks.deciding
 	$(BIN)/python -m benchmarks.discovery
 	$(if $(REAL),$(BIN)/python -m benchmarks.learning $(call real,cora iclr bitcoin))
 	$(if $(REAL),$(BIN)/python -m benchmarks.decisions $(call real,adult))
+	$(if $(REAL),$(BIN)/python -m benchmarks.policies $(call real,adult compas))
 
 $(FAIRPSL): setup.cfg pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         infer,
         learn,
         load,
+        policy,
         report,
         sweep,
     )
@@ -46,6 +47,7 @@ __all__ = [
     "infer",
     "learn",
     "load",
+    "policy",
     "report",
     "sweep",
 ]

@@ -14,7 +14,8 @@ PACKAGE = ROOT / "fairpsl_cli"
 # Each may import only those before it.
 COMPUTING = [
     *("core", "language", "evidence", "results", "solvers", "grounding", "fairness", "statistics", "sources"),
-    *("decisions", "inference", "generate", "checking", "audit", "evaluation", "explain", "learning", "discovery"),
+    *("decisions", "inference", "generate", "checking", "audit", "evaluation", "policies", "explain"),
+    *("learning", "discovery"),
 ]
 LAYERS = [*COMPUTING, "render", "api", "cli", "__main__"]
 HOMES = {

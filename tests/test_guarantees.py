@@ -1,11 +1,12 @@
 """What is written was verified, and what is proven is true, at any scale."""
 
 import cvxpy
+import numpy as np
 import pytest
 from helpers import HIRING, HIRING_SCORES, INFER, read_json
 
 from fairpsl_cli import LimitError
-from fairpsl_cli.decisions import deciding
+from fairpsl_cli.decisions import units
 from fairpsl_cli.solvers import solving
 
 
@@ -20,8 +21,10 @@ def test_a_scaled_hard_rule_binds_scores_and_decisions(fairpsl, case, files, sca
 
 def test_decisions_that_break_a_hard_rule_are_never_written(fairpsl, case, monkeypatch):
     case("scaled-hard-rule")
-    monkeypatch.setattr(deciding, "choose", lambda choice, *_: (choice.upper[: choice.count] > 0,) * 2)
-    fairpsl(*INFER, "--decide").failed(4, "nothing is written")
+    # Every row is lost on the way to the search, so only the verifier can notice.
+    monkeypatch.setattr(units, "_linked_to", lambda _, matrix: np.zeros(matrix.shape[0], dtype=bool))
+    outcome = fairpsl(*INFER, "--decide", "--budget", "4")
+    assert outcome.code == 4 and "fail an exact recount" in outcome.err and "\ndecision" not in outcome.out
 
 
 @pytest.mark.parametrize("solver", ["auto", "native"])

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.api.results import LoadedModel, Result, Stored
+from fairpsl_cli.api.results import LoadedModel, PolicyResult, Result, Stored
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.options import HEADER_CHOICES, Rules
 from fairpsl_cli.fairness.measures import MEASURES
@@ -101,6 +101,9 @@ _ACCEPTED = {
     "spec": _Accepted(
         "a path, or a dict such as {'decision': 'Grant(V)', 'groups': 'Sex(V, S)'}", _first_of(_path, _of_type(Mapping))
     ),
+    "policy": _Accepted(
+        "a path, or what policy returns", _first_of(_path, _of_type(PolicyResult, then=lambda value: value._document))
+    ),
     "predictions": _PREDICTIONS,
     "before": _PREDICTIONS,
     "results": _Accepted(
@@ -124,8 +127,10 @@ _ACCEPTED = {
     **dict.fromkeys(("out", "plot"), _PATH),
     **dict.fromkeys(("atom", "decision", "population", "encoding"), _TEXT),
     **dict.fromkeys(("fairness", "measures", "predicates", "include", "exclude", "within"), _TEXTS),
-    **dict.fromkeys(("delta", "tolerance", "time_limit", "threshold", "holdout", "alpha", "theta1", "theta2"), _NUMBER),
-    **dict.fromkeys(("baseline", "decide", "canonical", "skip_unlisted", "psl_layout"), _FLAG),
+    **dict.fromkeys(
+        ("delta", "tolerance", "time_limit", "threshold", "holdout", "alpha", "theta1", "theta2", "confidence"), _NUMBER
+    ),
+    **dict.fromkeys(("baseline", "decide", "canonical", "skip_unlisted", "psl_layout", "notice"), _FLAG),
 }
 
 

@@ -4,19 +4,23 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from fairpsl_cli.api.arguments import tidied
 from fairpsl_cli.api.results import LoadedModel, Result, Stored, Tabular
-from fairpsl_cli.core.errors import InputError, did_you_mean
+from fairpsl_cli.core.errors import InputError, LimitError, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import Inputs, Rules, names_from
+from fairpsl_cli.core.options import DecisionOptions, Inputs, Rules, deciding_from, names_from
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.inference.instance import Loader
 from fairpsl_cli.render.folder import check_writable, write_folder
 from fairpsl_cli.render.record import Circumstances
+from fairpsl_cli.results.record import files_of_run
 from fairpsl_cli.sources.frames import is_frame
 from fairpsl_cli.sources.spec import requested_windows
+
+if TYPE_CHECKING:
+    from fairpsl_cli.policies.rule import Policy
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
@@ -40,9 +44,9 @@ class Call:
 
     @property
     def loader(self) -> Loader:
-        model, spec = self.options["model"], self.options.get("spec")
+        model, spec = self.options["model"], self.options.get("policy") or self.options.get("spec")
         if not isinstance(model, LoadedModel):
-            return Loader(self.filled(Inputs))
+            return Loader(replace(self.filled(Inputs), spec=spec))
         if self.options["data"] is not None:
             raise InputError("a loaded model has its data", remedy="leave out `data`, or call load again")
         self.journal.hashes.update(model._hashes)
@@ -58,6 +62,22 @@ class Call:
         return requested_windows(names_from(self.options["fairness"]), self.options["delta"])
 
     @property
+    def deciding(self) -> DecisionOptions | None:
+        return deciding_from(self.options["decide"], self.options["budget"], self.options["seed"])
+
+    @property
+    def policy(self) -> "Policy | None":
+        if self.options["policy"] is None:
+            return None
+        from fairpsl_cli.policies.reading import read_policy
+
+        for name in ("spec", "fairness", "delta", "budget", "seed"):
+            if self.options[name] not in (None, (), 0 if name == "seed" else None):
+                remedy = f"leave it out, or give --{name} to `fairpsl policy`"
+                raise InputError(f"--{name} does not go with --policy, which has its own", remedy=remedy)
+        return read_policy(self.options["policy"], self.journal)
+
+    @property
     def circumstances(self) -> Circumstances:
         return Circumstances.of(self.recorded, self.journal, library_of(list(self.options.values())))
 
@@ -70,6 +90,19 @@ class Call:
         if out := self.options["out"]:
             write_folder(out, result._run, self.options.get("psl_layout", False))
         return result
+
+    def with_scores_kept(self, cause: LimitError, result: Result) -> LimitError:
+        """The error for scores without their decisions. They replace no earlier run, which may have had some."""
+        where = "on standard output" if self.from_command_line else "in this error's `result`"
+        if out := self.options["out"]:
+            where = f"in {(folder := out / 'scores-only' if files_of_run(out) else out)}"
+            write_folder(folder, result._run, self.options["psl_layout"])
+        [reason] = cause._diagnostics
+        error = LimitError(
+            f"{reason.message}. There are no decisions; the verified scores are {where}", remedy=reason.remedy
+        )
+        error.result = result
+        return error
 
 
 def library_of(given: Any) -> str | None:

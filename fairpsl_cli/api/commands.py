@@ -15,6 +15,7 @@ from fairpsl_cli.api.results import (
     Learned,
     LoadedModel,
     Page,
+    PolicyResult,
     Result,
     Stored,
     Sweep,
@@ -23,7 +24,7 @@ from fairpsl_cli.api.results import (
 )
 from fairpsl_cli.core import limits, tolerances
 from fairpsl_cli.core.errors import InputError
-from fairpsl_cli.core.options import Inputs, Rules, SolverOptions, deciding_from, names_from
+from fairpsl_cli.core.options import DecisionOptions, Inputs, Rules, SolverOptions, names_from
 from fairpsl_cli.discovery.request import SearchOptions
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.inference import pipeline
@@ -54,7 +55,7 @@ def load(
     header: str = "auto",
     max_ground_rules: int = limits.GROUND_RULES,
 ) -> LoadedModel:
-    """Reads the evidence and grounds the rules once, for many calls of `infer`, `sweep`, `explain` and `learn`."""
+    """Reads the evidence and grounds the rules once, for many calls of the commands that solve."""
     inputs, journal = call.loader.inputs, call.journal
     study = studies.load(describe(inputs, journal), journal, [Role.TRUTH], with_background=True)
     instance = prepare(checked_for_inference(replace(study, patterns=[])), journal)
@@ -75,6 +76,7 @@ def infer(
     decide: bool = False,
     budget: int | str | None = None,
     seed: int = 0,
+    policy: FilePath | PolicyResult | None = None,
     out: FilePath | None = None,
     psl_layout: bool = False,
     solver: str = "auto",
@@ -89,11 +91,49 @@ def infer(
     """Infers truth values under fairness constraints, and with `decide` makes yes/no decisions."""
     if psl_layout and not out:
         raise InputError("--psl-layout writes files", remedy="add --out; `--out .` gives ./inferred-predicates")
-    deciding = deciding_from(decide, call.options["budget"], seed)
-    solving = call.filled(SolverOptions)
-    inference = pipeline.infer(call.loader, call.windows, solving, call.journal, baseline, deciding, predicates)
-    call.journal.warn_all(inference_warnings(inference))
-    return call.stored(Result(inference, call.circumstances))
+    solving, journal = call.filled(SolverOptions), call.journal
+    if fitted := call.policy:
+        from fairpsl_cli.policies.applying import infer_by_policy
+
+        inference = infer_by_policy(call.loader, fitted, solving, journal, baseline, predicates)
+    else:
+        deciding = call.deciding
+        inference = pipeline.infer(call.loader, call.windows, solving, journal, baseline, deciding, predicates)
+    journal.warn_all(inference_warnings(inference))
+    result = Result(inference, call.circumstances)
+    if inference.stopped:
+        raise call.with_scores_kept(inference.stopped, result)
+    return call.stored(result)
+
+
+@command
+def policy(
+    call: Call,
+    model: Model,
+    data: Document | None = None,
+    *,
+    spec: Document | None = None,
+    fairness: Names | None = None,
+    delta: float | None = None,
+    budget: str | None = None,
+    confidence: float | None = None,
+    seed: int = 0,
+    solver: str = "auto",
+    tolerance: float = tolerances.DEFAULT_GAP,
+    time_limit: float | None = None,
+    canonical: bool = False,
+    skip_unlisted: bool = False,
+    encoding: str | None = None,
+    header: str = "auto",
+    max_ground_rules: int = limits.GROUND_RULES,
+) -> PolicyResult:
+    """Fits a cut-off for each group on past people, by which `infer` can decide future ones."""
+    from fairpsl_cli.policies.fitting import fit_policy
+
+    solving, deciding = call.filled(SolverOptions), call.filled(DecisionOptions)
+    return PolicyResult(
+        fit_policy(call.loader, call.windows, solving, deciding, confidence, call.journal), call.circumstances
+    )
 
 
 @command
@@ -145,6 +185,9 @@ def sweep(
     spec: Document | None = None,
     measures: Names = "rd,rr,rc",
     deltas: str | Sequence[float] = "0.001,0.005,0.01,0.05,0.1,0.5",
+    decide: bool = False,
+    budget: int | str | None = None,
+    seed: int = 0,
     out: FilePath | None = None,
     plot: FilePath | None = None,
     solver: str = "auto",
@@ -162,7 +205,9 @@ def sweep(
     if plot:
         plot_format(Path(plot))
     chosen = named_measures(names_from(measures) or [""])
-    found = run_sweep(call.loader, chosen, call.options["deltas"], call.filled(SolverOptions), call.journal)
+    found = run_sweep(
+        call.loader, chosen, call.options["deltas"], call.filled(SolverOptions), call.deciding, call.journal
+    )
     result = call.stored(Sweep(found, call.circumstances))
     if plot:
         result.plot(plot)
@@ -179,6 +224,11 @@ def explain(
     spec: Document | None = None,
     fairness: Names | None = None,
     delta: float | None = None,
+    decide: bool = False,
+    budget: int | str | None = None,
+    seed: int = 0,
+    policy: FilePath | PolicyResult | None = None,
+    notice: bool = False,
     top: int = 5,
     solver: str = "auto",
     tolerance: float = tolerances.DEFAULT_GAP,
@@ -189,11 +239,16 @@ def explain(
     header: str = "auto",
     max_ground_rules: int = limits.GROUND_RULES,
 ) -> Explanation:
-    """Says why an atom, such as `Hire(p7)`, has its value."""
+    """Says why an atom, such as `Hire(p7)`, has its value, and with `decide` or `policy` its decision."""
     from fairpsl_cli.explain.explaining import explain_atom
 
-    found = explain_atom(atom, call.loader, call.windows, call.filled(SolverOptions), top, call.journal)
-    return Explanation(found, call.circumstances)
+    deciding = call.policy or call.deciding
+    if notice and not deciding:
+        raise InputError("a notice is about a decision", remedy="add --decide or --policy, as the decision was made")
+    found = explain_atom(atom, call.loader, call.windows, call.filled(SolverOptions), deciding, top, call.journal)
+    if notice and not found.outcome:
+        raise InputError(f"{found.fact.atom} is evidence, so no decision was made on it")
+    return Explanation(found, call.circumstances, notice)
 
 
 @command

@@ -31,7 +31,7 @@ from fairpsl_cli.render.summary import (
 from fairpsl_cli.render.tsv import Content
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.record import Run
-from fairpsl_cli.results.schema import BASELINE, DECISION, SCORE
+from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, DECISION, SCORE
 from fairpsl_cli.results.table import Table
 from fairpsl_cli.sources.study import Study
 
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from fairpsl_cli.explain.explaining import Explained
     from fairpsl_cli.inference.sweep import TradeOff
     from fairpsl_cli.learning.learning import Fitted
+    from fairpsl_cli.policies.fitting import FittedPolicy
 
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -141,9 +142,10 @@ class Result(Stored):
     @property
     def _tables(self) -> Mapping[str, Table]:
         inference, decided = self._inference, self._decided
+        bases = [basis for basis in inference.values if basis != BASELINE_DECISION or BASELINE in inference.values]
         atoms = {
             relation.name: inference.atoms(
-                relation, [basis for basis in inference.values if relation in decided or basis in (SCORE, BASELINE)]
+                relation, [basis for basis in bases if relation in decided or basis in (SCORE, BASELINE)]
             )
             for relation in (*decided, *inference.study.evidence.inferred)
         }
@@ -254,15 +256,33 @@ class Learned(Tabular):
         return [self.rules.text.encode()]
 
 
-class Explanation(Tabular):
-    """`text` is what the command prints."""
+class PolicyResult(Tabular):
+    """`infer` takes it as its `policy`. `text` is the file."""
 
-    def __init__(self, found: "Explained", given: Circumstances) -> None:
+    def __init__(self, fitted: "FittedPolicy", given: Circumstances) -> None:
+        from fairpsl_cli.render.policies import cutoff_table, policy_document, policy_summary, policy_text
+
+        super().__init__({"cutoffs": cutoff_table(fitted.policy)}, policy_summary(fitted), given)
+        self.text, self._document = policy_text(fitted.policy), policy_document(fitted.policy)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        write_file(Path(path), self._output())
+
+    def _output(self) -> Content:
+        return [self.text.encode()]
+
+
+class Explanation(Tabular):
+    """`text` is what the command prints. `value` is the score, and `selected` the decision if there is one."""
+
+    def __init__(self, found: "Explained", given: Circumstances, notice: bool) -> None:
         from fairpsl_cli.render.explanations import explanation_lines
+        from fairpsl_cli.render.outcomes import notice_lines
 
         super().__init__({}, [], given)
-        self.text = "\n".join(explanation_lines(found))
+        self.text = "\n".join((notice_lines if notice else explanation_lines)(found))
         self.value = found.fact.value
+        self.selected = found.outcome.fair.selected if found.outcome else None
 
     def __repr__(self) -> str:
         return "\n".join([*self.warnings, self.text])
@@ -292,13 +312,13 @@ class Page(str):
 
 
 class LoadedModel:
-    """A model with its evidence and its grounding. `infer`, `sweep`, `explain` and `learn` take it for a model."""
+    """A model with its evidence and its grounding. Each command that solves takes it for a model."""
 
     def __init__(self, loader: Loader, given: Circumstances) -> None:
         self._loader, self._warnings, self._hashes = loader, given.warnings, given.hashes
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("infer", "sweep", "explain", "learn"):
+        if name not in ("infer", "sweep", "explain", "learn", "policy"):
             raise AttributeError(name)
         return partial(getattr(sys.modules["fairpsl_cli"], name), self)
 

@@ -15,10 +15,11 @@ from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.census import LEFT_OUT, UNPREDICTED, Census
+from fairpsl_cli.fairness.labels import with_expected_labels
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.measuring import above_cutoff, levelled_down
 from fairpsl_cli.fairness.outcomes import Outcomes
-from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.fairness.patterns import EXPECTED, Pattern
 from fairpsl_cli.fairness.pooling import pooled_over_classes
 from fairpsl_cli.fairness.predicted import predicted_census, values_of
 from fairpsl_cli.fairness.verdict import Gap, LevelledDown, MetEmptily, Verdict, judge, marks
@@ -122,7 +123,10 @@ def _audit_pattern(pattern: Pattern, study: Study, threshold: float | None, jour
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
         who = f"{counted(missing, 'person', 'people')} with no prediction, left out of the rates"
         journal.warn(f"pattern {pattern.name}: {who}; {_coverage(census)}")
-    outcomes = Outcomes(census, _bases(scores, threshold) | _earlier(census, scores, evidence))
+    by_basis = _bases(scores, threshold) | _earlier(census, scores, evidence)
+    if pattern.unseen_label == EXPECTED:
+        census, by_basis = _with_expected_labels(census, by_basis)
+    outcomes = Outcomes(census, by_basis)
     basis = DECISION if DECISION in outcomes.by_basis else SCORE
     values, found, gaps, pooled = outcomes.by_basis[basis], outcomes.measured([basis]), [], []
     if pattern.windows:
@@ -132,6 +136,15 @@ def _audit_pattern(pattern: Pattern, study: Study, threshold: float | None, jour
     truth = values_of(pattern.decision, census.people, evidence, Role.TRUTH)
     groups = compare_groups(census, values, basis, truth, marks(found))
     return _PatternAudit(outcomes, found, groups, _levelled_down(outcomes, values, threshold, journal), gaps, pooled)
+
+
+def _with_expected_labels(census: Census, by_basis: dict[str, Floats]) -> tuple[Census, dict[str, Floats]]:
+    if (chances := by_basis.get(BASELINE, by_basis.get(SCORE))) is None:
+        remedy = "give them with --before, or use `label: truth`"
+        raise InputError("`label: expected` needs the scores without fairness", census.pattern.location, remedy)
+    labelled = with_expected_labels(census, chances)
+    again = census.members if labelled.repeated else census.members[:0]
+    return labelled, {basis: np.append(values, values[again]) for basis, values in by_basis.items()}
 
 
 def _bases(scores: Floats, threshold: float | None) -> dict[str, Floats]:

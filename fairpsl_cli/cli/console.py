@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fairpsl_cli.core.errors import Diagnostic, OutputError
+from fairpsl_cli.core.errors import Diagnostic, LimitError, OutputError
 from fairpsl_cli.core.journal import Journal
 
 if TYPE_CHECKING:
@@ -112,6 +112,10 @@ def running(name: str, options: dict[str, Any], **further: Any) -> Iterator[tupl
     given = options | further | {"predicates": options.get("predicate", ())}
     try:
         yield invoke(getattr(commands, name), given, console.journal, options), console
+    except LimitError as error:
+        if error.result and not options.get("out"):
+            console.emit(error.result._output())
+        raise
     finally:
         console.finish()
 

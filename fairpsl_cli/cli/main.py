@@ -60,7 +60,7 @@ def _output_guarded() -> Iterator[None]:
     commands=[
         *(model_commands.infer, model_commands.check, model_commands.ground, result_commands.audit),
         *(result_commands.evaluate, model_commands.sweep, model_commands.explain, result_commands.report),
-        *(model_commands.learn, result_commands.discover, result_commands.generate),
+        *(model_commands.policy, model_commands.learn, result_commands.discover, result_commands.generate),
     ],
 )
 @click.version_option(__version__, message="fairpsl %(version)s")

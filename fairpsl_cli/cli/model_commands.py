@@ -22,9 +22,8 @@ from fairpsl_cli.cli.shared import example
 @shared.out
 @click.option("--baseline", is_flag=True, help="Also solve without fairness, to show before and after.")
 @click.option("--predicate", multiple=True, metavar="NAME", help="Write only this predicate's atoms. Repeatable.")
-@click.option("--decide", is_flag=True, help="Also make yes/no decisions that meet every window exactly.")
-@click.option("--budget", metavar="K", help="How many to select: 30, 20% or a range. Default: the sum of the scores.")
-@shared.seed
+@shared.deciding
+@shared.policy
 @click.option(
     "--psl-layout", is_flag=True, help="Also write inferred-predicates/NAME.txt under --out, as Java PSL does."
 )
@@ -38,6 +37,33 @@ def infer(**options: Any) -> int:
     MODEL is a .psl file, or a PSL 2.4 config in JSON or YAML.
     """
     return run_command("infer", options)
+
+
+@click.command(
+    epilog=example(
+        "policy model.psl --data past/ --fairness rd --delta 0.05 --budget 25% > policy.yaml",
+        "infer model.psl --data new/ --policy policy.yaml",
+    )
+)
+@shared.model
+@shared.data
+@shared.spec
+@shared.windows
+@click.option("--budget", metavar="SHARE", help="The share to select: 20%, or a range. Default: the most accurate.")
+@click.option(
+    "--confidence", type=float, metavar="P", help="Narrow the windows to hold on the population with this probability."
+)
+@shared.seed
+@shared.solving
+@shared.canonical
+@shared.grounding
+@shared.quiet
+def policy(**options: Any) -> int:
+    """Fit a rule for deciding future people.
+
+    It finds each group's cut-off on past people, and writes YAML to standard output for infer --policy.
+    """
+    return run_command("policy", options)
 
 
 @click.command(epilog=example("check model.psl --data data/"))
@@ -78,6 +104,7 @@ def ground(**options: Any) -> int:
 @click.option(
     "--deltas", default="0.001,0.005,0.01,0.05,0.1,0.5", show_default=True, metavar="DELTAS", help="The deltas to try."
 )
+@shared.deciding
 @shared.out
 @click.option("--plot", type=shared.PATH, metavar="FILE", help="Draw the trade-off as .png, .svg or .pdf.")
 @shared.solving
@@ -98,6 +125,9 @@ def sweep(**options: Any) -> int:
 @shared.data
 @shared.spec
 @shared.windows
+@shared.deciding
+@shared.policy
+@click.option("--notice", is_flag=True, help="Write a notice for the person, which names nobody else.")
 @click.option(
     "--top", type=click.IntRange(1), default=5, metavar="N", help="How many rules to show each way.  [default: 5]"
 )
@@ -109,6 +139,7 @@ def explain(**options: Any) -> None:
     """Say why ATOM has its value.
 
     It shows the value with and without fairness, the person's group, and the rules that push it up and down.
+    With --decide or --policy, as given to infer, it starts with the outcome and what settled it.
     """
     with running("explain", options) as (result, console):
         console.emit_text(result.text)

@@ -47,6 +47,14 @@ windows = _together(
     ),
     click.option("--delta", type=float, metavar="D", help="The half-width of each window, from 0 to 1."),
 )
+deciding = _together(
+    click.option("--decide", is_flag=True, help="Make yes/no decisions that meet every window exactly."),
+    click.option(
+        "--budget", metavar="K", help="How many to select: 30, 20% or a range. Default: the sum of the scores."
+    ),
+    seed,
+)
+policy = click.option("--policy", type=PATH, metavar="FILE", help="Decide by a rule that `fairpsl policy` fitted.")
 solving = _together(
     click.option(
         "--solver",

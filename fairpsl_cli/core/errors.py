@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 _EXCERPT_WIDTH = 110
 _MOST_SHOWN = 50
@@ -90,9 +91,10 @@ class InfeasibleError(FairPSLError):
 
 
 class LimitError(FairPSLError):
-    """A limit of time or size was reached before there was a verified result."""
+    """A limit of time or size was reached. If only the decisions are missing, `result` has the verified scores."""
 
     exit_code = 4
+    result: Any = None
 
 
 class OutputError(FairPSLError):

@@ -19,6 +19,7 @@ class Journal:
     warnings: list[Diagnostic] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     hashes: dict[str, str] = field(default_factory=dict)
+    _stage: str = "load"
     _started: float = field(default_factory=time.monotonic)
 
     def warn(self, message: str, location: Location | None = None, remedy: str = "") -> None:
@@ -41,7 +42,7 @@ class Journal:
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         self.on_progress(name)
-        started = time.monotonic()
+        started, self._stage = time.monotonic(), name
         yield
         self.seconds[name] = round(self.seconds.get(name, 0.0) + time.monotonic() - started, 3)
 
@@ -58,6 +59,6 @@ class Journal:
 
     def out_of_time(self) -> LimitError:
         return LimitError(
-            f"stopped at the time limit of {self.time_limit:g} s, with no verified result",
-            remedy="raise --time-limit, or accept a larger gap with --tolerance",
+            f"stopped at the time limit of {self.time_limit:g} s, in the stage `{self._stage}`",
+            remedy="raise --time-limit" + ", or accept a larger gap with --tolerance" * (self._stage == "solve"),
         )

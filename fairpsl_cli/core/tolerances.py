@@ -38,3 +38,5 @@ CANONICAL = {"native": 1e-7, "cvxpy": 1e-4}
 TIE = 1e-6
 # A ground rule this near to its kink, for each unit of coefficient, is explained as being at it.
 AT_KINK = 1e-5
+# Forces that miss a sum of 0 by more than this share of their total size are not shown.
+UNBALANCED = 1e-3

@@ -77,6 +77,14 @@ class Decider:
                 return self._as_decisions(selection, completed, merits[0])
         raise LimitError("the decisions that HiGHS found fail an exact recount", remedy="widen the windows a little")
 
+    def completion(self, values: Floats) -> Floats | None:
+        """Values that complete decisions made elsewhere, if any do. `values` also has the other targets' scores."""
+        chosen = np.zeros(self._units.count, dtype=bool)
+        chosen[self._units.of_column] = values[self._columns] == 1
+        return (
+            self._completed(chosen, values) if (chosen[self._units.of_column] == values[self._columns]).all() else None
+        )
+
     def _choice(self, rows: RateRows, wanted: Totals, margin: float) -> Choice:
         units, count = self._units, len(self._relations)
         windows = _with_defined_ratios(rows, self._evidence).over(self._rates, self._known_rates)

@@ -19,16 +19,18 @@ from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
 from fairpsl_cli.sources.predictions import Predictions, attach, check_threshold, open_predictions
 from fairpsl_cli.sources.study import Description, Study, describe, load
-from fairpsl_cli.statistics.metrics import all_metrics
+from fairpsl_cli.statistics.metrics import all_metrics, yes_no_metrics
 
 
 @dataclass(frozen=True)
 class Evaluated:
-    """`unpredicted` counts, for each predicate, the atoms that have truth and no prediction."""
+    """`unpredicted` counts, for each predicate, the atoms that have truth and no prediction. `scored` have scores."""
 
     study: Study
     table: Table
     unpredicted: dict[str, int]
+    scored: list[str]
+    threshold: float | None
 
 
 def evaluate_predictions(
@@ -40,19 +42,24 @@ def evaluate_predictions(
     names = _predicates(predictions, description, predicates)
     keys = [name.lower() for name in names]
     attach(predictions, catalog, names, [SCORE, DECISION])
+    decided = [name for name in names if name.lower() in map(str.lower, predictions.names(DECISION))]
+    attach(predictions, catalog, decided, [DECISION], Role.DECISION)
     description.patterns = [pattern for pattern in description.patterns if pattern.decision.predicate in keys]
-    study = load(description, journal, [Role.PREDICTION, Role.TRUTH], also=keys.__contains__)
+    study = load(description, journal, [Role.PREDICTION, Role.DECISION, Role.TRUTH], also=keys.__contains__)
 
     records, unpredicted = [], {}
     for key in keys:
         predicted, truth = (study.evidence.others[key, role] for role in (Role.PREDICTION, Role.TRUTH))
         known = truth.values_at(predicted.ids)
-        record = _record(predicted.value, known, predicted.ids, threshold)
+        decided_on = study.evidence.others.get((key, Role.DECISION))
+        decisions = decided_on.values_at(predicted.ids) if decided_on else np.full(len(known), np.nan)
+        record = _record(predicted.value, decisions, known, predicted.ids, threshold)
         records.append(record | {"predicate": predicted.name, "pattern": "", "stratum": "", "group": "all"})
         unpredicted[predicted.name] = len(truth) - record["n_truth"]
         for pattern in (pattern for pattern in study.patterns if pattern.decision.predicate == key):
             records += [each | {"predicate": predicted.name} for each in _by_group(pattern, study, threshold, journal)]
-    return Evaluated(study, Table.of_rows(schema.EVALUATION, records), unpredicted)
+    scored = [name for name in unpredicted if name.lower() in map(str.lower, predictions.names(SCORE))]
+    return Evaluated(study, Table.of_rows(schema.EVALUATION, records), unpredicted, scored, threshold)
 
 
 def _predicates(predictions: Predictions, description: Description, asked: Sequence[str]) -> list[str]:
@@ -76,7 +83,7 @@ def _predicates(predictions: Predictions, description: Description, asked: Seque
     )
 
 
-def _record(scores: Floats, truth: Floats, ids: Ints, threshold: float | None) -> dict[str, Any]:
+def _record(scores: Floats, decisions: Floats, truth: Floats, ids: Ints, threshold: float | None) -> dict[str, Any]:
     predicted = ~np.isnan(scores)
     metrics = all_metrics(scores[predicted], truth[predicted], ids[:, predicted], threshold)
     counts = {
@@ -84,7 +91,8 @@ def _record(scores: Floats, truth: Floats, ids: Ints, threshold: float | None) -
         "n_predicted": int(predicted.sum()),
         "n_truth": int((predicted & ~np.isnan(truth)).sum()),
     }
-    return counts | metrics
+    of_decisions = yes_no_metrics(decisions == 1, np.where(np.isnan(decisions), np.nan, truth))
+    return counts | metrics | {f"decision_{name}": value for name, value in of_decisions.items()}
 
 
 def _by_group(pattern: Pattern, study: Study, threshold: float | None, journal: Journal) -> list[dict[str, Any]]:
@@ -92,9 +100,8 @@ def _by_group(pattern: Pattern, study: Study, threshold: float | None, journal: 
     census, _ = predicted_census(
         replace(pattern, observed="exclude", windows=()), study.evidence, study.inputs.max_ground_rules, journal
     )
-    scores, truth = (
-        values_of(pattern.decision, census.people, study.evidence, role) for role in (Role.PREDICTION, Role.TRUTH)
-    )
+    roles = Role.PREDICTION, Role.DECISION, Role.TRUTH
+    scores, decisions, truth = (values_of(pattern.decision, census.people, study.evidence, role) for role in roles)
     ids = study.evidence.instantiate(pattern.decision, census.people)
     places = {index: (group.stratum, group.name) for index, group in enumerate(census.groups)}
     places |= {code: ("", name) for code, name in LEFT_OUT.items()}
@@ -103,5 +110,5 @@ def _by_group(pattern: Pattern, study: Study, threshold: float | None, journal: 
     for place, (stratum, name) in places.items():
         who = order[slice(*np.searchsorted(census.place, [place, place + 1], sorter=order))]
         start = {"pattern": pattern.name, "stratum": stratum, "group": name}
-        records.append(start | _record(scores[who], truth[who], ids[:, who], threshold))
+        records.append(start | _record(scores[who], decisions[who], truth[who], ids[:, who], threshold))
     return records

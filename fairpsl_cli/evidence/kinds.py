@@ -8,6 +8,7 @@ class Role(Enum):
     TARGET = "targets"
     TRUTH = "truth"
     PREDICTION = "predictions"
+    DECISION = "decisions"
     BEFORE = "earlier predictions"
 
 

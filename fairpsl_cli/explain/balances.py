@@ -15,6 +15,7 @@ from fairpsl_cli.explain.membership import RowCount
 from fairpsl_cli.grounding.provenance import Provenance
 from fairpsl_cli.inference.instance import Instance
 from fairpsl_cli.inference.sequence import Verified
+from fairpsl_cli.language.printing import rule_text
 from fairpsl_cli.language.syntax import Atom
 
 _MOST_FOLLOWED, _MOST_SUMMED = 4, 8
@@ -40,8 +41,18 @@ class Direction:
 
 
 @dataclass(frozen=True)
+class RuleTotal:
+    """The net upward force of a rule's `count` ground rules that push."""
+
+    force: float
+    line: int
+    text: str
+    count: int
+
+
+@dataclass(frozen=True)
 class Balance:
-    """`idle` are the hard rules that are tight with no force."""
+    """`idle` are the hard rules that are tight with no force. Forces that are not `balanced` explain nothing."""
 
     fact: Fact
     fairness: float
@@ -49,6 +60,8 @@ class Balance:
     up: Direction
     down: Direction
     idle: list[Pull]
+    by_rule: list[RuleTotal]
+    balanced: bool
 
 
 def follow_forces(column: int, instance: Instance, verified: Verified, top: int) -> tuple[list[Balance], int]:
@@ -70,6 +83,7 @@ class _Citer:
     def __init__(self, instance: Instance, values: Floats, top: int) -> None:
         study = instance.study
         self._evidence, self._values, self._top = study.evidence, values, top
+        self._rules, self._blocks = study.rules, instance.program.blocks
         self._provenance = Provenance(study.rules, study.evidence, study.inputs, instance.program)
 
     def balance(self, column: int, forces: Forces) -> Balance:
@@ -82,7 +96,18 @@ class _Citer:
             self._direction(forces, 1),
             self._direction(forces, -1),
             [self._pull(forces, index) for index in idle[: self._top]],
+            self._by_rule(forces),
+            forces.balanced,
         )
+
+    def _by_rule(self, forces: Forces) -> list[RuleTotal]:
+        rules, found = np.array([each.rule for each in self._blocks])[forces.block], []
+        for index in np.unique(rules):
+            own, rule = forces.force[rules == index], self._rules[index]
+            if np.abs(own).sum() > tolerances.INVISIBLE:
+                count = int((np.abs(own) > tolerances.INVISIBLE / len(own)).sum())
+                found.append(RuleTotal(float(own.sum()), rule.location.line, rule_text(rule), count))
+        return found
 
     def _direction(self, forces: Forces, sign: int) -> Direction:
         pushing = np.flatnonzero(sign * forces.force > tolerances.INVISIBLE)
@@ -110,3 +135,24 @@ class _Citer:
             yield from (fact_at(evidence, relation, each, values) for each in rows[:_MOST_SUMMED])
             if len(rows) > _MOST_SUMMED:
                 yield RowCount(relation.name, len(rows) - _MOST_SUMMED)
+
+
+def own_facts(column: int, instance: Instance, values: Floats) -> tuple[list[Fact], list[str]]:
+    """What the rules on an atom read: the facts with no argument but its own, and the predicates of the rest."""
+    study, evidence = instance.study, instance.study.evidence
+    provenance = Provenance(study.rules, evidence, study.inputs, instance.program)
+    decision, row = evidence.target_at(column)
+    facts, others = dict[str, Fact](), dict[str, None]()
+    for index, block in enumerate(instance.program.blocks):
+        rows = block.matrix[:, [column]].nonzero()[0]
+        for atom in (each for each in provenance.rule(index).operands if isinstance(each, Atom) and len(rows)):
+            bindings, relation = provenance.bindings(index).take(rows), evidence.relations[atom.predicate]
+            own = np.zeros(len(rows), dtype=bool)
+            if not atom.summed:
+                own[:] = np.isin(evidence.instantiate(atom, bindings), decision.ids[:, row]).all(axis=0)
+            if own.any():
+                fact = fact_about(atom, bindings.take(np.flatnonzero(own)[:1]), evidence, values)
+                facts[fact.atom] = fact
+            if not own.all():
+                others[relation.name] = None
+    return [fact for name, fact in facts.items() if name != evidence.atom_text(decision, row)], list(others)

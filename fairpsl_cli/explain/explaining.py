@@ -2,28 +2,34 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.errors import InputError, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import SolverOptions
+from fairpsl_cli.core.options import DecisionOptions, SolverOptions
 from fairpsl_cli.core.text import Text
+from fairpsl_cli.decisions.request import decision_relations
 from fairpsl_cli.evidence.joins import lookup
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
-from fairpsl_cli.explain.balances import Balance, follow_forces
+from fairpsl_cli.explain.balances import Balance, follow_forces, own_facts
 from fairpsl_cli.explain.facts import Fact, fact_at
 from fairpsl_cli.explain.forces import optimal_range
 from fairpsl_cli.explain.membership import Membership, explain_membership
+from fairpsl_cli.explain.outcome import Outcome, decided_outcome, policy_outcome
 from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.inference.deciding import decide, decide_without_fairness
 from fairpsl_cli.inference.instance import Instance, Loader
-from fairpsl_cli.inference.sequence import Verified, solve_instance
+from fairpsl_cli.inference.sequence import Answers, Verified, solve_instance
 from fairpsl_cli.language.parsing import parse_atom
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Constant
+from fairpsl_cli.policies.applying import apply_policy
+from fairpsl_cli.policies.rule import Policy
 from fairpsl_cli.solvers.solving import check_solver
+from fairpsl_cli.sources.study import Study
 
 
 @dataclass(frozen=True)
@@ -38,37 +44,81 @@ class Explained:
     balances: Sequence[Balance] = ()
     unfollowed: int = 0
     forces_are_unique: bool = True
+    outcome: Outcome | None = None
+    # For a notice: the person's own facts, and the predicates through which others matter.
+    grounds: tuple[Sequence[Fact], Sequence[str]] = ((), ())
 
 
 def explain_atom(
-    text: str, loader: Loader, windows: tuple[Window, ...] | None, solving: SolverOptions, top: int, journal: Journal
+    text: str,
+    loader: Loader,
+    windows: tuple[Window, ...] | None,
+    solving: SolverOptions,
+    deciding: DecisionOptions | Policy | None,
+    top: int,
+    journal: Journal,
 ) -> Explained:
     check_solver(solving)
-    study = loader.study(windows, journal)
+    study = loader.study(windows, journal, may_see_truth=isinstance(deciding, Policy))
     evidence = study.evidence
     relation, row = _find_atom(text, evidence)
     if (column := int(relation.column[row])) == OBSERVED:
         return Explained(fact_at(evidence, relation, row))
-    instance = loader.instance(study, journal)
-    answers = solve_instance(instance, solving, journal, with_baseline=True)
-    fair = answers.fair
+    answers, outcome = _solved(column, study, loader, solving, deciding, journal)
+    instance, fair = answers.instance, answers.fair
     memberships = [
         explain_membership(census, int(person), evidence, study.inputs.max_ground_rules)
         for census in instance.censuses
         if evidence.relations[census.pattern.decision.predicate] is relation
-        for person in np.flatnonzero(census.row == row)
+        for person in np.flatnonzero(census.row[: census.headcount] == row)
     ]
     balances, unfollowed = follow_forces(column, instance, fair, top)
+    if not all(each.balanced for each in balances) and not fair.optimum.canonical:
+        solved = instance.with_windows(()) if isinstance(deciding, Policy) else instance
+        exact = solve_instance(solved, replace(solving, canonical=True), journal.muted(), warm=answers).fair
+        balances, unfollowed = follow_forces(column, instance, exact, top)
     return Explained(
         fact_at(evidence, relation, row, fair.values),
-        float(answers.baseline.values[column]) if answers.baseline and instance.enforces else None,
+        float(answers.baseline.values[column]) if answers.baseline and answers.baseline is not fair else None,
         bool(fair.optimum.canonical),
         _tied_range(column, instance, fair, journal),
         memberships,
         balances,
         unfollowed,
         all(block.squared for block in instance.program.blocks),
+        outcome,
+        own_facts(column, instance, fair.values) if outcome else ((), ()),
     )
+
+
+def _solved(
+    column: int,
+    study: Study,
+    loader: Loader,
+    solving: SolverOptions,
+    deciding: DecisionOptions | Policy | None,
+    journal: Journal,
+) -> tuple[Answers, Outcome | None]:
+    """By the same steps as `infer`, so that the decision is the same."""
+    relation = study.evidence.target_at(column)[0]
+    if isinstance(deciding, Policy):
+        _require_decided(relation, study.evidence.inferred_named([deciding.decision]))
+        applied = apply_policy(study, loader, deciding, solving, journal)
+        return applied.answers, policy_outcome(column, applied)
+    relations = decision_relations(study.patterns, study.evidence, [relation], deciding) if deciding else [relation]
+    _require_decided(relation, relations)
+    answers = solve_instance(loader.instance(study, journal), solving, journal, with_baseline=True)
+    if deciding is None:
+        return answers, None
+    decisions = decide(answers, relations, deciding, journal)
+    plain = decide_without_fairness(answers, decisions, deciding, journal)
+    return answers, decided_outcome(column, answers, decisions, plain, deciding)
+
+
+def _require_decided(relation: Relation, decided: Sequence[Relation]) -> None:
+    if relation not in decided:
+        remedy = f"explain an atom of {decided[0].name}, or leave out --decide and --policy"
+        raise InputError(f"{relation.name} is not a decision", remedy=remedy)
 
 
 def _find_atom(text: str, evidence: Evidence) -> tuple[Relation, int]:

@@ -38,6 +38,12 @@ class Forces:
     fairness: float
     bound: float
 
+    @property
+    def balanced(self) -> bool:
+        """They do not add up where the solver left this value inexact."""
+        parts = np.append(self.force, [self.fairness, self.bound])
+        return bool(abs(parts.sum()) <= tolerances.UNBALANCED * max(np.abs(parts).sum(), 0.1))
+
 
 def forces_on(column: int, presolved: Presolved, point: Point, fairness: Floats) -> Forces:
     """`fairness` is the constraints' upward force on every column."""

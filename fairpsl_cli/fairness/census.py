@@ -85,6 +85,7 @@ class Census:
     missing_pairs: tuple[tuple[int, int], ...]
     # Under expected labels a person counts partly as a positive and partly as a negative. So many are listed again.
     repeated: int = 0
+    labels_filled_in: bool = False
 
     @cached_property
     def members(self) -> Ints:
@@ -97,6 +98,11 @@ class Census:
     @property
     def headcount(self) -> int:
         return len(self.place) - self.repeated
+
+    @cached_property
+    def titles(self) -> NDArray[np.object_]:
+        """What each place is called. Those who are left out have negative places, which count from the end."""
+        return objects([*(group.title for group in self.groups), *(LEFT_OUT[code] for code in sorted(LEFT_OUT))])
 
     @property
     def left_out(self) -> dict[str, int]:
@@ -127,6 +133,12 @@ class Census:
         """Each group's weighted mean, or NaN for an empty one."""
         with np.errstate(invalid="ignore"):
             return self.sums(values) / np.array([group.weight for group in self.groups])
+
+    @property
+    def effective_sizes(self) -> Floats:
+        """How many equally weighted people would tell as much as each group does (Kish)."""
+        with np.errstate(invalid="ignore"):
+            return self.column("weight") ** 2 / self.sums(self.weight)
 
     def exact_sums(self, chosen: Mask) -> NDArray[np.object_]:
         """Each group's weight among the chosen, as Python's integers in a unit that all weights are multiples of."""

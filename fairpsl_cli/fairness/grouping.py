@@ -78,11 +78,13 @@ def rows_about(atom: Atom, people: Bindings, evidence: Evidence) -> Mask:
     return (lookup(people.of(shared), listed.of(shared)) >= 0) & bool(shared)
 
 
-def census_of_listed(pattern: Pattern, evidence: Evidence, limit: int, journal: Journal) -> Census:
-    """The census of the decision's observations and targets."""
+def census_of_listed(pattern: Pattern, evidence: Evidence, limit: int, journal: Journal, strict: bool = True) -> Census:
+    """The census of the decision's observations and targets. Unless `strict`, there need be nobody to compare."""
     people, rows = evidence.select(pattern.decision)
     observed = evidence.relations[pattern.decision.predicate].column[rows] == OBSERVED
-    return take_census(pattern, evidence, people, observed, np.ones(len(people), dtype=bool), limit, journal)
+    return _CensusTaker(pattern, evidence, people, limit, journal, strict).take(
+        observed, np.ones(len(people), dtype=bool)
+    )
 
 
 def take_census(
@@ -98,7 +100,10 @@ def take_census(
 
 
 class _CensusTaker:
-    def __init__(self, pattern: Pattern, evidence: Evidence, people: Bindings, limit: int, journal: Journal) -> None:
+    def __init__(
+        self, pattern: Pattern, evidence: Evidence, people: Bindings, limit: int, journal: Journal, strict: bool = True
+    ) -> None:
+        self._strict = strict
         self._pattern, self._evidence, self._people, self._journal = pattern, evidence, people, journal
         kinds = evidence.kinds_of_variables([pattern.decision])
         self._evaluator = Evaluator(evidence, two_valued(evidence, pattern.threshold), limit, kinds=kinds)
@@ -127,7 +132,7 @@ class _CensusTaker:
                 codes[who] = factor.codes
                 # A value such as 'unknown' goes in quotes, to tell its group from those who are left out.
                 names = [quoted(name) if name in LEFT_OUT.values() else name for name in factor.names]
-                factors.append(Factor(codes, names))
+                factors.append(Factor(codes, names or ["nobody"]))
                 warn_of_odd_names(factor, formula, self._journal)
         return factors
 
@@ -157,7 +162,7 @@ class _CensusTaker:
             np.isin(np.arange(len(side_names)), peopled[1]),
         )
         groups = self._groups(stratum_names, side_names, weight, ought.ravel())
-        if not len(members) and not (pattern.windows and ought.any()):
+        if self._strict and not len(members) and not (pattern.windows and ought.any()):
             raise self._empty("no decision atom is in any of its groups")
         reference = self._reference(side_names)
         relation = self._evidence.relations[pattern.decision.predicate]
@@ -174,9 +179,12 @@ class _CensusTaker:
             side,
             stratum,
             len(side_names),
-            tuple(missing_pairs(groups, len(side_names), reference)),
+            tuple(missing_pairs(groups, len(side_names), reference)) if self._strict else (),
         )
-        self._check(census)
+        if self._strict:
+            self._check(census)
+        elif self._mismatch:
+            self._journal.warn(self._mismatch, pattern.location)
         return census
 
     def _sides(self, known: Mask) -> list[Factor]:
@@ -284,7 +292,7 @@ class _CensusTaker:
         if not pattern.reference:
             return UNPROTECTED if pattern.protected else None
         reference = JOINER.join(item.text for item in pattern.reference)
-        if reference not in names:
+        if self._strict and reference not in names:
             remedy = did_you_mean(reference, names, f"the groups are: {', '.join(names[:20])}")
             raise InputError(f"there is no group {reference!r}", pattern.reference[0].location, remedy)
         return reference

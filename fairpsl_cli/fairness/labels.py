@@ -17,7 +17,7 @@ from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EXPECTED
 def with_expected_labels(census: Census, chances: Floats) -> Census:
     """Each person counts as a positive with their chance, and under equalised odds as a negative with the rest."""
     pattern, members, sides = census.pattern, census.members, census.side_count
-    if pattern.unseen_label != EXPECTED:
+    if pattern.unseen_label != EXPECTED or census.labels_filled_in:
         return census
     labels = [POSITIVE] if pattern.parity == EQUAL_OPPORTUNITY else [POSITIVE, NEGATIVE]
     who = np.concatenate([np.arange(len(census.place)), *[members] * (len(labels) - 1)])
@@ -47,6 +47,7 @@ def with_expected_labels(census: Census, chances: Floats) -> Census:
         side=census.side[who],
         stratum=stratum,
         missing_pairs=tuple(missing_pairs(groups, sides, reference)),
+        labels_filled_in=True,
         repeated=len(who) - len(census.place),
     )
 

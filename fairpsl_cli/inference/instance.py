@@ -68,13 +68,18 @@ class Loader:
     kept: Instance | None = None
 
     def study(
-        self, windows: tuple[Window, ...] | None, journal: Journal, roles: Collection[Role] = (), phase: str = "infer"
+        self,
+        windows: tuple[Window, ...] | None,
+        journal: Journal,
+        roles: Collection[Role] = (),
+        phase: str = "infer",
+        may_see_truth: bool = False,
     ) -> Study:
         with journal.stage("load"):
             study = self._reused(windows, journal, phase) or load(
                 describe(self.inputs, journal, windows, phase), journal, roles
             )
-        return checked_for_inference(study)
+        return checked_for_inference(study, may_see_truth)
 
     def _reused(self, windows: tuple[Window, ...] | None, journal: Journal, phase: str) -> Study | None:
         """A spec may need what was not kept, and a config's learn split has other data."""
@@ -95,9 +100,9 @@ class Loader:
             return replace(self.kept, study=study, censuses=take_censuses(study, journal))
 
 
-def checked_for_inference(study: Study) -> Study:
+def checked_for_inference(study: Study, may_see_truth: bool = False) -> Study:
     mistakes = Mistakes()
-    for pattern in (pattern for pattern in study.patterns if pattern.label_is_truth):
+    for pattern in (pattern for pattern in study.patterns if pattern.label_is_truth and not may_see_truth):
         remedy = "`label: truth` is for `audit` and `policy`; here, use `label: expected` or an observed predicate"
         mistakes.add("inference never reads truth", pattern.location, remedy)
     if not study.evidence.target_count:
@@ -107,13 +112,13 @@ def checked_for_inference(study: Study) -> Study:
     return study
 
 
-def take_censuses(study: Study, journal: Journal) -> list[Census]:
+def take_censuses(study: Study, journal: Journal, strict: bool = True) -> list[Census]:
     censuses, mistakes = [], Mistakes()
     for pattern in study.patterns:
         with mistakes.collect():
             if not len(study.evidence.relations[pattern.decision.predicate].targets):
                 raise InputError(f"the decision {pattern.decision.name} has no targets", pattern.decision.location)
-            censuses.append(census_of_listed(pattern, study.evidence, study.inputs.max_ground_rules, journal))
+            censuses.append(census_of_listed(pattern, study.evidence, study.inputs.max_ground_rules, journal, strict))
     mistakes.raise_if_any()
     for census in (census for census in censuses if census.pattern.label):
         _warn_if_the_label_is_the_outcome(census, study, journal)

@@ -46,7 +46,7 @@ class Fit:
 class Inference:
     """`values` has the value of every target on each basis. `shown` are the predicates whose atoms are written.
 
-    `stopped` is why there are no decisions although they were asked for.
+    `stopped` is why there are no decisions although they were asked for, and `policy` names one that made them.
     """
 
     study: Study
@@ -60,6 +60,7 @@ class Inference:
     verdict: Verdict
     deciding: DecisionOptions | None = None
     stopped: LimitError | None = None
+    policy: str | None = None
 
     def atoms(self, relation: Relation, bases: Sequence[str]) -> Table:
         columns, ids = relation.column[relation.targets], relation.ids[:, relation.targets]
@@ -71,6 +72,11 @@ class Inference:
         """Each basis and predicate that is written."""
         yield from product([basis for basis in (SCORE, BASELINE) if basis in self.values], self.shown)
         yield from product([DECISION], self.decisions.relations if self.decisions else [])
+
+    def changes(self, relation: Relation) -> tuple[int, int]:
+        """How many are selected only with fairness, and how many only without."""
+        change = (self.values[DECISION] - self.values[BASELINE_DECISION])[relation.column[relation.targets]]
+        return int((change > 0).sum()), int((change < 0).sum())
 
     def rules(self) -> Table:
         rules, assessment = self.study.rules, self.fit.assessment
@@ -113,7 +119,11 @@ def infer(
 
 
 def conclude(
-    answers: Answers, shown: list[Relation], with_baseline: bool, decided: tuple[Decisions, Decisions] | None = None
+    answers: Answers,
+    shown: list[Relation],
+    with_baseline: bool,
+    decided: tuple[Decisions, Decisions] | None = None,
+    enforced: Sequence[str] = (SCORE, DECISION),
 ) -> Inference:
     """Measures and judges. `decided` are the decisions with and without fairness."""
     instance, fair, baseline = answers.instance, answers.fair, answers.baseline if with_baseline else None
@@ -124,7 +134,7 @@ def conclude(
     unadjusted = (answers.baseline or fair).values if decided else None
     outcomes = [outcomes_of(census, instance.study.evidence, values, unadjusted) for census in instance.censuses]
     multipliers = fair.rows.by_pair(fair.optimum.multipliers)
-    found = Table.joined(schema.FAIRNESS, [each.measured((SCORE, DECISION), multipliers) for each in outcomes])
+    found = Table.joined(schema.FAIRNESS, [each.measured(enforced, multipliers) for each in outcomes])
     found = found.take(np.argsort(found["basis"] == BASELINE_DECISION, kind="stable")) if decided else found
     optimum, groundings = fair.optimum, instance.program.groundings
     return Inference(
@@ -136,7 +146,7 @@ def conclude(
         decided[0] if decided else None,
         outcomes,
         found,
-        _judged(instance, outcomes, found),
+        _judged(instance, outcomes, found) if enforced else judge([], found),
     )
 
 

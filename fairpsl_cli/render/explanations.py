@@ -8,6 +8,7 @@ from fairpsl_cli.explain.balances import Balance
 from fairpsl_cli.explain.explaining import Explained
 from fairpsl_cli.explain.facts import Fact
 from fairpsl_cli.explain.membership import Claim, Example, Reason, RowCount
+from fairpsl_cli.render.outcomes import outcome_lines
 
 
 def explanation_lines(found: Explained) -> list[str]:
@@ -17,6 +18,15 @@ def explanation_lines(found: Explained) -> list[str]:
     lines = [f"{fact.atom} = {fact.value:.6f}; no fairness window is enforced"]
     if found.baseline is not None:
         lines = [f"{fact.atom} = {fact.value:.6f} with fairness, and {found.baseline:.6f} without"]
+    if found.outcome:
+        own = f"The score is {fact.value:.6f}"
+        if found.baseline is not None:
+            own += (
+                f" with fairness, and {found.baseline:.6f} without"
+                if abs(found.baseline - (fact.value or 0)) > tolerances.INVISIBLE
+                else ", with fairness or without"
+            )
+        lines = [*outcome_lines(fact.atom, found.outcome), "", f"{own}. The rest is about how it came to be."]
     if not found.canonical:
         lines.append("Other optima may give it another value; --canonical checks that.")
     elif found.tied:
@@ -26,6 +36,8 @@ def explanation_lines(found: Explained) -> list[str]:
         )
     for membership in found.memberships:
         lines += ["", f"Pattern {membership.pattern}: {membership.group}", *_reasons(membership.claims, 1)]
+    if found.balances[0].balanced and (totals := _totals(found.balances[0])):
+        lines += ["", "What holds the score there, by rule (+ pushes it up)", *totals]
     for index, balance in enumerate(found.balances):
         led_to = ", which a hard rule leads to" if index else ""
         lines += ["", f"Forces on {balance.fact.atom} = {balance.fact.value:g}{led_to}", *_forces(balance)]
@@ -59,7 +71,18 @@ def _reasons(reasons: Iterable[Reason], depth: int) -> Iterator[str]:
         yield from _reasons(getattr(reason, "reasons", ()), depth + 1)
 
 
+def _totals(balance: Balance) -> list[str]:
+    parts = [
+        (each.force, f"line {each.line}, {counted(each.count, 'ground rule')}: {each.text}") for each in balance.by_rule
+    ]
+    others = ((balance.fairness, "the fairness windows"), (balance.bound, f"the bound at {int(balance.bound < 0)}"))
+    parts += [each for each in others if abs(each[0]) > tolerances.INVISIBLE]
+    return [f"  {force:+9.4f}  {source}" for force, source in sorted(parts, key=lambda part: -round(part[0], 4))]
+
+
 def _forces(balance: Balance) -> list[str]:
+    if not balance.balanced:
+        return ["  Not shown: they do not add up to 0, so they would mislead. Try a smaller --tolerance."]
     lines = []
     for title, sign, direction in (("Up", 1, balance.up), ("Down", -1, balance.down)):
         others = {"the fairness windows": balance.fairness, f"the bound at {int(sign < 0)}": balance.bound}

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from fairpsl_cli.results.schema import DECISION
 from fairpsl_cli.results.table import Table
 
 # matplotlib complains, as it loads, of mistakes in a matplotlibrc that is not going to be used.
@@ -58,9 +59,12 @@ def plain_style() -> Iterator[None]:
 @plain_style()
 def trade_off(sweep: Table, file_format: str) -> bytes:
     baseline, *runs = sweep.rows()
-    panels = {"objective": "Objective (lower fits the rules better)", "rd": "Gap between the groups (size of RD)"}
-    if not math.isnan(number(baseline["roc_auc"])):
-        panels["roc_auc"] = "ROC AUC against the truth"
+    cost, quality = ("objective", "Objective (lower fits the rules better)"), ("roc_auc", "ROC AUC against the truth")
+    if baseline["basis"] == DECISION:
+        cost, quality = ("crossed_down", "People who lose the outcome"), ("accuracy", "Accuracy of the decisions")
+    panels = dict(
+        [cost, ("rd", "Gap between the groups (size of RD)"), *[quality] * (baseline[quality[0]] is not None)]
+    )
     figure = Figure(figsize=(3.7 * len(panels), 3.8), layout="constrained")
     for axes, (column, title) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         axes.axhline(
@@ -73,8 +77,8 @@ def trade_off(sweep: Table, file_format: str) -> bytes:
         delta_axis(axes, [number(run["delta"]) for run in runs])
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.set_title(title, fontsize=10)
-    infeasible = sum(run["status"] == "infeasible" for run in runs)
-    note = f"Infeasible runs have no point ({infeasible} here)" if infeasible else None
+    infeasible = sum(run["status"] != "optimal" for run in runs)
+    note = f"Runs with no answer have no point ({infeasible} here)" if infeasible else None
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, title=note
     )

@@ -12,6 +12,7 @@ from fairpsl_cli.core.errors import Diagnostic
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.fairness.outcomes import Outcomes, group_tables, groups_table
 from fairpsl_cli.inference.pipeline import Inference
+from fairpsl_cli.render.decisions import decision_record
 from fairpsl_cli.render.verdicts import verdict_record
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.record import FORMAT, Run
@@ -85,7 +86,7 @@ def inference_run(inference: Inference, given: Circumstances) -> Run:
     }
     tables |= group_tables(evidence, inference.outcomes, inference.measurements) | {"rules": inference.rules()}
     findings = {
-        "status": "optimal",
+        "status": "no decisions" if inference.stopped else "optimal",
         **verdict_record(inference.verdict),
         "objective": fit.assessment.objective,
         "bound": fit.bound,
@@ -96,13 +97,13 @@ def inference_run(inference: Inference, given: Circumstances) -> Run:
         "ground_rules": sum(fit.groundings),
         "targets": evidence.target_count,
         "rates": _unrounded_rates(inference.outcomes),
+        "people": {each.census.pattern.name: each.census.headcount for each in inference.outcomes},
     }
     if inference.baseline_objective is not None:
         findings["baseline_objective"] = inference.baseline_objective
     if decisions := inference.decisions:
-        selected = {relation.name: decisions.selected(relation) for relation in decisions.relations}
-        findings["decisions"] = {"selected": selected, "settled_by_lottery": int(decisions.by_lottery.sum())}
-        findings["decision_gap"] = decisions.gap
+        findings["decisions"] = decision_record(inference)
+        findings["decision_gap"] = None if inference.policy else decisions.gap
     return Run(_record("infer", findings, inference.study, given), tables)
 
 
@@ -112,6 +113,7 @@ def audit_run(audit: "Audited", given: Circumstances) -> Run:
         "status": audit.verdict.status.value,
         **verdict_record(audit.verdict),
         "rates": _unrounded_rates(audit.outcomes),
+        "people": {each.census.pattern.name: each.census.headcount for each in audit.outcomes},
     }
     return Run(_record("audit", findings, audit.study, given), tables)
 

@@ -1,6 +1,6 @@
 """The short summary of each command, for standard error."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +10,11 @@ from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.fairness.measuring import worst
 from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.inference.pipeline import Inference
+from fairpsl_cli.render.decisions import decision_record, decision_sentences, gains_by_group
 from fairpsl_cli.render.numbers import aligned, fixed, significant
 from fairpsl_cli.render.verdicts import describe_miss, empty_pass, open_questions, verdict_lines
-from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
+from fairpsl_cli.results import schema
+from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE
 from fairpsl_cli.results.table import Table
 
 if TYPE_CHECKING:
@@ -22,20 +24,35 @@ if TYPE_CHECKING:
     from fairpsl_cli.inference.sweep import TradeOff
     from fairpsl_cli.learning.learning import Fitted
 
-_TITLES = {BASELINE: "baseline", SCORE: "scores", CUTOFF: "cut-off 0.5", DECISION: "decisions"}
+_TITLES = {
+    BASELINE: "baseline",
+    SCORE: "scores",
+    CUTOFF: "cut-off 0.5",
+    BASELINE_DECISION: "baseline decisions",
+    DECISION: "decisions",
+}
 _MOST_GROUPS = 24
+
+
+def shown_bases(present: Collection[str]) -> list[str]:
+    """Beside our own decisions, a cut at 0.5 describes nobody."""
+    return [basis for basis in _TITLES if basis in present and not (basis == CUTOFF and BASELINE_DECISION in present)]
 
 
 def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[str]:
     census, pattern = outcomes.census, outcomes.census.pattern
-    bases = [basis for basis in _TITLES if basis in outcomes.by_basis]
+    bases = shown_bases(outcomes.by_basis)
     windows = f"{verb} {', '.join(map(str, pattern.windows))}" if pattern.windows else "no window, so only measured"
     records = outcomes.groups().rows()
     rows: list[list[Any]] = [["", "people", *(_TITLES[basis] for basis in bases)]]
     for group, record in list(zip(census.groups, records, strict=False))[:_MOST_GROUPS]:
         note = "" if group.counts else " [empty]" if not group.weight else " [too small]"
         rows.append(
-            [f"rate of {group.title}{note}", f"{group.size:,}", *(fixed(record[f"rate_{basis}"]) for basis in bases)]
+            [
+                f"rate of {group.title}{note}",
+                f"{group.size:,}",
+                *(fixed(record[f"rate_{schema.column_of(basis)}"]) for basis in bases),
+            ]
         )
     if hidden := census.groups[_MOST_GROUPS:]:
         rows.append([f"in {counted(len(hidden), 'more group')}", f"{sum(group.size for group in hidden):,}"])
@@ -49,7 +66,7 @@ def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[
         values = (worst(own.where(measure=name, basis=basis)).value for basis in bases)
         rows.append([name.upper() + ", worst pair" * several, "", *map(fixed, values)])
     lines = [f"Pattern {pattern.name}: {windows}", *aligned(rows)]
-    if near := sum(record["undecided"] or 0 for record in records):
+    if CUTOFF in bases and (near := sum(record["undecided"] or 0 for record in records)):
         lines.append(f"  {near:,} within 0.001 of 0.5 are undecided; the cut-off does not grant them.")
     if census.unmentioned:
         lines.append(
@@ -63,22 +80,26 @@ def inference_summary(inference: Inference) -> list[str]:
     objective = f"objective {fit.assessment.objective:.6f}"
     if inference.baseline_objective is not None:
         objective += f" ({inference.baseline_objective:.6f} without fairness)"
-    lines = [
+    lines = []
+    if inference.decisions:
+        lines = decision_sentences(decision_record(inference), any(pattern.windows for pattern in study.patterns))
+        for each in inference.outcomes:
+            lines += [
+                f"Decisions by {each.census.pattern.name}",
+                *gains_by_group(each.groups().take(slice(_MOST_GROUPS))),
+            ]
+        lines += ["  A cut-off is the lowest score selected in the group, as scored without fairness."] * bool(
+            inference.outcomes
+        )
+    lines += [
         f"Solved {counted(sum(fit.groundings), 'ground rule')} over {counted(study.evidence.target_count, 'target')} "
         f"with {fit.solver}: {objective}, gap {fit.gap:.0e}.",
         f"Spec: {study.spec or 'none, so this is plain PSL'}",
     ]
     if not fit.canonical:
         lines.append("This is one optimum of possibly many; --canonical asks for the one nearest to 0.5.")
-    for outcomes in inference.outcomes:
-        lines += pattern_summary(outcomes, inference.measurements, "enforcing")
-    if decisions := inference.decisions:
-        totals = (
-            f"{decisions.selected(each):,} of {len(each.targets):,} for {each.name}" for each in decisions.relations
-        )
-        lottery = f"a lottery (--seed {0}) settled {decisions.by_lottery.sum():,} with equal scores"
-        lines.append(f"Selected {', '.join(totals)}; {lottery}.")
-    return lines
+    verb = "measuring, not enforcing," if inference.policy else "enforcing"
+    return lines + [line for each in inference.outcomes for line in pattern_summary(each, inference.measurements, verb)]
 
 
 def inference_warnings(inference: Inference) -> Iterator[Diagnostic]:
@@ -89,7 +110,9 @@ def inference_warnings(inference: Inference) -> Iterator[Diagnostic]:
             remedy = "the rates are too small for values with 6 decimals; widen the window"
         yield Diagnostic(f"on the scores, {describe_miss(each)}", remedy=remedy)
     yield from (*open_questions(verdict), *map(empty_pass, verdict.met_emptily))
-    for name in [] if inference.decisions else [each.census.pattern.name for each in inference.outcomes]:
+    for name in (
+        [] if inference.decisions or inference.stopped else [each.census.pattern.name for each in inference.outcomes]
+    ):
         # The bases have the same rows in the same order.
         scores, cut = (found.where(pattern=name, basis=basis) for basis in (SCORE, CUTOFF))
         if len(undone := cut.take((scores["enforced"] == 1) & (scores["satisfied"] == 1) & (cut["satisfied"] == 0))):
@@ -108,15 +131,29 @@ def evaluation_summary(found: "Evaluated") -> list[str]:
     lines = [f"Spec: {found.study.spec or 'none, so there are no groups'}"]
     for row in found.table.where(pattern="").rows():
         lines.append(f"{row['predicate']}: {row['n_truth']:,} of {row['n']:,} predicted atoms have truth.")
+        if row["decision_accuracy"] is not None:
+            lines.append(
+                f"  The decisions have an accuracy of {fixed(row['decision_accuracy'])} (`decision_accuracy`)."
+            )
+        if row["decision_accuracy"] is not None and row["predicate"] in found.scored:
+            lines.append(
+                f"  `accuracy` and `f1` are not about them, but about the scores cut at {found.threshold or 0.5:g}."
+            )
         if unpredicted := found.unpredicted[row["predicate"]]:
             lines.append(f"  {unpredicted:,} more have truth and no prediction.")
     return lines
 
 
 def sweep_summary(found: "TradeOff") -> list[str]:
-    infeasible = len(found.runs.where(status="infeasible"))
+    infeasible, unsolved = (len(found.runs.where(status=status)) for status in ("infeasible", "unsolved"))
     runs = f"{counted(len(found.runs) - 1, 'run')} beside the baseline, {infeasible} of them infeasible"
-    return [f"Spec: {found.study.spec}", f"{runs}, on {found.ground_rules:,} ground rules."]
+    runs += f" and {unsolved} with no decisions found" * bool(unsolved)
+    lines = [f"Spec: {found.study.spec}", f"{runs}, on {found.ground_rules:,} ground rules."]
+    if found.runs["basis"][0] == DECISION:
+        lines.append(
+            "Rates, measures and accuracy are those of the decisions; `crossed_up` gained, `crossed_down` lost."
+        )
+    return lines
 
 
 def discovery_summary(found: "Discovered") -> list[str]:

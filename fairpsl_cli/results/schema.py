@@ -89,6 +89,7 @@ EVALUATION = _columns(
         "roc_auc average_precision accuracy f1 mae rmse categorical_accuracy decision_accuracy decision_f1",
     ),
 )
+CUTOFFS = _columns((Holds.TEXT, "group"), (Holds.COUNT, "people"), (Holds.SETTING, "from_score share"))
 CHECK = _columns((Holds.TEXT, "kind name part"), (Holds.COUNT, "count"), (Holds.TEXT, "detail"))
 GROUND_RULES = _columns((Holds.COUNT, "line"), (Holds.TEXT, "ground_rule"))
 WEIGHTS = _columns((Holds.COUNT, "line"), (Holds.TEXT, "text"), (Holds.WEIGHT, "before after"))

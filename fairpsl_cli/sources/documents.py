@@ -152,8 +152,10 @@ def _characters(text: str, location: Location) -> str:
     raise InputError("an escape here stands for NUL, or for half of a character", location)
 
 
-def to_yaml(value: Any) -> str:
-    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=10**6)
+def to_yaml(value: Any, compact: bool = False) -> str:
+    """`compact` puts each innermost list and mapping on one line."""
+    style = None if compact else False
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=10**6, default_flow_style=style)
 
 
 def parse_yaml(text: Text, repeats: Journal | None = None) -> Node:

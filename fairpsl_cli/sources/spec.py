@@ -24,10 +24,13 @@ def read_spec(path: Path, journal: Journal) -> list[Pattern]:
 
 
 def spec_patterns(root: Node, journal: Journal) -> list[Pattern]:
+    """A policy serves as a spec too."""
     mistakes = Mistakes()
-    listed = "patterns" in root.entries() or did_you_mean("patterns", root.entries())
-    nodes = root.fields(["patterns"])["patterns"].items() if listed else [root]
-    if not nodes:
+    if root.entries().keys() >= {"policy", "patterns"}:
+        nodes = root.entries()["patterns"].items()
+    elif "patterns" not in root.entries() and not did_you_mean("patterns", root.entries()):
+        nodes = [root]
+    elif not (nodes := root.fields(["patterns"])["patterns"].items()):
         raise InputError("this spec has no patterns", root.location)
     patterns: dict[str, Pattern] = {}
     for number, node in enumerate(nodes, start=1):

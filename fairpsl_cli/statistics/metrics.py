@@ -46,6 +46,16 @@ def categorical_accuracy(scores: Floats, truth: Floats, ids: Ints) -> float:
     return float(credit[true_count == 1].mean())
 
 
+def yes_no_metrics(granted: Mask, truth: Floats) -> dict[str, float]:
+    known = ~np.isnan(truth)
+    granted, positive = granted[known], truth[known] >= _TRUE_FROM
+    relevant = granted.sum() + positive.sum()
+    return {
+        "accuracy": float((granted == positive).mean()) if known.any() else math.nan,
+        "f1": float(2 * (granted & positive).sum() / relevant) if relevant else math.nan,
+    }
+
+
 def all_metrics(scores: Floats, truth: Floats, ids: Ints, threshold: float | None = None) -> dict[str, float]:
     """Atoms whose truth is NaN count only as rival categories."""
     known = ~np.isnan(truth)
@@ -54,12 +64,10 @@ def all_metrics(scores: Floats, truth: Floats, ids: Ints, threshold: float | Non
     categorical = categorical_accuracy(scores, truth, ids)
     scores, errors, positive = scores[known], (scores - truth)[known], truth[known] >= _TRUE_FROM
     granted = above_cutoff(scores) if threshold is None else scores >= threshold
-    relevant = granted.sum() + positive.sum()
     return {
         "roc_auc": roc_auc(scores, positive),
         "average_precision": average_precision(scores, positive),
-        "accuracy": float((granted == positive).mean()),
-        "f1": float(2 * (granted & positive).sum() / relevant) if relevant else math.nan,
+        **yes_no_metrics(granted, truth[known]),
         "mae": float(np.abs(errors).mean()),
         "rmse": math.sqrt((errors**2).mean()),
         "categorical_accuracy": categorical,

@@ -11,9 +11,8 @@ _QUANTILE = 0.975
 
 def rate_intervals(census: Census, values: Floats, yes_no: bool) -> tuple[Floats, Floats]:
     """95% intervals: Wilson's for a share, Student's for a mean score. Weights enter through Kish's effective size."""
-    rate, weights = census.rates(values), np.array([group.weight for group in census.groups])
+    rate, size = census.rates(values), census.effective_sizes
     with np.errstate(invalid="ignore", divide="ignore"):
-        size = weights**2 / census.sums(census.weight)
         if yes_no:
             z = stats.norm.ppf(_QUANTILE)
             centre = (rate + z * z / (2 * size)) / (1 + z * z / size)

@@ -8,10 +8,18 @@ from fairpsl_cli.core.errors import counted
 from fairpsl_cli.fairness.measuring import among_pairs, has_both_rates, worst
 from fairpsl_cli.fairness.verdict import Status, shortfalls
 from fairpsl_cli.language.printing import number_text
+from fairpsl_cli.render.decisions import decision_sentences
 from fairpsl_cli.render.numbers import fixed
 from fairpsl_cli.render.verdicts import describe_miss
-from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
+from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE, YES_OR_NO
 from fairpsl_cli.results.table import Table
+
+_OF_SCORES = {
+    BASELINE: "Without fairness the average score was",
+    SCORE: "The average score is",
+    CUTOFF: "A cut-off at 0.5 would select",
+}
+_OF_DECISIONS = {DECISION: "The decisions select", BASELINE_DECISION: "Without fairness they would select"}
 
 
 @dataclass(frozen=True)
@@ -35,33 +43,37 @@ def _comparison(own: Table, exact: dict[tuple[str, ...], float], basis: str, lea
     # Older results have only four decimals, which are shown as they are: rounding again could be off by a digit.
     more = int(None in rates)
     first, second = (pair.rate_group, pair.rate_reference) if more else rates
-    if basis in (DECISION, CUTOFF):
+    if basis in YES_OR_NO:
         return [f"{lead} {first:.{1 + more}%} of {groups[0]} and {second:.{1 + more}%} of {groups[1]}."]
     return [f"{lead} {first:.{3 + more}f} for {groups[0]} and {second:.{3 + more}f} for {groups[1]}."]
 
 
 def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
     """For `infer` and `audit`."""
-    if not len(measurements):
+    enforced = bool(measurements["enforced"].any())
+    sentences = decision_sentences(record["decisions"], enforced) if "decisions" in record else []
+    if record["status"] == "no decisions":
+        sentences.append("Decisions were asked for, but the run stopped before it had any.")
+    if not record["spec"]["patterns"]:
         return Headline(
             "neutral",
             "Fairness was not measured: this run had no spec.",
-            ["The values are the optimum of the rules alone."],
+            [*sentences, "The values are the optimum of the rules alone."],
         )
     exact = {tuple(key): rate for *key, rate in record.get("rates", ())}
-    decided = DECISION in measurements["basis"]
-    names, sentences = list(dict.fromkeys(measurements["pattern"])), []
+    decided = DECISION in measurements["basis"] or "decisions" in record
+    leads = _OF_DECISIONS if decided else _OF_SCORES
+    names = list(dict.fromkeys(measurements["pattern"]))
     for name in names[:10]:
         own = measurements.where(pattern=name)
-        found = _comparison(own, exact, BASELINE, "Without fairness the average score was") + _comparison(
-            own, exact, SCORE, "The average score is"
-        )
-        found += (
-            _comparison(own, exact, DECISION, "The decisions select")
-            if decided
-            else _comparison(own, exact, CUTOFF, "A cut-off at 0.5 would select")
-        )
+        found = [sentence for basis, lead in leads.items() for sentence in _comparison(own, exact, basis, lead)]
         sentences += [f"{name}: {' '.join(found)}"] if len(names) > 1 else found
+    if record.get("decisions", {}).get("policy"):
+        drift = [f"There is {each}." for each in record["warnings"] if each.startswith("drift")]
+        headline = "The decisions follow a policy" + (
+            ", and have drifted from what it was fitted to." if drift else ". Its windows were measured, not enforced."
+        )
+        return Headline("caution" if drift else "neutral", headline, sentences + drift)
     subject = "decisions" if decided else "scores"
     if misses := record.get("misses") or [describe_miss(each) for each in shortfalls(measurements)]:
         reasons = [f"In {miss}." for miss in misses[:10]] + [f"And {len(misses) - 10:,} more."] * (len(misses) > 10)
@@ -72,7 +84,7 @@ def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
     if cautions := record.get("cautions"):
         headline = f"The {subject} meet the fairness requirement, but only emptily."
         return Headline("caution", headline, [*(f"In {each}." for each in cautions), *sentences])
-    if not measurements["enforced"].any():
+    if not enforced:
         return Headline(
             "neutral", "Nothing was tested: the gaps were measured, but no limit was set for them.", sentences
         )
@@ -87,38 +99,37 @@ def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
 
 def sweep_headline(rows: Sequence[dict[str, Any]]) -> Headline:
     baseline, runs = rows[0], rows[1:]
+    decided = baseline["basis"] == DECISION
     rates = " and ".join(
         f"{fixed(baseline[f'rate_{key}'])} for the “{baseline[key]}” group" for key in ("group", "reference")
     )
-    sentences, costs = [f"Without fairness the average score is {rates}."], []
+    sentences, moved = [f"Without fairness the {'share selected' if decided else 'average score'} is {rates}."], []
     for measure in dict.fromkeys(run["measure"] for run in runs):
         met = [run for run in runs if run["measure"] == measure and run["satisfied"]]
         if not met:
             sentences.append(f"{measure.upper()} could not be met at any δ that was tried.")
             continue
         run = min(met, key=lambda each: float(each["delta"]))
-        costs.append(
-            max(float(run["objective"]) - float(baseline["objective"]), 0) / max(float(baseline["objective"]), 1)
+        up, down = run["crossed_up"], run["crossed_down"]
+        moved.append(up + down)
+        effect = (
+            f"{up:,} gain the outcome and {down:,} lose it"
+            if decided
+            else f"{up:,} rise above the 0.5 cut-off and {down:,} fall below it"
         )
-        accuracy = (
-            ""
-            if run["roc_auc"] is None
-            else f" ROC AUC goes from {fixed(baseline['roc_auc'])} to {fixed(run['roc_auc'])}."
+        column, title = ("accuracy", "Accuracy") if decided else ("roc_auc", "ROC AUC")
+        quality = (
+            "" if run[column] is None else f" {title} goes from {fixed(baseline[column])} to {fixed(run[column])}."
         )
-        crossings = (
-            f"{int(run['crossed_up']):,} rise above the 0.5 cut-off and {int(run['crossed_down']):,} fall below it"
-        )
-        delta = number_text(run["delta"])
-        sentences.append(
-            f"{measure.upper()} at δ = {delta} raises the objective by {costs[-1]:.1%}; {crossings}.{accuracy}"
-        )
-    if not costs:
+        sentences.append(f"With {measure.upper()} at δ = {number_text(run['delta'])}, {effect}.{quality}")
+    if not moved:
         return Headline("bad", "None of the fairness requirements that were tried can be met.", sentences)
-    return Headline(
-        "neutral",
-        f"The strictest fairness that could be met worsens the fit to the rules by at most {max(costs):.1%}.",
-        sentences,
+    cost = (
+        f"changes at most {counted(max(moved), 'decision')}"
+        if decided
+        else f"moves at most {counted(max(moved), 'score')} across 0.5"
     )
+    return Headline("neutral", f"The strictest fairness that could be met {cost}.", sentences)
 
 
 def discovery_headline(record: dict[str, Any], rows: Sequence[dict[str, Any]]) -> Headline:

@@ -14,14 +14,21 @@ from fairpsl_cli.fairness.verdict import marks
 from fairpsl_cli.render.numbers import written_rows
 from fairpsl_cli.render.plots import trade_off
 from fairpsl_cli.render.report import headlines
+from fairpsl_cli.render.summary import shown_bases
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.people import change_of, histogram, movers
 from fairpsl_cli.results.reading import not_as_written
 from fairpsl_cli.results.record import Run
-from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
+from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE
 from fairpsl_cli.results.table import Table
 
-_BASES = {BASELINE: "Without fairness", SCORE: "Scores", CUTOFF: "Cut at 0.5", DECISION: "Decisions"}
+_BASES = {
+    BASELINE: "Scores without fairness",
+    SCORE: "Scores",
+    CUTOFF: "Cut at 0.5",
+    BASELINE_DECISION: "Decisions without fairness",
+    DECISION: "Decisions",
+}
 _MOST_GROUPS, _MOST_RULES = 40, 10
 
 
@@ -77,7 +84,7 @@ def _pattern(spec: dict[str, Any], run: Run) -> dict[str, Any]:
     ]
     if len(enforced := found.where(enforced=True)):
         found = among_pairs(found, enforced)
-    bases = [basis for basis in _BASES if (found["basis"] == basis).any()]
+    bases = shown_bases(set(found["basis"]))
     audit = among_pairs(run.table("audit"), listed, by=("pattern", "stratum", "group"))
     return {
         "name": name,
@@ -85,7 +92,8 @@ def _pattern(spec: dict[str, Any], run: Run) -> dict[str, Any]:
         "groups": rows,
         "marks": marked,
         "hidden": {"groups": len(placed) - len(shown), "people": groups["n"].sum() - listed["n"].sum()},
-        "total": groups["n"].sum(),
+        "total": run.record.get("people", {}).get(name, groups["n"].sum()),
+        "decided": not np.isnan(groups["gained"]).all(),
         "bases": bases,
         "several": len(found) > len(bases) * len(MEASURES),
         "measures": [_measure_row(measure, spec, found, bases) for measure in MEASURES if len(found)],

@@ -1,0 +1,160 @@
+"""`infer --policy`: deciding each person by their own score and groups, and measuring what comes of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+from scipy.special import bdtr
+
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
+from fairpsl_cli.core.errors import InputError, Location, Mistakes, counted, did_you_mean
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import DecisionOptions, SolverOptions
+from fairpsl_cli.decisions.request import Decisions, Totals
+from fairpsl_cli.evidence.store import Relation
+from fairpsl_cli.fairness.census import LEFT_OUT
+from fairpsl_cli.fairness.constraints import RateRows
+from fairpsl_cli.inference.deciding import decider
+from fairpsl_cli.inference.instance import Loader, take_censuses
+from fairpsl_cli.inference.pipeline import Inference, conclude
+from fairpsl_cli.inference.sequence import Answers, solve_instance
+from fairpsl_cli.policies.rule import Cell, Policy, budget_shares, cells_of, model_hash, tickets, without_truth
+from fairpsl_cli.policies.sampling import PairRows
+from fairpsl_cli.results.schema import DECISION
+from fairpsl_cli.solvers.solving import check_solver
+from fairpsl_cli.sources.study import Study
+
+_DRIFT_LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Applied:
+    """`plain` are the decisions by one cut-off for all. A ticket wins a lottery if it is below the share."""
+
+    policy: Policy
+    answers: Answers
+    decisions: Decisions
+    plain: Decisions
+    cells: list[Cell]
+    cell_of: Ints
+    tickets: Floats
+
+
+def infer_by_policy(
+    loader: Loader,
+    policy: Policy,
+    solving: SolverOptions,
+    journal: Journal,
+    with_baseline: bool,
+    predicates: Sequence[str],
+) -> Inference:
+    """The loader's spec is the policy."""
+    check_solver(solving)
+    applied = apply_policy(loader.study(None, journal, may_see_truth=True), loader, policy, solving, journal)
+    study = applied.answers.instance.study
+    inference = conclude(
+        applied.answers,
+        study.evidence.inferred_named(predicates),
+        with_baseline or applied.answers.instance.expects_labels,
+        (applied.decisions, applied.plain),
+        enforced=(),
+    )
+    _warn_of_drift(policy, inference, journal)
+    return replace(inference, deciding=DecisionOptions(policy.budget, policy.seed), policy=study.spec)
+
+
+def apply_policy(study: Study, loader: Loader, policy: Policy, solving: SolverOptions, journal: Journal) -> Applied:
+    _check_model(policy, study)
+    for pattern in (pattern for pattern in study.patterns if pattern.label_is_truth and pattern.windows):
+        remedy = "once the outcomes are known, run `fairpsl audit` on these results, with the policy as --spec"
+        journal.note(f"the window of pattern {pattern.name} needs the truth, so it is not measured", remedy=remedy)
+    windowed = [bool(pattern.windows) for pattern in study.patterns]
+    study = replace(study, patterns=[without_truth(pattern) for pattern in study.patterns])
+    instance = loader.instance(replace(study, patterns=[]), journal)
+    plain = solve_instance(instance, solving, journal).fair
+    instance = replace(instance, study=study, censuses=take_censuses(study, journal, strict=False))
+
+    [relation] = study.evidence.inferred_named([policy.decision])
+    cells, cell_of = cells_of(list(compress(instance.censuses, windowed)), relation)
+    _check_groups(policy, study, cells, cell_of, journal)
+    columns = relation.column[relation.targets]
+    chances = policy.chances(cells, cell_of, plain.values[columns])
+    drawn = tickets(study.evidence, relation.ids[:, relation.targets], policy.seed)
+    answers = Answers(instance.with_labels(plain.values), plain, plain)
+    with journal.stage("decide"):
+        decisions = _within_hard_rules(answers, relation, chances, drawn, journal)
+        without = _within_hard_rules(
+            answers, relation, policy.plain.shares_at(plain.values[columns]), drawn, journal.muted()
+        )
+    return Applied(policy, answers, decisions, without, cells, cell_of, drawn)
+
+
+def _spread(own: Floats | Mask, columns: Ints, others: Floats) -> Floats:
+    values = others.copy()
+    values[columns] = own
+    return values
+
+
+def _check_model(policy: Policy, study: Study) -> None:
+    if policy.model != model_hash(study.rules):
+        raise InputError(
+            "this policy was fitted with other rules or weights, so its cut-offs do not apply to these scores",
+            Location(study.spec or ""),
+            "use the model that it was fitted with, or fit a new policy",
+        )
+
+
+def _check_groups(policy: Policy, study: Study, cells: list[Cell], cell_of: Ints, journal: Journal) -> None:
+    [relation], mistakes = study.evidence.inferred_named([policy.decision]), Mistakes()
+    for number, pattern in enumerate(pattern for pattern in policy.patterns if pattern.windows):
+        seen = {cell[number] for cell in policy.steps}
+        for name in sorted({cell[number] for cell in cells} - seen):
+            who = relation.targets[np.array([cell[number] == name for cell in cells])[cell_of]]
+            people = f"{counted(len(who), 'person', 'people')}, such as {study.evidence.atom_text(relation, who[0])}"
+            if name in LEFT_OUT.values():
+                message = (
+                    f"in pattern {pattern.name}, no past person was {name}, so no group's cut-off applies to {people}"
+                )
+                journal.warn(message, pattern.location, "they get the policy's `base_cutoff`; check their evidence")
+            else:
+                remedy = did_you_mean(name, seen, "fit a policy on past people who include this group")
+                mistakes.add(f"the policy never saw the group {name!r}, which has {people}", pattern.location, remedy)
+    mistakes.raise_if_any()
+
+
+def _within_hard_rules(
+    answers: Answers, relation: Relation, chances: Floats, drawn: Floats, journal: Journal
+) -> Decisions:
+    """Where the cut-offs would break a hard rule, the fewest decisions change, and of those the least clear."""
+    columns, scores, chosen = relation.column[relation.targets], answers.fair.values, drawn < chances
+    plain = decider(answers.instance, [relation], RateRows([], {}), journal)
+    if (completed := plain.completion(_spread(chosen, columns, scores))) is None:
+        wishes = _spread(np.where(chosen, 0.9, 0.0) + 0.1 * scores[columns], columns, scores)
+        anything = Totals(np.zeros(1), np.full(1, len(columns)), firm=False)
+        completed = plain.decide([wishes, _spread(1 - drawn, columns, scores)], anything, DecisionOptions()).completed
+        overruled = counted(int((completed[columns] != chosen).sum()), "decision")
+        journal.warn(f"hard rules overrule {overruled} of the policy", remedy="`explain --policy` names the rule")
+    nothing = np.full(len(scores), np.nan)
+    by_lottery = _spread((chances % 1 > 0) & (completed[columns] == chosen), columns, nothing) == 1
+    return Decisions([relation], _spread(completed[columns], columns, nothing), completed, by_lottery, 0.0, 0.0)
+
+
+def _warn_of_drift(policy: Policy, inference: Inference, journal: Journal) -> None:
+    remedy = "the people have changed, or the policy had too little room for chance: fit it again, with --confidence"
+    censuses = [each.census for each in inference.outcomes]
+    rows, groups = PairRows.of(censuses), [group for census in censuses for group in census.groups]
+    rates = np.concatenate([np.empty(0), *(each.census.rates(each.by_basis[DECISION]) for each in inference.outcomes)])
+    chances = rows.chances_if_within(rates)
+    drifted = np.flatnonzero(chances < _DRIFT_LEVEL)
+    for number, row in {rows.origins[0, row]: row for row in drifted[np.argsort(-chances[drifted])]}.items():
+        pattern, (group, reference) = censuses[number].pattern, rows.pairs[:, row]
+        pair = f"{groups[group].title} against {groups[reference].title}"
+        message = f"{pair} is outside {pattern.windows[rows.origins[1, row]]} by more than chance explains"
+        journal.warn(f"drift in pattern {pattern.name}: {message}", remedy=remedy)
+    assert inference.decisions
+    [relation], (low, high) = inference.decisions.relations, budget_shares(policy.budget)
+    selected, count = inference.decisions.selected(relation), len(relation.targets)
+    if min(bdtr(selected, count, low), bdtr(count - selected, count, 1 - high)) < _DRIFT_LEVEL / 2:
+        message = f"drift: {selected:,} of {count:,} are selected, too far from {policy.budget} to be chance"
+        journal.warn(message, remedy=remedy)

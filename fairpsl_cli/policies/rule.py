@@ -1,0 +1,114 @@
+"""A policy: a cut-off for each cell, which is a person's group in every pattern."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import methodcaller
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.evidence.joins import distinct
+from fairpsl_cli.evidence.store import Evidence, Relation
+from fairpsl_cli.fairness.census import LEFT_OUT, OUTSIDE, Census
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.language.printing import rule_text
+from fairpsl_cli.language.syntax import Rule
+
+POLICY_FORMAT = 1
+NEVER = "never"
+Cell = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Steps:
+    """From each score up, this share of the people is selected. Both rise. A plain cut-off is one step to 1."""
+
+    scores: tuple[float, ...]
+    shares: tuple[float, ...]
+
+    def shares_at(self, scores: Floats) -> Floats:
+        return np.append(0.0, self.shares)[np.searchsorted(self.scores, scores, side="right")]
+
+
+@dataclass(frozen=True)
+class Prices:
+    """For a cell that nobody in the past was in: the cut-off of those in no group, and each group's shift of it."""
+
+    base: float
+    shifts: tuple[dict[str, float], ...]
+
+    def cutoff(self, cell: Cell) -> float:
+        return self.base + sum(shifts.get(group, 0.0) for shifts, group in zip(self.shifts, cell, strict=True))
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`model` is the hash of the rules. `people` is how many of each cell it was fitted on.
+
+    `plain` is the one cut-off for all that selects the same share of those.
+    """
+
+    model: str
+    decision: str
+    patterns: list[Pattern]
+    steps: dict[Cell, Steps]
+    people: dict[Cell, int]
+    prices: Prices
+    plain: Steps
+    seed: int
+    budget: str | None = None
+    confidence: float | None = None
+
+    def steps_of(self, cell: Cell) -> Steps:
+        return self.steps.get(cell) or Steps((self.prices.cutoff(cell),), (1.0,))
+
+    def chances(self, cells: Sequence[Cell], cell_of: Ints, scores: Floats) -> Floats:
+        """Each person's chance of being selected, which is 0 or 1 outside a lottery."""
+        chances, order = np.zeros(len(scores)), np.argsort(cell_of, kind="stable")
+        for cell, who in zip(cells, np.split(order, np.cumsum(np.bincount(cell_of))[:-1]), strict=True):
+            chances[who] = self.steps_of(cell).shares_at(scores[who])
+        return chances
+
+
+def budget_shares(budget: str | None) -> tuple[float, float]:
+    ends = (budget or "0%:100%").split(":")
+    if not all(end.endswith("%") for end in ends):
+        remedy = "nobody knows how many will come, so give a share such as 20%, or a range such as 10%:20%"
+        raise InputError(f"the budget of a policy cannot be the count {budget}", remedy=remedy)
+    low, high = (float(end[:-1]) / 100 for end in (ends[0], ends[-1]))
+    if not low <= high <= 1:
+        raise InputError(f"the budget {budget} {'starts above its end' if low > high else 'is above 100%'}")
+    return low, high
+
+
+def model_hash(rules: Sequence[Rule]) -> str:
+    """Comments, layout and the order of the rules change no score, and so not the hash either."""
+    return hashlib.sha256("\n".join(sorted(map(rule_text, rules))).encode()).hexdigest()
+
+
+def without_truth(pattern: Pattern) -> Pattern:
+    """A future person's group cannot depend on their outcome, nor can a window that needs it be measured."""
+    return replace(pattern, parity=None, unseen_label=None, windows=()) if pattern.label_is_truth else pattern
+
+
+def cells_of(censuses: Sequence[Census], relation: Relation) -> tuple[list[Cell], Ints]:
+    """The cells that the relation's targets are in, and each target's."""
+    if not censuses:
+        return [()], np.zeros(len(relation.targets), dtype=np.int64)
+    places = np.full((len(censuses), len(relation)), OUTSIDE)
+    for place, census in zip(places, censuses, strict=True):
+        place[census.row] = census.place
+    places = places[:, relation.targets]
+    first, which = distinct(places + len(LEFT_OUT))
+    return [
+        tuple(census.titles[place] for census, place in zip(censuses, places[:, each], strict=True)) for each in first
+    ], which
+
+
+def tickets(evidence: Evidence, ids: Ints, seed: int) -> Floats:
+    """A number from 0 to 1 for each atom, which depends on nothing but its arguments and the seed."""
+    texts = map("\t".join, zip([str(seed)] * ids.shape[1], *map(evidence.constants.names, ids), strict=True))
+    digests = b"".join(map(methodcaller("digest"), map(hashlib.sha256, map(str.encode, texts))))
+    return np.frombuffer(digests, ">u8")[::4] / 2.0**64

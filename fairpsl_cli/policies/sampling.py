@@ -1,0 +1,76 @@
+"""The windows pair by pair, and how far chance moves each between a sample and its population."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import ndtr
+
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.fairness.census import Census, pairs_of
+from fairpsl_cli.solvers.program import Constraints
+
+
+@dataclass(frozen=True)
+class PairRows:
+    """A row for each side of each window on each pair. Groups are numbered through all the censuses.
+
+    A row holds where its three `forms` weigh the group's rate, the reference's and 1 to at most 0. `origins` are its
+    census and its window. `sizes` are the groups' effective sizes.
+    """
+
+    pairs: Ints
+    forms: Floats
+    origins: Ints
+    sizes: Floats
+
+    @staticmethod
+    def of(censuses: Sequence[Census]) -> "PairRows":
+        pairs, forms, origins, start = [np.empty((2, 0), int)], [np.empty((3, 0))], [np.empty((2, 0), int)], 0
+        for number, census in enumerate(censuses):
+            own = pairs_of(census.enforced_contrasts)
+            for index, window in enumerate(census.pattern.windows):
+                for form in window.forms:
+                    pairs.append(own + start)
+                    forms.append(np.tile(np.array(form, dtype=np.float64)[:, None], own.shape[1]))
+                    origins.append(np.tile([[number], [index]], own.shape[1]))
+            start += len(census.groups)
+        sizes = np.concatenate([np.empty(0), *(census.effective_sizes for census in censuses)])
+        both, form = np.hstack(pairs), np.hstack(forms)
+        # The two orders of a pair often give one row twice, whose risk must count once.
+        ordered = np.where(both[0] < both[1], form, form[[1, 0, 2]]) / np.abs(form[:2]).sum(axis=0)
+        kept = np.sort(
+            np.unique(np.vstack([np.sort(both, axis=0), ordered.round(12) + 0.0]), axis=1, return_index=True)[1]
+        )
+        return PairRows(both[:, kept], form[:, kept], np.hstack(origins)[:, kept], sizes)
+
+    def __len__(self) -> int:
+        return self.pairs.shape[1]
+
+    def narrowed(self, margins: Floats | float, width: int) -> Constraints:
+        places = np.tile(np.arange(len(self)), 2), self.pairs.ravel()
+        return Constraints(csr_array((self.forms[:2].ravel(), places), (len(self), width)), self.forms[2] + margins)
+
+    def excess(self, rates: Floats) -> Floats:
+        return (self.forms[:2] * rates[self.pairs]).sum(axis=0) + self.forms[2]
+
+    def room_at_parity(self, rates: Floats) -> Floats:
+        """How far inside each row its two groups would be if both had the rate of the two together."""
+        pooled = np.average(rates[self.pairs], axis=0, weights=self.sizes[self.pairs])
+        return -(self.forms[:2].sum(axis=0) * pooled + self.forms[2])
+
+    def standard_errors(self, rates: Floats) -> Floats:
+        """One yes and one no are added to each group, so that a rate of 0 or 1 does not pass for certain."""
+        sizes = self.sizes[self.pairs]
+        shares = (np.clip(rates[self.pairs], 0, 1) * sizes + 1) / (sizes + 2)
+        return np.sqrt((self.forms[:2] ** 2 * shares * (1 - shares) / sizes).sum(axis=0))
+
+    def risk(self, rates: Floats, times_the_people: float = 1.0) -> float:
+        """A bound on the chance that the population breaks any row, where the sample has these rates."""
+        return float(ndtr(self.excess(rates) / self.standard_errors(rates) * np.sqrt(times_the_people)).sum())
+
+    def chances_if_within(self, rates: Floats) -> Floats:
+        """For each row, a p-value against the population being within it, corrected for the number of rows."""
+        half_a_person = (np.abs(self.forms[:2]) / self.sizes[self.pairs]).sum(axis=0) / 2
+        return len(self) * ndtr((half_a_person - self.excess(rates)) / self.standard_errors(rates))
