@@ -24,7 +24,7 @@ from benchmarks.harness import options, print_header, print_row
 
 _MODEL = Path(__file__).parent.parent / "models" / "scores" / "model.psl"
 # Development used the seeds below this one.
-_FIRST_SEED = 100
+_FIRST_SEED = 1000
 _DELTA, _WINDOW, _CONFIDENCE, _SAMPLES, _SAMPLE_SIZE = 0.02, 0.05, 0.9, 200, 2_000
 Tool = Callable[[pd.DataFrame, pd.DataFrame, bool], Any]
 
@@ -67,7 +67,7 @@ def oxonfair(past: pd.DataFrame, new: pd.DataFrame, odds: bool, delta: float) ->
     peer.fit(
         group_metrics.accuracy, group_metrics.equalized_odds_max if odds else group_metrics.demographic_parity, delta
     )
-    return np.asarray(peer.predict({"data": new[["score"]].to_numpy(), "groups": new.group.to_numpy()}))
+    return np.asarray(peer.predict(DataDict(np.zeros(len(new)), new[["score"]].to_numpy(), new.group.to_numpy())))
 
 
 def judged(tool: Tool, past: pd.DataFrame, new: pd.DataFrame, odds: bool) -> tuple[float, float]:
@@ -95,22 +95,22 @@ def scored(features: Any, people: pd.DataFrame, seed: int) -> pd.DataFrame:
     return people.iloc[rest].assign(score=model.predict_proba(features[rest])[:, 1])
 
 
-def with_error(values: Any, sign: str = "") -> str:
-    return f"{values.mean():{sign}.4f} ± {values.std(ddof=1) / np.sqrt(len(values)):.4f}"
+def with_error(values: Any) -> str:
+    return f"{values.mean():.4f} ± {values.std(ddof=1) / np.sqrt(len(values)):.4f}"
 
 
 def compare(folder: Path, repeats: int) -> None:
     features, people = read(folder)
     splits = [scored(features, people, _FIRST_SEED + seed) for seed in range(repeats)]
-    pairs: dict[str, tuple[Tool, Tool]] = {
-        "Fairlearn, and δ = 0": (fairlearn, partial(ours, delta=0.0)),
-        f"OxonFair, both at {_DELTA}": (partial(oxonfair, delta=_DELTA), partial(ours, delta=_DELTA)),
+    tools: dict[str, Tool] = {
+        "Fairlearn": fairlearn,
+        "fairpsl, δ = 0": partial(ours, delta=0.0),
+        f"OxonFair, {_DELTA}": partial(oxonfair, delta=_DELTA),
+        f"fairpsl, δ = {_DELTA}": partial(ours, delta=_DELTA),
     }
-    for odds in (False, True):
-        for name, tools in pairs.items():
-            peer, own = (np.array([judged(tool, each[::2], each[1::2], odds) for each in splits]).T for tool in tools)
-            cells = ((f"{peer[k].mean():.4f}", with_error(own[k] - peer[k], "+")) for k in (0, 1))
-            print_row([folder.name, "equalised odds" if odds else "parity", name, *sum(cells, ())])
+    for name, tool in tools.items():
+        found = (np.array([judged(tool, each[::2], each[1::2], odds) for each in splits]).T for odds in (False, True))
+        print_row([folder.name, name, *(with_error(column) for columns in found for column in columns)])
 
 
 def coverage(folder: Path, samples: int) -> None:
@@ -131,7 +131,7 @@ def coverage(folder: Path, samples: int) -> None:
 def main() -> None:
     arguments = options(__doc__, repeats=20)
     warnings.simplefilter("ignore")
-    print_header("Data", "Parity", "Peer", "Its accuracy", "Ours, less its", "Its gap", "Ours, less its")
+    print_header("Data", "Tool", "Parity: accuracy", "Gap", "Equalised odds: accuracy", "Gap")
     for folder in arguments.projects:
         compare(folder, arguments.repeats)
     print()

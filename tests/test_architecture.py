@@ -144,7 +144,7 @@ def test_a_terminal_gets_progress_and_colour_unless_no_color(files, no_color):
     assert ("\x1b[33m" in shown or "\x1b[32m" in shown) == (not no_color)
 
 
-@pytest.mark.parametrize("folder", sorted((ROOT / "tests/stored").glob("*/")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", sorted((ROOT / "tests/stored").glob("format-*/")), ids=lambda folder: folder.name)
 def test_what_was_stored_still_opens(fairpsl, folder):
     for results in folder.glob("results/*/"):
         assert "SHA-256" in fairpsl("report", results).succeeded().out

@@ -37,13 +37,13 @@ class PairRows:
                     origins.append(np.tile([[number], [index]], own.shape[1]))
             start += len(census.groups)
         sizes = np.concatenate([np.empty(0), *(census.effective_sizes for census in censuses)])
-        both, form = np.hstack(pairs), np.hstack(forms)
+        both, weights = np.hstack(pairs), np.hstack(forms)
         # The two orders of a pair often give one row twice, whose risk must count once.
-        ordered = np.where(both[0] < both[1], form, form[[1, 0, 2]]) / np.abs(form[:2]).sum(axis=0)
+        ordered = np.where(both[0] < both[1], weights, weights[[1, 0, 2]]) / np.abs(weights[:2]).sum(axis=0)
         kept = np.sort(
             np.unique(np.vstack([np.sort(both, axis=0), ordered.round(12) + 0.0]), axis=1, return_index=True)[1]
         )
-        return PairRows(both[:, kept], form[:, kept], np.hstack(origins)[:, kept], sizes)
+        return PairRows(both[:, kept], weights[:, kept], np.hstack(origins)[:, kept], sizes)
 
     def __len__(self) -> int:
         return self.pairs.shape[1]
