@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Set
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Ints, Mask
-from fairpsl_cli.core.errors import LimitError, Location
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
+from fairpsl_cli.core.errors import InputError, LimitError, Location
 from fairpsl_cli.evidence.joins import Bindings, Matches, lookup
 from fairpsl_cli.evidence.kinds import Kind
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
-from fairpsl_cli.language.safety import join_order, normal_form
+from fairpsl_cli.language.safety import join_order, normal_form, written_name
 from fairpsl_cli.language.syntax import (
     And,
     Atom,
@@ -19,11 +19,13 @@ from fairpsl_cli.language.syntax import (
     Not,
     Or,
     Quantified,
+    Term,
     Variable,
     free_variables,
     leaves,
 )
 
+_ORDERS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 # Says which of some listed atoms are true, and may refuse one that is neither true nor false.
 Reading = Callable[[Atom, Relation, Ints], Mask]
 
@@ -76,6 +78,8 @@ class Evaluator:
                 true = found >= 0
                 true[true] = self._read(formula, listed[found[true]])
                 return true
+            case Comparison() if formula.is_numeric:
+                return _ORDERS[formula.operator](*(self._numbers(term, rows) for term in formula.terms))
             case Comparison():
                 return self._compare(formula, rows)
             case Not(operand=operand):
@@ -139,6 +143,18 @@ class Evaluator:
         left, right = matches.pairs()
         true = self._read(atom, listed[right])
         return Bindings((*rows.names, *new), np.vstack([rows.ids[:, left[true]], offered.of(new)[:, right[true]]]))
+
+    def _numbers(self, term: Term, rows: Bindings) -> Floats:
+        if isinstance(term, Constant):
+            return np.full(len(rows), float(term.text))
+        constants = self._evidence.constants
+        if np.isnan(numbers := constants.numbers[rows[term.name]]).any():
+            [text] = constants.names(rows[term.name][np.isnan(numbers)][:1])
+            remedy = "write numbers like 25 or 2.5; list a marker of a missing value under `missing` in a manifest"
+            raise InputError(
+                f"{written_name(term.name)} is {text!r} here, which is not a number", term.location, remedy
+            )
+        return numbers
 
     def _compare(self, comparison: Comparison, rows: Bindings) -> Mask:
         constants, kind = self._evidence.constants, comparison_kind(comparison, self._kinds)

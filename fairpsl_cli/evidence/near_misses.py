@@ -28,7 +28,7 @@ def near_miss(evidence: Evidence, leaves: Iterable[Atom | Comparison]) -> str | 
                 written = evidence.constants.id_of(term.text)
                 found = [*((name, ids[ids != written]) for name, ids in found), ("the text", np.array([written]))]
             places.setdefault((atom, position) if isinstance(term, Constant) else term.name, []).extend(found)
-    for comparison in (leaf for leaf in leaves if isinstance(leaf, Comparison) and leaf.operator != "%"):
+    for comparison in (leaf for leaf in leaves if isinstance(leaf, Comparison) and leaf.operator in ("==", "!=")):
         sides = [each for term in comparison.terms if isinstance(term, Variable) for each in places.get(term.name, [])]
         for written in (evidence.constants.id_of(term.text) for term in comparison.terms if isinstance(term, Constant)):
             sides = [*((name, ids[ids != written]) for name, ids in sides), ("the text", np.array([written]))]

@@ -106,6 +106,8 @@ class Evidence:
 
     def knows(self, leaf: Atom | Comparison) -> bool:
         """Whether its predicate and its constants were loaded."""
+        if isinstance(leaf, Comparison) and leaf.is_numeric:
+            return True
         relation = self.relations.get(leaf.predicate) if isinstance(leaf, Atom) else None
         if isinstance(leaf, Atom) and (relation is None or len(relation.kinds) != len(leaf.terms)):
             return False

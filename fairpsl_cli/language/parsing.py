@@ -13,12 +13,16 @@ from fairpsl_cli.core.errors import InputError, LimitError, Location
 from fairpsl_cli.core.text import Text
 from fairpsl_cli.language.syntax import And, Atom, Comparison, Constant, Formula, Not, Or, Quantified, Term, Variable
 
+NUMBER = re.compile(r"-?([0-9]+(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _ESCAPES = {"\\": "\\", "'": "'", '"': '"', "t": "\t", "n": "\n", "r": "\r"}
 _COMPARISONS = {"==": "==", "!=": "!=", "~=": "!=", "-": "!=", "%": "%", "^": "%"}
 _STRAY_CHARACTERS = {
     "'\"": ("unterminated string", "close the constant with the same quote, on the same line"),
     "‘’“”": ("this is a typographic quote", "use a straight ' or \" around a constant"),
-    "<>": ("there is no strict inequality", 'use <= or >= between sums, and % for "sorts before"'),
+    "<>": (
+        "there is no strict inequality",
+        "use <= or >= between sums; a manifest's `where` or a spec's formula can compare numbers",
+    ),
     "@": ("unknown function", "the functions are @Min[a, b] and @Max[a, b]"),
     "=": ("a single = does not compare constants", "use == or !="),
 }
@@ -129,6 +133,14 @@ class NodeBuilder:
             _COMPARISONS[re.sub(r"(?s)(?<=.).+(?=.)", "", str(operator))], terms, location=self.locate(tree)
         )
 
+    def _order(self, tree: Tree) -> Comparison:
+        left, operator, right = tree.children
+        terms = self.term(left), self.term(right)
+        for term in terms:
+            if isinstance(term, Constant) and not NUMBER.fullmatch(term.text):
+                raise InputError(f"{operator} compares numbers, and {term.text!r} is not one", term.location)
+        return Comparison({"≤": "<=", "≥": ">="}.get(str(operator), str(operator)), terms, location=self.locate(tree))
+
     def formula(self, tree: Any) -> Formula:
         location, children = self.locate(tree), tree.children
         match tree.data:
@@ -139,6 +151,8 @@ class NodeBuilder:
                 return atom
             case "comparison":
                 return self.comparison(tree)
+            case "order":
+                return self._order(tree)
             case "group":
                 return self.formula(children[0])
             case "negation":

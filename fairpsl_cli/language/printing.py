@@ -52,10 +52,14 @@ def formula_text(formula: Formula, substitution: Substitution = _AS_WRITTEN) -> 
     match formula:
         case Atom(name=name, terms=terms):
             return f"{name}({', '.join(_term(term, substitution) for term in terms)})"
+        case Comparison(operator=operator, terms=terms) if formula.is_numeric:
+            sides = (term.text if isinstance(term, Constant) else _term(term, substitution) for term in terms)
+            return f" {operator} ".join(sides)
         case Comparison(operator=operator, terms=(left, right)):
             return f"({_term(left, substitution)} {operator} {_term(right, substitution)})"
         case Not(operand=operand):
-            return "!" + _operand(operand, substitution)
+            text = _operand(operand, substitution)
+            return f"!({text})" if isinstance(operand, Comparison) and operand.is_numeric else f"!{text}"
         case And(operands=operands):
             return " & ".join(_operand(operand, substitution) for operand in operands)
         case Or(operands=operands):

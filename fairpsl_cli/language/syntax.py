@@ -42,10 +42,14 @@ class Atom(Located):
 
 @dataclass(frozen=True)
 class Comparison(Located):
-    """`operator` is `==`, `!=`, or `%` for "sorts before"."""
+    """`operator` is `==`, `!=`, or `%` for "sorts before". In a formula it may also be `<`, `<=`, `>` or `>=`."""
 
     operator: str
     terms: tuple[Term, Term]
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.operator[0] in "<>"
 
 
 @dataclass(frozen=True)
