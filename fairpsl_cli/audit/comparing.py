@@ -17,7 +17,11 @@ def compare_groups(
     census: Census, values: Floats, basis: str, truth: Floats, marked: Mapping[GroupKey, bool | None]
 ) -> Table:
     pattern, groups = census.pattern, census.groups
-    rates, sums, counting = census.rates(values), census.sums(values), basis == DECISION and not census.is_weighted
+    rates, sums, counting = (
+        census.rates(values),
+        census.sums(census.favourable(values)),
+        basis == DECISION and not census.is_weighted,
+    )
     low, high = statistics.rate_intervals(census, values, basis == DECISION)
     positive = {
         name: statistics.conditional_rates(census, values, truth, label) for name, label in (("tpr", 1), ("fpr", 0))

@@ -93,6 +93,7 @@ def with_doubts(found: Table, census: Census, values: Floats, suspects: Suspects
     """A comparison that the suspects could turn, either way, is neither met nor missed."""
     if not suspects.gaps:
         return found
+    values = census.favourable(values)
     ends = np.array([_lowest_rates(census, values, suspects), 1 - _lowest_rates(census, 1 - values, suspects)])
     index = {(group.stratum, group.name): number for number, group in enumerate(census.groups)}
     group, reference = (

@@ -43,7 +43,7 @@ windows = _together(
         "--fairness",
         multiple=True,
         metavar="MEASURES",
-        help="rd, rr, rc, several (rd,rc) or none. Replaces the spec's windows.",
+        help="rd, rr, rc, several (rd,rc), four-fifths or none. Replaces the spec's windows.",
     ),
     click.option("--delta", type=float, metavar="D", help="The half-width of each window, from 0 to 1."),
 )

@@ -45,6 +45,7 @@ class Explained:
     unfollowed: int = 0
     forces_are_unique: bool = True
     outcome: Outcome | None = None
+    adverse: bool = False
     # For a notice: the person's own facts, and the predicates through which others matter.
     grounds: tuple[Sequence[Fact], Sequence[str]] = ((), ())
 
@@ -87,6 +88,7 @@ def explain_atom(
         unfollowed,
         all(block.squared for block in instance.program.blocks),
         outcome,
+        study.is_adverse(relation.name),
         own_facts(column, instance, fair.values) if outcome else ((), ()),
     )
 

@@ -129,10 +129,17 @@ class Census:
         members = self.members
         return totals(self.place[members], self.weight[members] * values[members], len(self.groups))
 
-    def rates(self, values: Floats | Mask) -> Floats:
+    def means(self, values: Floats | Mask) -> Floats:
         """Each group's weighted mean, or NaN for an empty one."""
         with np.errstate(invalid="ignore"):
             return self.sums(values) / np.array([group.weight for group in self.groups])
+
+    def favourable(self, values: Any) -> Any:
+        """How far each person gets the good outcome: an adverse one is good to be spared."""
+        return values if not self.pattern.adverse else ~values if values.dtype == bool else 1 - values
+
+    def rates(self, values: Floats | Mask) -> Floats:
+        return self.means(self.favourable(values))
 
     @property
     def effective_sizes(self) -> Floats:

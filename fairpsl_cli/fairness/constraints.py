@@ -139,6 +139,7 @@ def rates_over_columns(censuses: Sequence[Census], evidence: Evidence) -> tuple[
         group, column = census.place[members].astype(np.int32), relation.column[census.row[members]]
         share = census.weight[members] / np.array([each.weight or 1 for each in census.groups])[group]
         moving = (column != OBSERVED) & (share > 0)
+        share = -share if census.pattern.adverse else share
         matrices.append(csr_array((share[moving], (group[moving], column[moving])), shape=(len(census.groups), size)))
         known.append(np.nan_to_num(census.rates(relation.value[census.row])))
     return vstack(matrices, format="csr"), np.concatenate(known)

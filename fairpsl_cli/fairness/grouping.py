@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -140,6 +141,9 @@ class _CensusTaker:
         pattern = self._pattern
         self._find_population(observed)
         population = self._place == 0
+        if pattern.min_group_share:
+            least = math.ceil(pattern.min_group_share * int((population & predicted).sum()))
+            pattern = self._pattern = replace(pattern, min_group_size=least)
         # Groups are found before anyone is set aside for their label or weight, so that none can vanish.
         known = self._holds(pattern.known) if pattern.known else population
         strata, sides = self._factors(pattern.strata, known), self._sides(known)
@@ -256,8 +260,9 @@ class _CensusTaker:
             self._journal.warn("everyone has the same label, so only half of equalised odds applies", pattern.location)
         labelled = self._place == 0
         if pattern.parity == EQUAL_OPPORTUNITY:
-            self._leave_out(~positive, OUTSIDE)
-            return [Factor(np.where(labelled & positive, 0, -1), [POSITIVE])]
+            deserving = positive == pattern.merits_favour
+            self._leave_out(~deserving, OUTSIDE)
+            return [Factor(np.where(labelled & deserving, 0, -1), [POSITIVE if pattern.merits_favour else NEGATIVE])]
         return [Factor(np.where(labelled, 1 - positive, -1), [POSITIVE, NEGATIVE])]
 
     def _truth(self) -> Mask:

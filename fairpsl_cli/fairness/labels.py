@@ -19,12 +19,14 @@ def with_expected_labels(census: Census, chances: Floats) -> Census:
     pattern, members, sides = census.pattern, census.members, census.side_count
     if pattern.unseen_label != EXPECTED or census.labels_filled_in:
         return census
-    labels = [POSITIVE] if pattern.parity == EQUAL_OPPORTUNITY else [POSITIVE, NEGATIVE]
+    labels = [POSITIVE, NEGATIVE]
+    if pattern.parity == EQUAL_OPPORTUNITY:
+        labels = [POSITIVE if pattern.merits_favour else NEGATIVE]
     who = np.concatenate([np.arange(len(census.place)), *[members] * (len(labels) - 1)])
-    negative = np.arange(len(who)) >= len(census.place)
-    shares = np.nan_to_num(np.where(negative, 1 - chances[who], chances[who]))
+    again = np.arange(len(who)) >= len(census.place)
+    shares = np.nan_to_num(np.where(again | (labels[0] == NEGATIVE), 1 - chances[who], chances[who]))
     weight = np.rint(census.weight[who] * shares * WEIGHT_UNITS) / WEIGHT_UNITS
-    stratum = np.where(census.stratum[who] < 0, -1, census.stratum[who] * len(labels) + negative)
+    stratum = np.where(census.stratum[who] < 0, -1, census.stratum[who] * len(labels) + again)
     place = np.where(census.place[who] < 0, census.place[who], stratum * sides + census.side[who])
     weights, groups = totals(place[place >= 0], weight[place >= 0], len(census.groups) * len(labels)), list[Group]()
     for start, label in product(range(0, len(census.groups), sides), labels):

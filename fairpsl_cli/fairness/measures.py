@@ -56,6 +56,8 @@ class Window:
     measure: Measure
     lower: Fraction | None
     upper: Fraction | None
+    # Only `FOUR_FIFTHS` has it, until a pattern spells that out.
+    of_the_highest: bool = False
 
     @staticmethod
     def around_parity(measure: Measure, delta: float) -> "Window":
@@ -80,6 +82,9 @@ class Window:
 
     def __str__(self) -> str:
         return describe_window(self.measure.name, self.lower, self.upper)
+
+
+FOUR_FIFTHS = Window(RELATIVE_CHANCE, Fraction(4, 5), None, of_the_highest=True)
 
 
 def describe_window(measure: str, lower: Rate | None, upper: Rate | None) -> str:

@@ -60,7 +60,7 @@ class _PairedRates:
     def __init__(self, census: Census, values: Floats | Mask, pairs: Ints) -> None:
         self.exact = values.dtype == bool
         if self.exact:
-            parts = census.exact_sums(np.asarray(values, dtype=bool))[pairs]
+            parts = census.exact_sums(census.favourable(values))[pairs]
             wholes = np.maximum(census.exact_sums(np.ones(len(values), dtype=bool)), 1)[pairs]
             self._group, self._reference, self._whole = (
                 parts[0] * wholes[1],

@@ -75,7 +75,8 @@ class Outcomes:
         selected = (self.by_basis[DECISION] == 1) & (place >= 0)
         columns = {"selected": totals(place[selected], np.ones(selected.sum()), count)}
         if BASELINE_DECISION in self.by_basis:
-            change = np.where(place >= 0, self.by_basis[DECISION] - self.by_basis[BASELINE_DECISION], 0)
+            after, before = (self.census.favourable(self.by_basis[each]) for each in (DECISION, BASELINE_DECISION))
+            change = np.where(place >= 0, after - before, 0)
             columns |= {
                 name: totals(np.maximum(place, 0), change == sign, count)
                 for name, sign in (("gained", 1), ("lost", -1))

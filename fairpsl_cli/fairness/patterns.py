@@ -1,11 +1,13 @@
 """A discriminative pattern: who is compared with whom, on which decision, within which windows."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
-from fairpsl_cli.core.errors import Location
-from fairpsl_cli.fairness.measures import Window
-from fairpsl_cli.language.printing import formula_text
+from fairpsl_cli.core.errors import InputError, Location
+from fairpsl_cli.fairness.measures import FOUR_FIFTHS, RELATIVE_CHANCE, Window
+from fairpsl_cli.language.printing import formula_text, number_text
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Formula, Variable, free_variables, leaves
 
 EQUAL_OPPORTUNITY, EQUALISED_ODDS = "equal-opportunity", "equalised-odds"
@@ -33,7 +35,9 @@ class Pattern:
     threshold: float | None = None
     observed: str | None = None
     min_group_size: int = 0
+    min_group_share: Fraction | None = None
     no_levelling_down: bool = False
+    adverse: bool = False
     windows: tuple[Window, ...] = ()
 
     @property
@@ -43,6 +47,21 @@ class Pattern:
     @property
     def label_is_truth(self) -> bool:
         return self.unseen_label == TRUTH
+
+    @property
+    def merits_favour(self) -> bool:
+        """The label of those whom equal opportunity is about. The truth of an adverse outcome is against a person."""
+        return not (self.adverse and self.unseen_label)
+
+    def with_windows(self, windows: tuple[Window, ...]) -> "Pattern":
+        """Four-fifths is against the highest rate, whichever group has it, so no group is the reference."""
+        if FOUR_FIFTHS not in windows:
+            return replace(self, windows=windows)
+        if self.reference and len(windows) > 1:
+            message = "four-fifths compares every pair of groups, but this pattern's other windows have a `reference`"
+            raise InputError(message, self.location, "give four-fifths a pattern of its own")
+        own = Window(RELATIVE_CHANCE, Fraction(4, 5), Fraction(5, 4) if self.protected else None)
+        return replace(self, reference=(), windows=tuple(own if each == FOUR_FIFTHS else each for each in windows))
 
     @property
     def formulas(self) -> list[Formula]:
@@ -80,6 +99,10 @@ class Pattern:
                 key: getattr(self, key)
                 for key in ("parity", "threshold", "observed", "min_group_size", "no_levelling_down")
             },
+            **(
+                {"min_group_size": f"{number_text(float(100 * self.min_group_share))}%"} if self.min_group_share else {}
+            ),
+            "outcome": "adverse" if self.adverse else None,
             "measures": {
                 window.measure.name: [None if end is None else float(end) for end in (window.lower, window.upper)]
                 for window in self.windows
@@ -96,3 +119,9 @@ def by_own_argument(variable: Variable) -> Formula:
 def _partition_text(formula: Formula) -> str:
     first = next(iter(free_variables(formula).values()))
     return first.name if formula == by_own_argument(first) else formula_text(formula)
+
+
+def is_four_fifths(document: Mapping[str, Any]) -> bool:
+    """Whether a pattern's window on RC is that rule, however it was written."""
+    bounds = [0.8, 1.25 if "protected" in document else None]
+    return "reference" not in document and document.get("measures", {}).get("rc") == bounds

@@ -74,8 +74,9 @@ class Inference:
         yield from product([DECISION], self.decisions.relations if self.decisions else [])
 
     def changes(self, relation: Relation) -> tuple[int, int]:
-        """How many are selected only with fairness, and how many only without."""
+        """How many get the good outcome only with fairness, and how many only without."""
         change = (self.values[DECISION] - self.values[BASELINE_DECISION])[relation.column[relation.targets]]
+        change = -change if self.study.is_adverse(relation.name) else change
         return int((change > 0).sum()), int((change < 0).sum())
 
     def rules(self) -> Table:

@@ -19,11 +19,18 @@ def decision_record(inference: Inference) -> dict[str, Any]:
         "of": {relation.name: len(relation.targets) for relation in decisions.relations},
         "gained": sum(gained for gained, _ in changes.values()),
         "lost": sum(lost for _, lost in changes.values()),
+        "adverse": any(inference.study.is_adverse(relation.name) for relation in decisions.relations),
         "budget": options.budget,
         "seed": options.seed,
         "policy": inference.policy,
         "shortfall": decisions.shortfall,
     }
+
+
+def gains_and_losses(gained: int, lost: int, adverse: bool) -> str:
+    if adverse:
+        return f"{gained:,} were spared the adverse outcome and {lost:,} received it instead"
+    return f"{gained:,} gained the outcome and {lost:,} lost it"
 
 
 def decision_sentences(record: Mapping[str, Any], enforced: bool) -> list[str]:
@@ -45,10 +52,9 @@ def decision_sentences(record: Mapping[str, Any], enforced: bool) -> list[str]:
         ]
     if record["gained"] or record["lost"]:
         other = "one cut-off for all, fitted to the same share" if policy else "selecting as many without fairness"
-        sentences.append(
-            f"Fairness changed {counted(record['gained'] + record['lost'], 'decision')}: {record['gained']:,} gained "
-            f"the outcome and {record['lost']:,} lost it, against {other}."
-        )
+        changed = counted(record["gained"] + record["lost"], "decision")
+        who = gains_and_losses(record["gained"], record["lost"], record["adverse"])
+        sentences.append(f"Fairness changed {changed}: {who}, against {other}.")
     elif enforced or policy:
         sentences.append("Fairness changed no decision: the same people would be selected without it.")
     if shortfall := record["shortfall"]:

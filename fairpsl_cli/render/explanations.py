@@ -8,7 +8,7 @@ from fairpsl_cli.explain.balances import Balance
 from fairpsl_cli.explain.explaining import Explained
 from fairpsl_cli.explain.facts import Fact
 from fairpsl_cli.explain.membership import Claim, Example, Reason, RowCount
-from fairpsl_cli.render.outcomes import outcome_lines
+from fairpsl_cli.render.outcomes import ADVERSE, outcome_lines
 
 
 def explanation_lines(found: Explained) -> list[str]:
@@ -26,7 +26,12 @@ def explanation_lines(found: Explained) -> list[str]:
                 if abs(found.baseline - (fact.value or 0)) > tolerances.INVISIBLE
                 else ", with fairness or without"
             )
-        lines = [*outcome_lines(fact.atom, found.outcome), "", f"{own}. The rest is about how it came to be."]
+        lines = [
+            *outcome_lines(fact.atom, found.outcome),
+            *[ADVERSE] * found.adverse,
+            "",
+            f"{own}. The rest is about how it came to be.",
+        ]
     if not found.canonical:
         lines.append("Other optima may give it another value; --canonical checks that.")
     elif found.tied:

@@ -4,6 +4,8 @@ from fairpsl_cli.explain.explaining import Explained
 from fairpsl_cli.explain.outcome import Cause, Outcome, Standing
 from fairpsl_cli.render.numbers import fixed
 
+ADVERSE = "To be selected is the adverse outcome here."
+
 
 def _word(standing: Standing) -> str:
     return "selected" if standing.selected else "not selected"
@@ -74,7 +76,7 @@ def notice_lines(found: Explained) -> list[str]:
     assert outcome
     fair, plain = outcome.fair, outcome.plain
     reason = _reason(fair, "in your group" if outcome.groups else "overall", outcome.options.seed, outcome.by_policy)
-    lines = [f"Notice of the decision on {found.fact.atom}", "", f"You were {_word(fair)}."]
+    lines = [f"Notice of the decision on {found.fact.atom}", "", f"You were {_word(fair)}.", *[ADVERSE] * found.adverse]
     lines.append(
         f"What settled it: {reason.replace('the score,', 'your score,').replace('this person counts', 'you count')}."
     )

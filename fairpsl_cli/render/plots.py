@@ -61,7 +61,10 @@ def trade_off(sweep: Table, file_format: str) -> bytes:
     baseline, *runs = sweep.rows()
     cost, quality = ("objective", "Objective (lower fits the rules better)"), ("roc_auc", "ROC AUC against the truth")
     if baseline["basis"] == DECISION:
-        cost, quality = ("crossed_down", "People who lose the outcome"), ("accuracy", "Accuracy of the decisions")
+        cost, quality = (
+            ("crossed_down", "People selected only without fairness"),
+            ("accuracy", "Accuracy of the decisions"),
+        )
     panels = dict(
         [cost, ("rd", "Gap between the groups (size of RD)"), *[quality] * (baseline[quality[0]] is not None)]
     )

@@ -89,6 +89,7 @@ def policy_summary(fitted: "FittedPolicy") -> list[str]:
             if group.size
         ]
         lines.append(f"Pattern {census.pattern.name}: fitted to {', '.join(map(str, census.pattern.windows))}")
+        lines += ["  The outcome is adverse, so each rate is that of being spared it."] * census.pattern.adverse
         lines += aligned([["", "people", "one cut-off", "policy"], *rows[:_MOST_ROWS]])
         lines += [f"  and {counted(len(rows) - _MOST_ROWS, 'more group')}"] * (len(rows) > _MOST_ROWS)
     if policy.confidence is not None:

@@ -9,6 +9,7 @@ from fairpsl_cli.core.errors import Diagnostic, counted
 from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.fairness.measuring import worst
 from fairpsl_cli.fairness.outcomes import Outcomes
+from fairpsl_cli.fairness.patterns import is_four_fifths
 from fairpsl_cli.inference.pipeline import Inference
 from fairpsl_cli.render.decisions import decision_record, decision_sentences, gains_by_group
 from fairpsl_cli.render.numbers import aligned, fixed, significant
@@ -43,6 +44,7 @@ def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[
     census, pattern = outcomes.census, outcomes.census.pattern
     bases = shown_bases(outcomes.by_basis)
     windows = f"{verb} {', '.join(map(str, pattern.windows))}" if pattern.windows else "no window, so only measured"
+    windows += " (four-fifths)" * is_four_fifths(pattern.as_document())
     records = outcomes.groups().rows()
     rows: list[list[Any]] = [["", "people", *(_TITLES[basis] for basis in bases)]]
     for group, record in list(zip(census.groups, records, strict=False))[:_MOST_GROUPS]:
@@ -66,6 +68,8 @@ def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[
         values = (worst(own.where(measure=name, basis=basis)).value for basis in bases)
         rows.append([name.upper() + ", worst pair" * several, "", *map(fixed, values)])
     lines = [f"Pattern {pattern.name}: {windows}", *aligned(rows)]
+    if pattern.adverse:
+        lines.append("  The outcome is adverse, so each rate is that of being spared it.")
     if CUTOFF in bases and (near := sum(record["undecided"] or 0 for record in records)):
         lines.append(f"  {near:,} within 0.001 of 0.5 are undecided; the cut-off does not grant them.")
     if census.unmentioned:
@@ -150,9 +154,7 @@ def sweep_summary(found: "TradeOff") -> list[str]:
     runs += f" and {unsolved} with no decisions found" * bool(unsolved)
     lines = [f"Spec: {found.study.spec}", f"{runs}, on {found.ground_rules:,} ground rules."]
     if found.runs["basis"][0] == DECISION:
-        lines.append(
-            "Rates, measures and accuracy are those of the decisions; `crossed_up` gained, `crossed_down` lost."
-        )
+        lines.append("Every figure is about the decisions. `crossed_up` are selected only with fairness.")
     return lines
 
 

@@ -65,7 +65,8 @@ def _gap(gap: Gap, verdict: Verdict) -> Diagnostic:
 
 
 def empty_pass(each: MetEmptily) -> Diagnostic:
-    message = f"pattern {each.pattern.name}: {_EMPTINESS[each.why]}, so meeting the window shows nothing"
+    why = _EMPTINESS[each.why].replace("granted", "spared") if each.pattern.adverse else _EMPTINESS[each.why]
+    message = f"pattern {each.pattern.name}: {why}, so meeting the window shows nothing"
     remedy = ""
     if each.why in (Emptiness.FIXED, Emptiness.POOLED) and (pooled := each.pattern.pooled_variables):
         remedy = f"to compare the groups on each {pooled[0]} apart, add `strata: {pooled[0]}` to the spec"

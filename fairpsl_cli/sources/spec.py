@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 from fairpsl_cli.core.errors import InputError, Mistakes, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.fairness.measures import MEASURES, Measure, Window, exact
+from fairpsl_cli.fairness.measures import FOUR_FIFTHS, MEASURES, Measure, Window, exact
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EQUALISED_ODDS, EXPECTED, TRUTH, Pattern, by_own_argument
 from fairpsl_cli.language.parsing import parse_atom, parse_formula
 from fairpsl_cli.language.safety import check_safe
@@ -16,7 +17,9 @@ from fairpsl_cli.sources.documents import Node, read_document
 
 SPEC_NAMES = ("fairness.yaml", "fairness.yml")
 _NO_MEASURE = "none"
+_FOUR_FIFTHS = "four-fifths"
 _WIDEST_RATIO = 100
+_FIELDS = {"measures": "windows", "outcome": "adverse"}
 
 
 def read_spec(path: Path, journal: Journal) -> list[Pattern]:
@@ -38,6 +41,12 @@ def spec_patterns(root: Node, journal: Journal) -> list[Pattern]:
             pattern = _PatternReader(node, journal).read(f"pattern-{number}")
             if patterns.setdefault(pattern.name, pattern) is not pattern:
                 mistakes.add(f"two patterns are named {pattern.name!r}", node.location)
+            if any(
+                each.decision.predicate == pattern.decision.predicate and each.adverse != pattern.adverse
+                for each in patterns.values()
+            ):
+                remedy = "give every pattern of it the same `outcome`"
+                mistakes.add(f"{pattern.decision.name} is both favourable and adverse", node.location, remedy)
     mistakes.raise_if_any()
     return list(patterns.values())
 
@@ -92,7 +101,8 @@ class _PatternReader:
             "weight": self._weight,
             "threshold": _threshold,
             "observed": lambda node: node.choice("include", "exclude"),
-            "min_group_size": Node.count,
+            "min_group_size": least_size,
+            "outcome": lambda node: node.choice("favourable", "favorable", "adverse") == "adverse",
             "no_levelling_down": Node.flag,
             "measures": self._windows,
         }
@@ -104,7 +114,9 @@ class _PatternReader:
         values: dict[str, Any] = {"name": default_name}
         for key in (key for key in self._readers if key in fields):
             with mistakes.collect():
-                values["windows" if key == "measures" else key] = self._readers[key](fields[key])
+                values[_FIELDS.get(key, key)] = self._readers[key](fields[key])
+        if isinstance(values.get("min_group_size"), Fraction):
+            values["min_group_share"] = values.pop("min_group_size")
         if "label" in fields and fields["label"].value in (TRUTH, EXPECTED):
             values["unseen_label"] = fields["label"].value
         if ("protected" in fields) == ("groups" in fields):
@@ -118,7 +130,9 @@ class _PatternReader:
             remedy = f"give both, such as `label: Qualified(V)` and `parity: {EQUAL_OPPORTUNITY}`"
             mistakes.add("`label` and `parity` go together", (fields.get("label") or fields["parity"]).key, remedy)
         mistakes.raise_if_any()
-        return Pattern(decision=self._decision, location=self._node.location, **values)
+        return Pattern(decision=self._decision, location=self._node.location, **values).with_windows(
+            values.get("windows", ())
+        )
 
     def _condition(self, node: Node) -> Formula:
         return parse_condition(node, self._decision)
@@ -137,6 +151,10 @@ class _PatternReader:
         return parse_atom(node.source())
 
     def _windows(self, node: Node) -> tuple[Window, ...]:
+        if isinstance(node.value, str):
+            if node.value.lower() != _FOUR_FIFTHS:
+                raise InputError("expected `four-fifths`, or windows such as {rd: 0.01}", node.location)
+            return (FOUR_FIFTHS,)
         entries = node.fields([*MEASURES, *map(str.upper, MEASURES)])
         windows = tuple(self._window(MEASURES[name.lower()], bounds) for name, bounds in entries.items())
         if len({window.measure for window in windows}) < len(windows):
@@ -161,7 +179,7 @@ class _PatternReader:
         low, high = (0, _WIDEST_RATIO) if measure.is_ratio else (-1, 1)
         if given[0] < low or given[-1] > high:
             raise InputError(f"bounds on {measure.name} lie from {low} to {high}", node.location)
-        window = Window(measure, *bounds)
+        window = Window(measure, bounds[0], bounds[1])
         if window.excess(0.5, 0.5) > 0:
             if "groups" in self._fields and "reference" not in self._fields:
                 message = f"{window} excludes equal rates, so it cannot hold for both orders of a pair of groups"
@@ -183,6 +201,15 @@ def _parity(node: Node) -> str:
     return replace(node, value=word).choice(EQUAL_OPPORTUNITY, EQUALISED_ODDS)
 
 
+def least_size(node: Node) -> int | Fraction:
+    """A count, or a share such as 2%."""
+    if not node.text().endswith("%"):
+        return node.count()
+    if not 0 <= (percent := replace(node, value=node.text()[:-1]).number()) <= 50:
+        raise InputError("the least size of a group lies from 0% to 50%", node.location)
+    return exact(percent) / 100
+
+
 def _threshold(node: Node) -> float:
     if not 0 < node.number() <= 1:
         raise InputError("a threshold is above 0 and at most 1", node.location)
@@ -192,12 +219,19 @@ def _threshold(node: Node) -> float:
 def named_measures(names: Sequence[str]) -> list[Measure]:
     for name in names:
         if name not in MEASURES:
-            raise InputError(f"unknown measure {name!r}", remedy="the measures are rd, rr and rc")
+            raise InputError(
+                f"unknown measure {name!r}", remedy="the measures are rd, rr and rc; --fairness also takes four-fifths"
+            )
     return [MEASURES[name] for name in dict.fromkeys(names)]
 
 
 def requested_windows(names: tuple[str, ...] | None, delta: float | None) -> tuple[Window, ...] | None:
     """The windows of `--fairness` and `--delta`, which replace every pattern's own, or None to keep those."""
+    if names and _FOUR_FIFTHS in names:
+        if "rc" in names or (set(names) == {_FOUR_FIFTHS} and delta is not None):
+            raise InputError("four-fifths is a window on RC with its own bound", remedy="leave out rc and its --delta")
+        others = tuple(name for name in names if name != _FOUR_FIFTHS)
+        return (FOUR_FIFTHS, *(requested_windows(others or None, delta) or ()))
     measures = [] if names is None or names == (_NO_MEASURE,) else named_measures(names)
     if delta is None:
         if measures:

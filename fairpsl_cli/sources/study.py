@@ -73,6 +73,9 @@ class Study:
     patterns: list[Pattern]
     evidence: Evidence
 
+    def is_adverse(self, predicate: str) -> bool:
+        return any(each.adverse and each.decision.predicate == predicate.lower() for each in self.patterns)
+
 
 def describe(
     inputs: Inputs,
@@ -116,7 +119,7 @@ def read_patterns(
         return None, []
     patterns = read_spec(spec, journal) if isinstance(spec, Path) else spec_patterns(as_document(spec, "spec"), journal)
     name = str(spec) if isinstance(spec, Path) else "given as a dict"
-    return name, patterns if windows is None else [replace(each, windows=windows) for each in patterns]
+    return name, patterns if windows is None else [each.with_windows(windows) for each in patterns]
 
 
 def no_spec(inputs: Inputs) -> InputError:

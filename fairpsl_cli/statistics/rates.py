@@ -18,7 +18,7 @@ def rate_intervals(census: Census, values: Floats, yes_no: bool) -> tuple[Floats
             centre = (rate + z * z / (2 * size)) / (1 + z * z / size)
             margin = z * np.sqrt(rate * (1 - rate) / size + z * z / (4 * size**2)) / (1 + z * z / size)
         else:
-            variance = np.maximum(census.rates(values**2) - rate**2, 0)
+            variance = np.maximum(census.means(census.favourable(values) ** 2) - rate**2, 0)
             centre, margin = rate, stats.t.ppf(_QUANTILE, size - 1) * np.sqrt(variance / (size - 1))
     return np.clip(centre - margin, 0, 1), np.clip(centre + margin, 0, 1)
 

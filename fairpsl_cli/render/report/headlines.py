@@ -8,12 +8,13 @@ from fairpsl_cli.core.errors import counted
 from fairpsl_cli.fairness.measuring import among_pairs, has_both_rates, worst
 from fairpsl_cli.fairness.verdict import Status, shortfalls
 from fairpsl_cli.language.printing import number_text
-from fairpsl_cli.render.decisions import decision_sentences
+from fairpsl_cli.render.decisions import decision_sentences, gains_and_losses
 from fairpsl_cli.render.numbers import fixed
 from fairpsl_cli.render.verdicts import describe_miss
 from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE, YES_OR_NO
 from fairpsl_cli.results.table import Table
 
+_RATES = (("average score", "share selected"), ("average of 1 less the score", "share spared"))
 _OF_SCORES = {
     BASELINE: "Without fairness the average score was",
     SCORE: "The average score is",
@@ -48,6 +49,10 @@ def _comparison(own: Table, exact: dict[tuple[str, ...], float], basis: str, lea
     return [f"{lead} {first:.{3 + more}f} for {groups[0]} and {second:.{3 + more}f} for {groups[1]}."]
 
 
+def _adverse(lead: str) -> str:
+    return lead.replace("select", "spare").replace(_RATES[False][0], _RATES[True][0])
+
+
 def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
     """For `infer` and `audit`."""
     enforced = bool(measurements["enforced"].any())
@@ -62,11 +67,13 @@ def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
         )
     exact = {tuple(key): rate for *key, rate in record.get("rates", ())}
     decided = DECISION in measurements["basis"] or "decisions" in record
+    adverse = {each["name"] for each in record["spec"]["patterns"] if each.get("outcome") == "adverse"}
     leads = _OF_DECISIONS if decided else _OF_SCORES
     names = list(dict.fromkeys(measurements["pattern"]))
     for name in names[:10]:
         own = measurements.where(pattern=name)
-        found = [sentence for basis, lead in leads.items() for sentence in _comparison(own, exact, basis, lead)]
+        own_leads = {basis: _adverse(lead) if name in adverse else lead for basis, lead in leads.items()}
+        found = [sentence for basis, lead in own_leads.items() for sentence in _comparison(own, exact, basis, lead)]
         sentences += [f"{name}: {' '.join(found)}"] if len(names) > 1 else found
     if record.get("decisions", {}).get("policy"):
         drift = [f"There is {each}." for each in record["warnings"] if each.startswith("drift")]
@@ -97,13 +104,14 @@ def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
     return Headline("good", f"The {subject} meet the fairness requirement.", sentences)
 
 
-def sweep_headline(rows: Sequence[dict[str, Any]]) -> Headline:
+def sweep_headline(rows: Sequence[dict[str, Any]], adverse: bool) -> Headline:
     baseline, runs = rows[0], rows[1:]
     decided = baseline["basis"] == DECISION
     rates = " and ".join(
         f"{fixed(baseline[f'rate_{key}'])} for the “{baseline[key]}” group" for key in ("group", "reference")
     )
-    sentences, moved = [f"Without fairness the {'share selected' if decided else 'average score'} is {rates}."], []
+    rate = _RATES[adverse][decided]
+    sentences, moved = [f"Without fairness the {rate} is {rates}."], []
     for measure in dict.fromkeys(run["measure"] for run in runs):
         met = [run for run in runs if run["measure"] == measure and run["satisfied"]]
         if not met:
@@ -113,7 +121,7 @@ def sweep_headline(rows: Sequence[dict[str, Any]]) -> Headline:
         up, down = run["crossed_up"], run["crossed_down"]
         moved.append(up + down)
         effect = (
-            f"{up:,} gain the outcome and {down:,} lose it"
+            gains_and_losses(*((down, up) if adverse else (up, down)), adverse)
             if decided
             else f"{up:,} rise above the 0.5 cut-off and {down:,} fall below it"
         )

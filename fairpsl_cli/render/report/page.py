@@ -47,7 +47,7 @@ def render_report(run: Run, place: Path) -> str:
 def _context(run: Run) -> dict[str, Any]:
     record, sweep, findings, rules = run.record, run.table("sweep"), run.table("patterns"), run.table("rules")
     if record["command"] == "sweep":
-        headline = headlines.sweep_headline(sweep.rows())
+        headline = headlines.sweep_headline(sweep.rows(), "outcome" in record["spec"]["patterns"][0])
     elif record["command"] == "discover":
         headline = headlines.discovery_headline(record, findings.rows())
     else:
