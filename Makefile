@@ -46,6 +46,7 @@ bench-all: bench
 	$(BIN)/python -m benchmarks.sources
 	$(BIN)/python -m benchmarks.deciding
 	$(BIN)/python -m benchmarks.discovery
+	$(BIN)/python -m benchmarks.links $(call real,villages lastfm cora bitcoin)
 	$(if $(REAL),$(BIN)/python -m benchmarks.learning $(call real,cora iclr bitcoin))
 	$(if $(REAL),$(BIN)/python -m benchmarks.decisions $(call real,adult))
 	$(if $(REAL),$(BIN)/python -m benchmarks.policies $(call real,adult compas))

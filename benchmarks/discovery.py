@@ -1,7 +1,8 @@
 """Finding a planted relational pattern, beside pysubgroup on the people's own attributes.
 
 Young women whose manager is an older man, about 15% of the people, are promoted at a rate of 0.25 and all others at
-0.5. A finding counts if its people overlap the planted ones by 0.9 (intersection over union).
+0.5. Two more patterns are planted in the same way: being at most 23 years old, and having no manager of one's own
+gender. A finding counts if its people overlap the planted ones by 0.9 (intersection over union).
 """
 
 import csv
@@ -25,7 +26,7 @@ _MANIFEST = (
 )
 
 
-def company(size: int, gap: float, seed: int) -> tuple[Path, Any]:
+def company(size: int, gap: float, seed: int, kind: str = "relational") -> tuple[Path, Any]:
     random, folder = np.random.default_rng(seed), WORK / f"discovery-{size}"
     woman, young = random.random(size) < 0.55, random.random(size) < 0.55
     # A tenth are managers, half of them older men.
@@ -38,6 +39,16 @@ def company(size: int, gap: float, seed: int) -> tuple[Path, Any]:
     people["gender"], people["age"] = np.where(woman, "woman", "man"), np.where(young, "young", "older")
     for name, count in (("department", 8), ("degree", 4), ("site", 5), ("remote", 2)):
         people[name] = np.char.add(name, random.integers(count, size=size).astype(str))
+    manifest = _MANIFEST
+    if kind == "numeric":
+        people["age"] = random.integers(18, 66, size=size)
+        people["planted"] = planted = (people["age"] <= 23).to_numpy()
+    elif kind == "sameness":
+        second = (manager + random.integers(1, leaders, size=size)) % leaders
+        people["second"] = np.where(twice := random.random(size) < 0.5, ids[second], "")
+        people["planted"] = planted = (woman[manager] != woman) & ~(twice & (woman[second] == woman))
+        managers = "{file: people.csv, args: [manager, id]}"
+        manifest = manifest.replace(managers, f"[{managers}, {managers.replace('manager', 'second')}]")
     people["promoted"] = (random.random(size) < 0.5 - gap * planted).astype(int)
     folder.mkdir(parents=True, exist_ok=True)
     people.to_csv(folder / "people.csv", index=False)
@@ -45,7 +56,7 @@ def company(size: int, gap: float, seed: int) -> tuple[Path, Any]:
     pd.DataFrame(ids[random.integers(size, size=(3 * size, 2))], columns=["a", "b"]).to_csv(
         folder / "friends.csv", index=False
     )
-    (folder / "data.yaml").write_text(_MANIFEST)
+    (folder / "data.yaml").write_text(manifest)
     return folder, people
 
 
@@ -112,6 +123,12 @@ def main() -> None:
     print_header("Tool", "Planted group in the top three", "Mean best overlap")
     for tool, column in zip(("fairpsl", "pysubgroup"), np.array(overlaps).T, strict=True):
         print_row([tool, f"{(column >= _OVERLAP).sum()} of {len(seeds)}", f"{column.mean():.2f}"])
+    for kind in ("numeric", "sameness"):
+        made = (company(_PEOPLE, _GAP, seed, kind) for seed in seeds)
+        found = [best_overlap(findings(folder, people), people["planted"].to_numpy()) for folder, people in made]
+        print_row(
+            [f"fairpsl, {kind}", f"{sum(each >= _OVERLAP for each in found)} of {len(seeds)}", f"{np.mean(found):.2f}"]
+        )
     print(f"\nWith nothing planted, fairpsl reports a group for {false_alarms} of {len(seeds)} seeds.")
     small, large = (
         median([timed(*discover(company(size, _GAP, 0)[0])) for _ in range(3)]).seconds

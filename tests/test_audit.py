@@ -33,7 +33,7 @@ def test_decisions_agree_with_fairlearn_and_scipy(fairpsl, crowd):
     functions = {"rate": selection_rate, "tpr": true_positive_rate, "fpr": false_positive_rate}
     frame = MetricFrame(metrics=functions, y_true=truth, y_pred=granted, sensitive_features=race)
     best, outcome = frame.by_group["rate"].idxmax(), fairpsl(*AUDIT, "--threshold", "0.6").succeeded()
-    assert "Nothing was tested" in outcome.err and "assume independent people" in outcome.err
+    assert "Nothing was tested" in outcome.err and "take people to be independent" in outcome.err
     rows = outcome.rows[:3]
     for row in rows:
         own, top = frame.by_group.loc[row["group"]], frame.by_group.loc[best]

@@ -66,4 +66,4 @@ def test_the_test_statistic_is_pearsons_with_a_continuity_correction():
     outcome, group = np.repeat([1.0, 0, 1, 0], [10, 30, 35, 25]), np.arange(100) < 40
     z = Sample(outcome, np.zeros(100, dtype=int)).z_score(group)
     assert z**2 == pytest.approx(stats.chi2_contingency([[10, 30], [35, 25]]).statistic * 99 / 100)
-    assert holm([1.959964, 2.575829, -3]) == pytest.approx([0.1, 0.03, 1], abs=1e-6)
+    assert holm([0.05, 0.01, 1]) == pytest.approx([0.1, 0.03, 1], abs=1e-6)

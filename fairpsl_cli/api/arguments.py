@@ -18,6 +18,7 @@ from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.options import HEADER_CHOICES, Rules
 from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.sources.frames import is_frame
+from fairpsl_cli.sources.single_table import MEDIAN
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,14 @@ def _deltas(value: Any) -> list[float]:
     if not deltas or not all(0 <= delta <= 1 for delta in deltas):
         raise ValueError
     return deltas
+
+
+def _threshold(value: Any) -> float | str:
+    if isinstance(value, str) and value.strip().lower() == MEDIAN:
+        return MEDIAN
+    if not math.isfinite(number := float(value) if isinstance(value, str) else _number(value)):
+        raise ValueError
+    return number
 
 
 def _model(value: Any) -> Any:
@@ -121,16 +130,23 @@ _ACCEPTED = {
     "max_ground_rules": _Accepted("a number", _first_of(_integer, _number)),
     "seed": _whole(0),
     "hops": _whole(0, 2),
-    "min_group_size": _whole(2),
+    "min_group_size": _Accepted(
+        "a count, or a share such as '2%'", _first_of(_text, lambda value: str(_integer(value)))
+    ),
+    "threshold": _Accepted("a number, or 'median'", _threshold),
     **dict.fromkeys(("top", "steps"), _whole(1)),
     **dict.fromkeys(("papers", "people"), _whole(100, 5_000_000)),
     **dict.fromkeys(("out", "plot"), _PATH),
-    **dict.fromkeys(("atom", "decision", "population", "encoding"), _TEXT),
+    **dict.fromkeys(
+        ("atom", "decision", "population", "encoding", "prediction", "truth", "cluster", "id", "sheet"), _TEXT
+    ),
+    **dict.fromkeys(("title", "author", "date", "description"), _TEXT),
+    **dict.fromkeys(("group", "links", "missing"), _TEXTS),
     **dict.fromkeys(("fairness", "measures", "predicates", "include", "exclude", "within"), _TEXTS),
     **dict.fromkeys(
-        ("delta", "tolerance", "time_limit", "threshold", "holdout", "alpha", "theta1", "theta2", "confidence"), _NUMBER
+        ("delta", "tolerance", "time_limit", "holdout", "alpha", "theta1", "theta2", "confidence"), _NUMBER
     ),
-    **dict.fromkeys(("baseline", "decide", "canonical", "skip_unlisted", "psl_layout", "notice"), _FLAG),
+    **dict.fromkeys(("baseline", "decide", "canonical", "skip_unlisted", "psl_layout", "notice", "adverse"), _FLAG),
 }
 
 

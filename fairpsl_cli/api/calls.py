@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from fairpsl_cli.api.arguments import tidied
@@ -15,8 +16,9 @@ from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.inference.instance import Loader
 from fairpsl_cli.render.folder import check_writable, write_folder
 from fairpsl_cli.render.record import Circumstances
-from fairpsl_cli.results.record import files_of_run
+from fairpsl_cli.results.record import Run, files_of_run
 from fairpsl_cli.sources.frames import is_frame
+from fairpsl_cli.sources.single_table import TableRequest, table_project
 from fairpsl_cli.sources.spec import requested_windows
 
 if TYPE_CHECKING:
@@ -85,10 +87,31 @@ class Call:
         given = self.options[name]
         return given._run if isinstance(given, Result) else given
 
+    def predictions_or_table(self, everything: bool = False) -> Any:
+        """With no `data`, what is given is one table that holds everything."""
+        request, given = self.filled(TableRequest), self.predictions()
+        is_table = not isinstance(given, Run) and not (isinstance(given, Path) and given.is_dir())
+        if self.options["data"] is None and self.options.get("spec") is None and is_table:
+            return table_project(given, request, self.filled(Inputs), self.journal, everything)
+        for name in (
+            "prediction",
+            "group",
+            "truth",
+            "cluster",
+            "id",
+            "sheet",
+            "missing",
+            *["within"] * (not everything),
+        ):
+            if self.options[name]:
+                remedy = "give the table with neither --data nor --spec; with --out, it writes both for you"
+                raise InputError(f"--{name} is for one table that holds everything", remedy=remedy)
+        return given
+
     def stored(self, result: "Kept") -> "Kept":
         """Writes the results folder, if one was asked for."""
         if out := self.options["out"]:
-            write_folder(out, result._run, self.options.get("psl_layout", False))
+            write_folder(out, result._run_in(out), self.options.get("psl_layout", False))
         return result
 
     def with_scores_kept(self, cause: LimitError, result: Result) -> LimitError:

@@ -290,18 +290,29 @@ def audit(
     spec: Document | None = None,
     fairness: Names | None = None,
     delta: float | None = None,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     before: Any = None,
+    within: Names = (),
+    prediction: str | None = None,
+    group: Names = (),
+    truth: str | None = None,
+    cluster: str | None = None,
+    id: str | None = None,
+    sheet: str | None = None,
+    missing: Names = (),
+    adverse: bool = False,
+    links: Names = (),
+    min_group_size: int | str | None = None,
     out: FilePath | None = None,
     encoding: str | None = None,
     header: str = "auto",
     max_ground_rules: int = limits.GROUND_RULES,
 ) -> Audit:
-    """Measures anyone's scores or decisions: a path, a frame in the evidence format, or a result of `infer`."""
-    from fairpsl_cli.audit.auditing import audit_predictions
+    """Measures anyone's scores or decisions: a path, a frame or a result of `infer`; with no `data`, a whole table."""
+    from fairpsl_cli.audit.auditing import AuditOptions, audit_predictions
 
-    given = call.predictions(), call.predictions("before")
-    found = audit_predictions(*given, call.filled(Inputs), call.windows, threshold, call.journal)
+    windows, given = call.windows, (call.predictions_or_table(), call.predictions("before"))
+    found = audit_predictions(*given, call.filled(Inputs), windows, call.filled(AuditOptions), call.journal)
     call.journal.warn_all(map(empty_pass, found.verdict.met_emptily))
     return call.stored(Audit(found, call.circumstances))
 
@@ -314,7 +325,7 @@ def evaluate(
     *,
     spec: Document | None = None,
     predicates: Names = (),
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     encoding: str | None = None,
     header: str = "auto",
     max_ground_rules: int = limits.GROUND_RULES,
@@ -332,17 +343,26 @@ def discover(
     predictions: Any,
     data: Document | None = None,
     *,
-    decision: str,
+    decision: str | None = None,
     population: str | None = None,
     measure: str = "rd",
-    min_group_size: int = 50,
+    min_group_size: int | str = 50,
     include: Names = (),
     exclude: Names = (),
     within: Names = (),
     hops: int = 2,
     alpha: float = 0.05,
     top: int = 10,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
+    prediction: str | None = None,
+    group: Names = (),
+    truth: str | None = None,
+    cluster: str | None = None,
+    id: str | None = None,
+    sheet: str | None = None,
+    missing: Names = (),
+    adverse: bool = False,
+    links: Names = (),
     seed: int = 0,
     out: FilePath | None = None,
     encoding: str | None = None,
@@ -353,18 +373,26 @@ def discover(
     from fairpsl_cli.discovery.discovering import discover_patterns
 
     request = replace(call.filled(SearchOptions), include=names_from(include) or (), exclude=names_from(exclude) or ())
-    found = discover_patterns(call.predictions(), call.filled(Inputs), request, call.journal)
+    found = discover_patterns(call.predictions_or_table(everything=True), call.filled(Inputs), request, call.journal)
     return call.stored(Discovery(found, call.circumstances))
 
 
 @command
-def report(call: Call, results: FilePath | Stored) -> Page:
+def report(
+    call: Call,
+    results: FilePath | Stored,
+    *,
+    title: str | None = None,
+    author: str | None = None,
+    date: str | None = None,
+    description: str | None = None,
+) -> Page:
     """One HTML page, as a string, about a result or a results folder."""
-    from fairpsl_cli.render.report.page import render_report
+    from fairpsl_cli.render.report.page import Cover, render_report
 
     if isinstance(results, Stored):
-        return Page(render_report(results._run, Path("results")))
-    return Page(render_report(read_run(Path(results)), Path(results)))
+        return Page(render_report(results._run, Path("results"), call.filled(Cover)))
+    return Page(render_report(read_run(Path(results)), Path(results), call.filled(Cover)))
 
 
 @command

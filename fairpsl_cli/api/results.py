@@ -18,12 +18,12 @@ from fairpsl_cli.inference.instance import Loader
 from fairpsl_cli.inference.pipeline import Inference
 from fairpsl_cli.language.syntax import Rule
 from fairpsl_cli.render import tsv
+from fairpsl_cli.render.audits import audit_summary
+from fairpsl_cli.render.discoveries import discovery_summary
 from fairpsl_cli.render.folder import check_writable, write_file, write_folder
 from fairpsl_cli.render.record import Circumstances, audit_run, discovery_run, inference_run, sweep_run
 from fairpsl_cli.render.streams import ground_rule_stream, inference_stream
 from fairpsl_cli.render.summary import (
-    audit_summary,
-    discovery_summary,
     inference_summary,
     learning_summary,
     sweep_summary,
@@ -99,6 +99,9 @@ class Stored(Tabular):
 
     @property
     def _run(self) -> Run:
+        return self._run_in(Path())
+
+    def _run_in(self, folder: Path) -> Run:
         raise NotImplementedError
 
     @property
@@ -109,7 +112,7 @@ class Stored(Tabular):
         """Writes the folder that `--out` would."""
         if not isinstance(folder, str | os.PathLike):
             raise InputError(f"`folder` is a {type(folder).__name__}", remedy="give a path")
-        write_folder(Path(folder), self._run)
+        write_folder(Path(folder), self._run_in(Path(folder)))
 
 
 class _ByArguments(dict[tuple[str, ...], Any]):
@@ -135,8 +138,7 @@ class Result(Stored):
         self.satisfied: bool = inference.verdict.satisfied
         self.verdict: str = inference.verdict.status.value
 
-    @property
-    def _run(self) -> Run:
+    def _run_in(self, folder: Path) -> Run:
         return inference_run(self._inference, self._given)
 
     @property
@@ -198,9 +200,8 @@ class Audit(Stored):
         self.satisfied: bool = audit.verdict.satisfied
         self.verdict: str = audit.verdict.status.value
 
-    @property
-    def _run(self) -> Run:
-        return audit_run(self._audit, self._given)
+    def _run_in(self, folder: Path) -> Run:
+        return audit_run(self._audit, self._given, folder)
 
     @cached_property
     def measurements(self) -> tuple[Measurement, ...]:
@@ -212,8 +213,7 @@ class Sweep(Stored):
         super().__init__({}, sweep_summary(found), given)
         self._found = found
 
-    @property
-    def _run(self) -> Run:
+    def _run_in(self, folder: Path) -> Run:
         return sweep_run(self._found, self._given)
 
     def plot(self, path: str | os.PathLike[str]) -> None:
@@ -240,9 +240,8 @@ class Discovery(Stored):
         self._found = found
         self.spec = {"patterns": [each.as_document() for each in found.study.patterns]}
 
-    @property
-    def _run(self) -> Run:
-        return discovery_run(self._found, self._given)
+    def _run_in(self, folder: Path) -> Run:
+        return discovery_run(self._found, self._given, folder)
 
 
 class Learned(Tabular):

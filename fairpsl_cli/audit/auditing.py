@@ -1,11 +1,12 @@
 """`audit`: load the predictions beside the evidence, measure each pattern, and judge."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fairpsl_cli.audit.calibration import calibration
 from fairpsl_cli.audit.comparing import compare_groups
 from fairpsl_cli.audit.gaps import find_suspects, with_doubts
 from fairpsl_cli.core.arrays import Floats
@@ -26,17 +27,47 @@ from fairpsl_cli.fairness.verdict import Gap, LevelledDown, MetEmptily, Verdict,
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
 from fairpsl_cli.results.table import Table
-from fairpsl_cli.sources.predictions import attach, check_threshold, open_predictions
+from fairpsl_cli.sources.predictions import as_decisions, attach, check_threshold, open_predictions
+from fairpsl_cli.sources.single_table import TableProject
+from fairpsl_cli.sources.spec import least_size, option_node, parse_links
 from fairpsl_cli.sources.study import Description, Study, describe, load, no_spec
+from fairpsl_cli.statistics.links import Linker, Links
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    """The last three replace those of every pattern."""
+
+    threshold: float | str | None = None
+    adverse: bool = False
+    links: tuple[str, ...] = ()
+    min_group_size: str | None = None
+
+    def applied(self, pattern: Pattern) -> Pattern:
+        if self.links:
+            pattern = replace(
+                pattern, links=parse_links([option_node(each, "--links") for each in self.links], pattern.decision)
+            )
+        if self.min_group_size is not None:
+            least = least_size(option_node(self.min_group_size, "--min-group-size"))
+            count, share = (least, None) if isinstance(least, int) else (0, least)
+            pattern = replace(pattern, min_group_size=count, min_group_share=share)
+        return replace(pattern, adverse=pattern.adverse or self.adverse)
 
 
 @dataclass(frozen=True)
 class Audited:
+    """`links` are by pattern. `table` is what was made of the one table, if that is what was given."""
+
     study: Study
     outcomes: list[Outcomes]
     measurements: Table
     groups: Table
+    calibration: Table
+    links: dict[str, Links]
     verdict: Verdict
+    threshold: float | str | None
+    table: TableProject | None
 
 
 @dataclass(frozen=True)
@@ -44,23 +75,27 @@ class _PatternAudit:
     outcomes: Outcomes
     measurements: Table
     groups: Table
+    calibration: Table
+    links: Links
     levelled_down: list[LevelledDown]
     gaps: list[Gap]
     pooled: list[MetEmptily]
 
 
 def audit_predictions(
-    given: Any,
-    before: Any,
-    inputs: Inputs,
-    windows: tuple[Window, ...] | None,
-    threshold: float | None,
-    journal: Journal,
+    given: Any, before: Any, inputs: Inputs, windows: tuple[Window, ...] | None, options: AuditOptions, journal: Journal
 ) -> Audited:
-    study, parts, mistakes = _load(given, before, inputs, windows, threshold, journal), [], Mistakes()
+    table = given if isinstance(given, TableProject) else None
+    if table:
+        inputs, options = replace(inputs, data=table.manifest, spec=table.spec), replace(options, threshold=None)
+    with journal.stage("load"):
+        study = _load(given, before, inputs, windows, options, journal)
+    study = replace(study, spec="the columns given") if table else study
+    linker, parts, mistakes = Linker(study.evidence, inputs.max_ground_rules), [], Mistakes()
+    scale = table.scores.scale if table and table.scores and table.scores.scale else (0.0, 1.0)
     for pattern in study.patterns:
-        with mistakes.collect():
-            parts.append(_audit_pattern(pattern, study, threshold, journal))
+        with mistakes.collect(), journal.stage("measure"):
+            parts.append(_audit_pattern(pattern, study, options.threshold, scale, linker, journal))
     mistakes.raise_if_any()
     found = Table.joined(schema.FAIRNESS, [each.measurements for each in parts])
     verdict = judge(
@@ -70,19 +105,23 @@ def audit_predictions(
         [gap for each in parts for gap in each.gaps],
         [pooled for each in parts for pooled in each.pooled],
     )
-    groups = Table.joined(schema.AUDIT, [each.groups for each in parts])
-    return Audited(study, [each.outcomes for each in parts], found, groups, verdict)
+    return Audited(
+        study,
+        [each.outcomes for each in parts],
+        found,
+        Table.joined(schema.AUDIT, [each.groups for each in parts]),
+        Table.joined(schema.CALIBRATION, [each.calibration for each in parts]),
+        {pattern.name: each.links for pattern, each in zip(study.patterns, parts, strict=True)},
+        verdict,
+        options.threshold,
+        table,
+    )
 
 
 def _load(
-    given: Any,
-    before: Any,
-    inputs: Inputs,
-    windows: tuple[Window, ...] | None,
-    threshold: float | None,
-    journal: Journal,
+    given: Any, before: Any, inputs: Inputs, windows: tuple[Window, ...] | None, options: AuditOptions, journal: Journal
 ) -> Study:
-    check_threshold(threshold)
+    check_threshold(options.threshold)
     description = describe(inputs, journal, windows)
     catalog = description.required_catalog()
     description.mistakes.raise_if_any()
@@ -92,19 +131,18 @@ def _load(
     predictions = open_predictions(given, inputs.encoding, journal)
     if inputs.spec is None:
         _warn_of_other_spec(predictions.spec, description, journal)
-    bases = [SCORE, DECISION] if threshold is not None else [DECISION, SCORE]
+    description.patterns = [options.applied(pattern) for pattern in description.patterns]
+    bases = [SCORE, DECISION] if options.threshold is not None else [DECISION, SCORE]
     attach(predictions, catalog, names, bases)
+    if predictions.names(DECISION) and any(Role.TRUTH in catalog.predicates[name.lower()].sources for name in names):
+        scored = [name for name in names if predictions.source(name, [SCORE])]
+        attach(predictions, catalog, scored, [SCORE], Role.SCORE)
     if before is not None:
-        attach(
-            open_predictions(before, inputs.encoding, journal, "before"),
-            catalog,
-            names,
-            [BASELINE, *bases],
-            Role.BEFORE,
-        )
+        earlier = open_predictions(before, inputs.encoding, journal, "before")
+        attach(earlier, catalog, names, [BASELINE, *bases], Role.BEFORE)
     elif predictions.names(BASELINE):
         attach(predictions, catalog, names, [BASELINE], Role.BEFORE)
-    return load(description, journal, [Role.PREDICTION, Role.TRUTH, Role.BEFORE], with_background=True)
+    return load(description, journal, [Role.PREDICTION, Role.SCORE, Role.TRUTH, Role.BEFORE], with_background=True)
 
 
 def _warn_of_other_spec(spec: Mapping[str, Any], description: Description, journal: Journal) -> None:
@@ -117,7 +155,14 @@ def _warn_of_other_spec(spec: Mapping[str, Any], description: Description, journ
         journal.warn(message, remedy="choose the spec with --spec")
 
 
-def _audit_pattern(pattern: Pattern, study: Study, threshold: float | None, journal: Journal) -> _PatternAudit:
+def _audit_pattern(
+    pattern: Pattern,
+    study: Study,
+    threshold: float | str | None,
+    scale: tuple[float, float],
+    linker: Linker,
+    journal: Journal,
+) -> _PatternAudit:
     evidence, limit = study.evidence, study.inputs.max_ground_rules
     census, scores = predicted_census(pattern, evidence, limit, journal)
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
@@ -134,8 +179,12 @@ def _audit_pattern(pattern: Pattern, study: Study, threshold: float | None, jour
         found, gaps = with_doubts(found, census, values, suspects), suspects.gaps
         pooled = list(pooled_over_classes(census, values))
     truth = values_of(pattern.decision, census.people, evidence, Role.TRUTH)
-    groups = compare_groups(census, values, basis, truth, marks(found))
-    return _PatternAudit(outcomes, found, groups, _levelled_down(outcomes, values, threshold, journal), gaps, pooled)
+    links = linker.links(pattern, census.people, values)
+    groups = compare_groups(census, values, basis, truth, marks(found), links.clusterings)
+    scored = by_basis.get(SCORE, values_of(pattern.decision, census.people, evidence, Role.SCORE))
+    calibrated = calibration(census, scale[0] + scored * (scale[1] - scale[0]), truth)
+    fallen = _levelled_down(outcomes, values, threshold, journal)
+    return _PatternAudit(outcomes, found, groups, calibrated, links, fallen, gaps, pooled)
 
 
 def _with_expected_labels(census: Census, by_basis: dict[str, Floats]) -> tuple[Census, dict[str, Floats]]:
@@ -147,9 +196,9 @@ def _with_expected_labels(census: Census, by_basis: dict[str, Floats]) -> tuple[
     return labelled, {basis: np.append(values, values[again]) for basis, values in by_basis.items()}
 
 
-def _bases(scores: Floats, threshold: float | None) -> dict[str, Floats]:
+def _bases(scores: Floats, threshold: float | str | None) -> dict[str, Floats]:
     if threshold is not None:
-        return {SCORE: scores, DECISION: np.where(np.isnan(scores), np.nan, scores >= threshold)}
+        return {SCORE: scores, DECISION: as_decisions(scores, threshold)}
     if np.isin(scores[~np.isnan(scores)], (0, 1)).all():
         return {DECISION: scores}
     return {SCORE: scores, CUTOFF: above_cutoff(scores).astype(np.float64)}
@@ -166,7 +215,9 @@ def _earlier(census: Census, scores: Floats, evidence: Evidence) -> dict[str, Fl
     return {BASELINE: earlier}
 
 
-def _levelled_down(outcomes: Outcomes, values: Floats, threshold: float | None, journal: Journal) -> list[LevelledDown]:
+def _levelled_down(
+    outcomes: Outcomes, values: Floats, threshold: float | str | None, journal: Journal
+) -> list[LevelledDown]:
     census, pattern = outcomes.census, outcomes.census.pattern
     if not (pattern.no_levelling_down and pattern.windows):
         return []
@@ -175,7 +226,10 @@ def _levelled_down(outcomes: Outcomes, values: Floats, threshold: float | None, 
             "no_levelling_down is not tested", pattern.location, "give the unconstrained predictions with --before"
         )
         return []
-    floors, rates = census.rates(earlier if threshold is None else earlier >= threshold), census.rates(values)
+    floors, rates = (
+        census.rates(earlier if threshold is None else as_decisions(earlier, threshold)),
+        census.rates(values),
+    )
     return [
         LevelledDown(pattern, census.groups[index], floors[index], rates[index])
         for index in levelled_down(census, values, floors)

@@ -10,7 +10,12 @@ from fairpsl_cli.cli.console import run_command, running
 from fairpsl_cli.cli.shared import example
 
 
-@click.command(epilog=example("audit scores.tsv --data data/ --threshold 0.5 --fairness rc --delta 0.2"))
+@click.command(
+    epilog=example(
+        "audit people.csv --prediction hired --group sex --group race --fairness four-fifths",
+        "audit scores.tsv --data data/ --threshold 0.5 --fairness rd --delta 0.05",
+    )
+)
 @shared.predictions
 @shared.data
 @shared.spec
@@ -22,6 +27,17 @@ from fairpsl_cli.cli.shared import example
     metavar="PREDICTIONS",
     help="Predictions made without fairness, to test no_levelling_down.",
 )
+@shared.people
+@click.option(
+    "--min-group-size",
+    type=shared.count_or_share,
+    metavar="N",
+    help="Only list groups below this count, or share such as 2%.",
+)
+@shared.table
+@click.option(
+    "--within", multiple=True, metavar="COL", help="One table: compare only within this column's values. Repeatable."
+)
 @shared.out
 @shared.reading
 @shared.quiet
@@ -29,6 +45,7 @@ def audit(**options: Any) -> int:
     """Measure anyone's scores or decisions.
 
     PREDICTIONS is a file of arguments and a value, the output of infer (- reads a pipe), or a results folder.
+    With no --data, it is one table (CSV, Excel or Parquet) whose columns the options name.
     The exit code is 1 if the verdict is failed or undecided.
     """
     return run_command("audit", options)
@@ -55,7 +72,7 @@ def evaluate(**options: Any) -> int:
 )
 @shared.predictions
 @shared.data
-@click.option("--decision", required=True, metavar="ATOM", help="The decision, such as 'Promoted(V)'.")
+@click.option("--decision", metavar="ATOM", help="The decision, such as 'Promoted(V)'.")
 @click.option("--population", metavar="FORMULA", help="Search only among those for whom this holds.")
 @click.option(
     "--measure",
@@ -66,10 +83,10 @@ def evaluate(**options: Any) -> int:
 )
 @click.option(
     "--min-group-size",
-    type=click.IntRange(2),
+    type=shared.count_or_share,
     default=50,
     metavar="N",
-    help="The smallest group to report.  [default: 50]",
+    help="The smallest group to report: a count, or a share.  [default: 50]",
 )
 @click.option("--include", multiple=True, metavar="NAMES", help="Search only these predicates.")
 @click.option("--exclude", multiple=True, metavar="NAMES", help="Leave these predicates out.")
@@ -93,6 +110,8 @@ def evaluate(**options: Any) -> int:
     "--top", type=click.IntRange(1, 200), default=10, metavar="N", help="How many candidates to test.  [default: 10]"
 )
 @shared.threshold
+@shared.people
+@shared.table
 @shared.seed
 @shared.out
 @shared.reading
@@ -100,13 +119,18 @@ def evaluate(**options: Any) -> int:
 def discover(**options: Any) -> int:
     """Search for groups that are treated worst.
 
-    It searches on half of the people and confirms on the other half. A disparity is not proof of discrimination.
+    It searches on each half of the people, and confirms on the other. A disparity is not proof of discrimination.
+    With no --data, PREDICTIONS is one table, whose other columns are searched, or those that --group names.
     """
     return run_command("discover", options)
 
 
 @click.command(epilog=example("report results/ > report.html"))
 @click.argument("results", type=shared.PATH)
+@click.option("--title", metavar="TEXT", help="The title of the page.")
+@click.option("--author", metavar="TEXT", help="Who made it.")
+@click.option("--date", metavar="TEXT", help="Its date.")
+@click.option("--description", metavar="TEXT", help="What was examined, and where the data came from.")
 @shared.quiet
 def report(**options: Any) -> None:
     """Write one HTML page about a results folder.

@@ -22,6 +22,14 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]
     return decorate
 
 
+def _threshold(text: str) -> float | str:
+    return "median" if text.lower() == "median" else float(text)
+
+
+def count_or_share(text: str) -> int | str:
+    return text if str(text).endswith("%") else int(text)
+
+
 def example(*commands: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  fairpsl {command}" for command in commands)
 
@@ -37,7 +45,32 @@ seed = click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of everything random.  [default: 0]"
 )
 quiet = click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors on standard error.")
-threshold = click.option("--threshold", type=float, metavar="T", help="Count a score of at least T as a yes.")
+threshold = click.option(
+    "--threshold",
+    metavar="T",
+    type=_threshold,
+    help="Count a score of at least T as a yes, or with `median` one above that.",
+)
+people = _together(
+    click.option("--adverse", is_flag=True, help="A yes is the bad outcome, such as a flag of risk."),
+    click.option(
+        "--links",
+        multiple=True,
+        metavar="FORMULA",
+        help="Who is linked, such as 'Tie(V, W)', or none. Default: found in the evidence.",
+    ),
+)
+table = _together(
+    click.option(
+        "--prediction", metavar="COL[=V1,V2]", help="One table: the column to judge, and the cells that mean yes."
+    ),
+    click.option("--group", multiple=True, metavar="COL", help="One table: a column of groups. Repeatable."),
+    click.option("--truth", metavar="COL[=V]", help="One table: the column of what really happened."),
+    click.option("--cluster", metavar="COL", help="One table: a column that linked people share, such as a team."),
+    click.option("--id", metavar="COL", help="One table: the column of ids.  [default: the row's number]"),
+    click.option("--sheet", metavar="NAME", help="One table: the workbook's sheet."),
+    click.option("--missing", multiple=True, metavar="TEXT", help="One table: a marker of a missing cell. Repeatable."),
+)
 windows = _together(
     click.option(
         "--fairness",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count, islice
 
 import numpy as np
@@ -24,11 +25,12 @@ class Condition:
     quantifier: str
     attributes: tuple[Attribute, ...]
 
-    @property
+    @cached_property
     def complexity(self) -> float:
         """Roughly the number of atoms. The small parts settle which of two equal formulas is plainer."""
         oddities = sum(attribute.negated for attribute in self.attributes) + (self.quantifier != SOME)
         oddities += sum(len(hop.relation.ids) - 2 for hop in self.path)
+        oddities += sum(not hop.likeness.same for hop in self.path if hop.likeness)
         return max(len(self.attributes), 1) + 0.5 * len(self.path) + 0.02 * oddities
 
 
@@ -45,6 +47,7 @@ def as_formula(conditions: Sequence[Condition], taken: Sequence[str]) -> Formula
         names = [condition.variable, *fresh[: len(condition.path)]]
         steps = [hop.atom(start, end) for hop, start, end in zip(condition.path, names, names[1:], strict=False)]
         claims = [attribute.formula(names[-1]) for attribute in condition.attributes]
+        claims += [hop.likeness.formula(*names) for hop in condition.path if hop.likeness]
         if not steps:
             parts += claims
             continue
@@ -74,12 +77,16 @@ class Conditions:
                         (*path, hop) for hop in self._vocabulary.hops.get(path[-1].end_kind if path else kind, [])
                     ]
                 if path:
-                    linked = self._selected(
-                        Condition(variable, path, SOME, ()), np.ones((1, self._vocabulary.constant_count), dtype=bool)
-                    )
-                    yield [Condition(variable, path, each, ()) for each in (SOME, NONE)], np.vstack([linked, ~linked])
+                    yield self._linked(variable, path)
                 for quantifier in (SOME, ALL, NONE) if path else (SOME,):
                     yield self.narrowed(Condition(variable, path, quantifier, ()))
+            for hop in self._vocabulary.alike.get(kind, []) if self._hops else ():
+                yield self._linked(variable, (hop,))
+
+    def _linked(self, variable: str, path: tuple[Hop, ...]) -> tuple[list[Condition], Mask]:
+        anyone = np.ones((1, self._vocabulary.constant_count), dtype=bool)
+        linked = self._selected(Condition(variable, path, SOME, ()), anyone)
+        return [Condition(variable, path, each, ()) for each in (SOME, NONE)], np.vstack([linked, ~linked])
 
     def narrowed(self, condition: Condition) -> tuple[list[Condition], Mask]:
         """The condition with each further attribute."""
@@ -92,6 +99,15 @@ class Conditions:
             masks &= attribute.mask
         conditions = [replace(condition, attributes=(*condition.attributes, attribute)) for attribute in further]
         return conditions, self._selected(condition, masks)
+
+    def meeting(self, conditions: Sequence[Condition]) -> Mask:
+        who = np.ones(len(self._people), dtype=bool)
+        for condition in conditions:
+            anyone = np.ones(self._vocabulary.constant_count, dtype=bool)
+            who &= self._selected(
+                condition, np.all([anyone, *(each.mask for each in condition.attributes)], axis=0)[None]
+            )[0]
+        return who
 
     def _selected(self, condition: Condition, masks: Mask) -> Mask:
         """For each mask over the constants, who meets the condition with that mask for its attributes."""

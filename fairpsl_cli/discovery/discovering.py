@@ -1,112 +1,220 @@
-"""`discover`: search on half of the people, and confirm on the other half."""
+"""`discover`: search on each half of the people, and confirm on the other."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Ints
-from fairpsl_cli.core.errors import InputError, LimitError, Location, counted, did_you_mean
+from fairpsl_cli.core.arrays import Mask
+from fairpsl_cli.core.errors import InputError, LimitError, counted, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.discovery.conditions import Conditions, as_formula
+from fairpsl_cli.discovery.confirming import halves, tested
 from fairpsl_cli.discovery.request import SearchOptions
 from fairpsl_cli.discovery.search import Search
 from fairpsl_cli.discovery.vocabulary import TRUE_FROM, build_vocabulary
 from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, distinct
 from fairpsl_cli.evidence.kinds import Role
-from fairpsl_cli.evidence.store import Evidence, Relation
+from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.factors import partition, two_valued
-from fairpsl_cli.fairness.measures import MEASURES
+from fairpsl_cli.fairness.measures import MEASURES, Measure
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.printing import formula_text
-from fairpsl_cli.language.syntax import Atom, leaves
+from fairpsl_cli.language.syntax import Atom, Formula, leaves
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
-from fairpsl_cli.sources.documents import Node
-from fairpsl_cli.sources.predictions import attach, check_threshold, open_predictions
-from fairpsl_cli.sources.spec import parse_condition, parse_decision, parse_partition
+from fairpsl_cli.sources.predictions import as_decisions, attach, check_threshold, open_predictions
+from fairpsl_cli.sources.single_table import TableProject
+from fairpsl_cli.sources.spec import (
+    least_size,
+    option_node,
+    parse_condition,
+    parse_decision,
+    parse_links,
+    parse_partition,
+)
 from fairpsl_cli.sources.study import Study, describe, load
 from fairpsl_cli.statistics.disparity import Sample, estimate, holm
+from fairpsl_cli.statistics.links import Linker, Links
 
 _MOST_STRATA = 500
+# In z²/2 for each atom, and in z.
+_PRICE, _UNEXPLAINED = 3.0, 3.5
 
 
 @dataclass(frozen=True)
 class Discovered:
-    """The project's patterns are the findings, in the order of their table."""
+    """The project's patterns are the findings, in the order of their table. `unsearched` says why, by predicate."""
 
     study: Study
     findings: Table
     counts: dict[str, int]
+    links: Links
+    unsearched: dict[str, str]
+    table: TableProject | None
+    adverse: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Finding:
+    formula: Formula
+    group: Mask
+    complexity: float
+    held_out: float | None
+    p_adjusted: float
 
 
 def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journal: Journal) -> Discovered:
+    table = given if isinstance(given, TableProject) else None
+    if table:
+        inputs, request = replace(inputs, data=table.manifest), _about_table(request, table)
     check_threshold(request.threshold)
     frame = _frame(request)
     with journal.stage("load"):
-        study = _load(given, frame, inputs, request, journal)
-    evidence = study.evidence
+        study, unsearched = _load(given, frame, inputs, request, journal)
+    evidence, measure = study.evidence, MEASURES[request.measure]
     evaluator = Evaluator(evidence, two_valued(evidence, TRUE_FROM), inputs.max_ground_rules)
-    people, outcome, stratum, counts = _people(frame, evidence, evaluator, request)
-    sample, smallest = Sample(outcome, stratum), request.min_group_size
-    searching = np.random.default_rng(request.seed).permutation(len(people)) < len(people) // 2
-
-    with journal.stage("search"):
-        vocabulary = build_vocabulary(people.ids, _searchable(frame, evidence, request), evidence.constants)
-        search = Search(
-            Conditions(vocabulary, people.take(searching), request.hops), sample.take(searching), smallest // 2
-        )
-        formulas = [as_formula(each.conditions, people.names) for each in search.choose(search.run(), request.top)]
-
-    # The groups are evaluated afresh from the formulas, so what is printed is what was tested.
-    groups = [evaluator.holds(formula, people) for formula in formulas]
-    confirming, measure = sample.take(~searching), MEASURES[request.measure]
-    findings = []
-    for formula, group, p in zip(
-        formulas, groups, holm([confirming.z_score(each[~searching]) for each in groups]), strict=True
-    ):
-        size, found = int(group.sum()), estimate(sample, group, measure)
-        if p <= request.alpha and min(size, len(group) - size) >= smallest:
-            record: dict[str, Any] = {
-                "protected": formula_text(formula),
-                "n_group": size,
-                "n_reference": len(group) - size,
-            }
-            record |= vars(found)
-            held_out = estimate(confirming, group[~searching], measure).value
-            record |= {"measure": measure.name, "held_out_value": held_out, "p_adjusted": p}
-            # The end of the interval that is nearer to parity: a gap that is both large and certain comes first.
-            ends = [end for end in (found.low, found.high) if end is not None]
-            findings.append((min((abs(end - measure.parity) for end in ends), default=np.inf), record, formula))
-    findings.sort(key=lambda finding: -finding[0])
-    patterns = [
-        _as_pattern(replace(frame, name=f"found-{rank}", protected=each[2]), evidence)
-        for rank, each in enumerate(findings, 1)
+    people, sample, smallest, counts = _people(frame, evidence, evaluator, request)
+    links = Linker(evidence, inputs.max_ground_rules).links(frame, people, sample.outcome)
+    relations = [
+        each
+        for each in evidence.relations.values()
+        if each.name not in unsearched and each.name.lower() != frame.decision.predicate
     ]
-    records = [{"rank": rank, "pattern": f"found-{rank}"} | each[1] for rank, each in enumerate(findings, 1)]
+    if not relations:
+        raise InputError("there is no observed predicate to search")
+    vocabulary = build_vocabulary(people.ids, relations, evidence.constants, links.shared)
+
+    first, confirmed = halves(sample, links.clusterings, request.seed), []
+    counts |= {"scored": 0, "tested": 0, "on_few_clusters": 0}
+    for searching in (first, ~first) if 0 < first.sum() < len(first) else ():
+        with journal.stage("search"):
+            search = Search(
+                Conditions(vocabulary, people.take(searching), request.hops), sample.take(searching), smallest // 2
+            )
+            chosen = search.choose(search.run(), request.top)
+        formulas = [as_formula(each.conditions, people.names) for each in chosen]
+        groups, other = (
+            [Conditions(vocabulary, people, request.hops).meeting(each.conditions) for each in chosen],
+            sample.take(~searching),
+        )
+        clusterings = [each.take(~searching) for each in links.clusterings]
+        p_values = np.array([tested(other, group[~searching], clusterings).p_value for group in groups])
+        # Each half may spend half of alpha.
+        adjusted = np.minimum(2 * np.array(holm(np.nan_to_num(p_values, nan=1).tolist())), 1)
+        confirmed += [
+            _Finding(formula, group, candidate.complexity, estimate(other, group[~searching], measure).value, p)
+            for formula, group, candidate, p in zip(formulas, groups, chosen, adjusted, strict=True)
+            if p <= request.alpha and min(group.sum(), (~group).sum()) >= smallest
+        ]
+        for name, count in (
+            ("scored", search.scored),
+            ("tested", len(chosen)),
+            ("on_few_clusters", np.isnan(p_values).sum()),
+        ):
+            counts[name] += int(count)
+
+    # What is printed must be what was tested.
+    assert all(np.array_equal(evaluator.holds(each.formula, people), each.group) for each in confirmed)
+    rows = [(_row(each, sample, links, measure), each.formula) for each in _distinct(confirmed, sample)]
+    # The end of the interval that is nearer to parity: a gap that is both large and certain comes first.
+    rows.sort(
+        key=lambda row: (
+            -min(
+                (abs(row[0][end] - measure.parity) for end in ("low", "high") if row[0][end] is not None),
+                default=np.inf,
+            )
+        )
+    )
+    named = [(f"found-{rank}", rank, *row) for rank, row in enumerate(rows[: request.top], 1)]
     return Discovered(
-        replace(study, patterns=patterns),
-        Table.of_rows(schema.PATTERNS, records),
-        counts | {"scored": search.scored, "tested": len(formulas)},
+        replace(
+            study,
+            patterns=[
+                _as_pattern(replace(frame, name=name, protected=formula), evidence) for name, _, _, formula in named
+            ],
+        ),
+        Table.of_rows(schema.PATTERNS, [row | {"rank": rank, "pattern": name} for name, rank, row, _ in named]),
+        counts,
+        links,
+        unsearched | vocabulary.unsearched(request.hops),
+        table,
+        frame.adverse,
+    )
+
+
+def _distinct(findings: list[_Finding], sample: Sample) -> list[_Finding]:
+    """The two halves often find one group twice, so a finding stays only if the stronger ones do not explain it."""
+    kept: list[_Finding] = []
+    while findings:
+        best = max(findings, key=lambda each: max(sample.z_score(each.group), 0) ** 2 / 2 - _PRICE * each.complexity)
+        if kept and sample.z_score(best.group) < _UNEXPLAINED:
+            break
+        kept.append(best)
+        findings, sample = [each for each in findings if each is not best], sample.also_within(best.group)
+    return kept
+
+
+def _row(finding: _Finding, sample: Sample, links: Links, measure: Measure) -> dict[str, Any]:
+    whole = tested(sample, finding.group, links.clusterings)
+    return vars(estimate(sample, finding.group, measure, whole.widening)) | {
+        "protected": formula_text(finding.formula),
+        "n_group": int(finding.group.sum()),
+        "n_reference": int((~finding.group).sum()),
+        "measure": measure.name,
+        "held_out_value": finding.held_out,
+        "p_adjusted": finding.p_adjusted,
+        "clusters": whole.clusters,
+    }
+
+
+def _about_table(request: SearchOptions, table: TableProject) -> SearchOptions:
+    """The request, with predicates where it names columns."""
+    if request.decision:
+        raise InputError("--decision names an atom of --data; of one table, --prediction names the column")
+    predicates, shared = (
+        {column.lower(): name.lower() for column, name in table.predicates.items()},
+        table.spec["patterns"][0],
+    )
+    include, exclude = (
+        tuple(predicates.get(each, each) for each in names) for names in (request.include, request.exclude)
+    )
+    links = request.links or tuple(np.atleast_1d(shared["links"]).tolist())
+    within = tuple(shared.get("strata", ()))
+    return replace(
+        request,
+        decision=shared["decision"],
+        within=within,
+        links=links,
+        include=include,
+        exclude=exclude,
+        threshold=None,
     )
 
 
 def _frame(request: SearchOptions) -> Pattern:
     """What all findings share."""
+    if not request.decision:
+        raise InputError("say which decision to search", remedy="add --decision, such as --decision 'Promoted(V)'")
+    decision = parse_decision(option_node(request.decision, "--decision"))
+    population = (
+        parse_condition(option_node(request.population, "--population"), decision) if request.population else None
+    )
+    strata = tuple(parse_partition(option_node(text, "--within"), decision) for text in request.within)
+    links = parse_links([option_node(text, "--links") for text in request.links], decision) if request.links else None
+    return Pattern(
+        "", decision, decision.location, population=population, strata=strata, adverse=request.adverse, links=links
+    )
 
-    def node(text: str, option: str) -> Node:
-        return Node(text, Location(option, 1, 1, text))
 
-    decision = parse_decision(node(request.decision, "--decision"))
-    population = parse_condition(node(request.population, "--population"), decision) if request.population else None
-    strata = tuple(parse_partition(node(text, "--within"), decision) for text in request.within)
-    return Pattern("", decision, decision.location, population=population, strata=strata)
-
-
-def _load(given: Any, frame: Pattern, inputs: Inputs, request: SearchOptions, journal: Journal) -> Study:
+def _load(
+    given: Any, frame: Pattern, inputs: Inputs, request: SearchOptions, journal: Journal
+) -> tuple[Study, dict[str, str]]:
+    """Also why each predicate is not to be searched. Those are loaded all the same, as they may link people."""
     description = describe(inputs, journal, with_spec=False)
     catalog = description.required_catalog()
     kinds = [SCORE, DECISION] if request.threshold is not None else [DECISION, SCORE]
@@ -117,33 +225,36 @@ def _load(given: Any, frame: Pattern, inputs: Inputs, request: SearchOptions, jo
         )
     description.patterns = [frame]
 
-    def searched(key: str) -> bool:
-        return _is_asked_for(key, request) and not catalog.predicates[key].is_open
-
-    return load(description, journal, [Role.PREDICTION], also=searched)
-
-
-def _is_asked_for(key: str, request: SearchOptions) -> bool:
-    return key not in request.exclude and (not request.include or key in request.include)
-
-
-def _searchable(frame: Pattern, evidence: Evidence, request: SearchOptions) -> list[Relation]:
-    """The decision, whatever is inferred, and a legitimate factor cannot define a group."""
     factors = {leaf.predicate for formula in frame.strata for leaf in leaves(formula) if isinstance(leaf, Atom)}
-    barred = {frame.decision.predicate, *factors.difference(request.include)}
-    relations = [
-        relation
-        for key, relation in evidence.relations.items()
-        if _is_asked_for(key, request) and key not in barred and len(relation) and not relation.is_open
-    ]
-    if not relations:
-        raise InputError("there is no observed predicate to search")
-    return relations
+    clusters = (
+        {each.predicate for each in frame.links or () if isinstance(each, Atom)}
+        if isinstance(given, TableProject)
+        else ()
+    )
+
+    def why_not(key: str) -> str:
+        if key in request.exclude or (request.include and key not in request.include):
+            return "left out by the options"
+        if key in factors.difference(request.include):
+            return "a --within factor"
+        return (
+            "the clusters" if key in clusters else "inferred, not observed" if catalog.predicates[key].is_open else ""
+        )
+
+    study = load(description, journal, [Role.PREDICTION], also=lambda key: not why_not(key), with_background=True)
+    names = {
+        key: study.evidence.relations.get(key, each).name
+        for key, each in catalog.predicates.items()
+        if key != frame.decision.predicate
+    }
+    reasons = {key: why_not(key) or "empty" * (not len(study.evidence.relations[key])) for key in names}
+    return study, {names[key]: reason for key, reason in reasons.items() if reason}
 
 
 def _people(
     frame: Pattern, evidence: Evidence, evaluator: Evaluator, request: SearchOptions
-) -> tuple[Bindings, Floats, Ints, dict[str, int]]:
+) -> tuple[Bindings, Sample, int, dict[str, int]]:
+    """Those who are compared, with how well they fare; the least size of a group; and who is left out."""
     predictions = evidence.others[frame.decision.predicate, Role.PREDICTION]
     people, rows = evidence.select(frame.decision, predictions)
     counts = {"predicted": len(people)}
@@ -158,10 +269,10 @@ def _people(
     codes = np.array(factors, dtype=np.int64).reshape(len(factors), len(people))
     known = codes.min(axis=0, initial=0) >= 0
     counts |= {"outside": counts["predicted"] - len(people), "unknown": int((~known).sum()), "people": int(known.sum())}
-    if counts["people"] < 2 * request.min_group_size:
-        message = (
-            f"{counted(counts['people'], 'person', 'people')} cannot make two groups of {request.min_group_size:,}"
-        )
+    least = least_size(option_node(request.min_group_size, "--min-group-size"))
+    smallest = max(least if isinstance(least, int) else math.ceil(least * counts["people"]), 2)
+    if counts["people"] < 2 * smallest:
+        message = f"{counted(counts['people'], 'person', 'people')} cannot make two groups of {smallest:,}"
         raise InputError(message, remedy="check --population and --within, or lower --min-group-size")
     strata, stratum = distinct(codes[:, known])
     if len(strata) > _MOST_STRATA:
@@ -169,12 +280,8 @@ def _people(
             f"--within makes {len(strata):,} strata, and the limit is {_MOST_STRATA}", remedy="use coarser factors"
         )
     outcome = predictions.value[rows[known]]
-    return (
-        people.take(known),
-        outcome if request.threshold is None else (outcome >= request.threshold).astype(np.float64),
-        stratum,
-        counts,
-    )
+    outcome = outcome if request.threshold is None else as_decisions(outcome, request.threshold)
+    return people.take(known), Sample(1 - outcome if frame.adverse else outcome, stratum), smallest, counts
 
 
 def _as_pattern(pattern: Pattern, evidence: Evidence) -> Pattern:

@@ -7,18 +7,20 @@ from fairpsl_cli.core.errors import InputError
 
 @dataclass(frozen=True)
 class SearchOptions:
-    decision: str
+    decision: str | None
     population: str | None
     measure: str
-    min_group_size: int
+    min_group_size: str
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     within: tuple[str, ...]
     hops: int
     alpha: float
     top: int
-    threshold: float | None
+    threshold: float | str | None
     seed: int
+    adverse: bool
+    links: tuple[str, ...]
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 1:

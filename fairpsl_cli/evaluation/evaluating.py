@@ -34,7 +34,7 @@ class Evaluated:
 
 
 def evaluate_predictions(
-    given: Any, inputs: Inputs, predicates: Sequence[str], threshold: float | None, journal: Journal
+    given: Any, inputs: Inputs, predicates: Sequence[str], threshold: float | str | None, journal: Journal
 ) -> Evaluated:
     check_threshold(threshold)
     description = describe(inputs, journal)
@@ -47,6 +47,9 @@ def evaluate_predictions(
     description.patterns = [pattern for pattern in description.patterns if pattern.decision.predicate in keys]
     study = load(description, journal, [Role.PREDICTION, Role.DECISION, Role.TRUTH], also=keys.__contains__)
 
+    if isinstance(threshold, str):
+        scores = np.concatenate([study.evidence.others[key, Role.PREDICTION].value for key in keys])
+        threshold = float(np.nextafter(np.median(scores), 2))
     records, unpredicted = [], {}
     for key in keys:
         predicted, truth = (study.evidence.others[key, role] for role in (Role.PREDICTION, Role.TRUTH))

@@ -8,7 +8,9 @@ class Role(Enum):
     TARGET = "targets"
     TRUTH = "truth"
     PREDICTION = "predictions"
+    # Beside the predictions, where there are both scores and decisions.
     DECISION = "decisions"
+    SCORE = "scores"
     BEFORE = "earlier predictions"
 
 

@@ -38,6 +38,8 @@ class Pattern:
     min_group_share: Fraction | None = None
     no_levelling_down: bool = False
     adverse: bool = False
+    # None leaves the links to be found in the evidence.
+    links: tuple[Formula, ...] | None = None
     windows: tuple[Window, ...] = ()
 
     @property
@@ -65,7 +67,16 @@ class Pattern:
 
     @property
     def formulas(self) -> list[Formula]:
-        parts = (self.protected, *self.groups, self.population, self.known, *self.strata, self.label, self.weight)
+        parts = (
+            self.protected,
+            *self.groups,
+            self.population,
+            self.known,
+            *self.strata,
+            self.label,
+            self.weight,
+            *(self.links or ()),
+        )
         return [formula for formula in parts if formula]
 
     @property
@@ -102,6 +113,7 @@ class Pattern:
             **(
                 {"min_group_size": f"{number_text(float(100 * self.min_group_share))}%"} if self.min_group_share else {}
             ),
+            "links": self.links is not None and ([formula_text(each) for each in self.links] or "none"),
             "outcome": "adverse" if self.adverse else None,
             "measures": {
                 window.measure.name: [None if end is None else float(end) for end in (window.lower, window.upper)]

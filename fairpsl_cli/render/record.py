@@ -5,18 +5,26 @@ import platform
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from fairpsl_cli import __version__
 from fairpsl_cli.core.errors import Diagnostic
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.fairness.outcomes import Outcomes, group_tables, groups_table
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.fairness.outcomes import Outcomes, arguments_of, group_tables, groups_table
 from fairpsl_cli.inference.pipeline import Inference
+from fairpsl_cli.render.audits import links_record, what_is_yes
 from fairpsl_cli.render.decisions import decision_record
 from fairpsl_cli.render.verdicts import verdict_record
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.record import FORMAT, Run
+from fairpsl_cli.results.schema import DECISION, SCORE
+from fairpsl_cli.results.table import Table
 from fairpsl_cli.sources.documents import to_yaml
+from fairpsl_cli.sources.single_table import DECISION_NAME, TableProject
 from fairpsl_cli.sources.study import Study
 
 if TYPE_CHECKING:
@@ -107,7 +115,7 @@ def inference_run(inference: Inference, given: Circumstances) -> Run:
     return Run(_record("infer", findings, inference.study, given), tables)
 
 
-def audit_run(audit: "Audited", given: Circumstances) -> Run:
+def audit_run(audit: "Audited", given: Circumstances, folder: Path) -> Run:
     tables = {"audit": audit.groups, **group_tables(audit.study.evidence, audit.outcomes, audit.measurements)}
     findings = {
         "status": audit.verdict.status.value,
@@ -115,7 +123,23 @@ def audit_run(audit: "Audited", given: Circumstances) -> Run:
         "rates": _unrounded_rates(audit.outcomes),
         "people": {each.census.pattern.name: each.census.headcount for each in audit.outcomes},
     }
-    return Run(_record("audit", findings, audit.study, given), tables)
+    findings |= {"links": {name: links_record(each) for name, each in audit.links.items()}, "yes": what_is_yes(audit)}
+    tables |= {"calibration": audit.calibration} if len(audit.calibration) else {}
+    return _with_project(Run(_record("audit", findings, audit.study, given), tables), audit.table, audit.study, folder)
+
+
+def _with_project(run: Run, table: TableProject | None, study: Study, folder: Path) -> Run:
+    """For one table, adds the manifest, the spec and the predictions with which the same can be run from files."""
+    if table is None:
+        return run
+    predicted = study.evidence.others[DECISION_NAME.lower(), Role.PREDICTION]
+    arguments = arguments_of(study.evidence, DECISION_NAME.lower(), predicted.ids)
+    basis = DECISION if np.isin(predicted.value, (0, 1)).all() else SCORE
+    atoms = Table.of(schema.atoms(1, [basis]), len(predicted), **arguments, **{basis: predicted.value})
+    tables = {f"{schema.ATOM_FOLDERS[basis]}/{DECISION_NAME}": atoms} | ({"table": table.copy} if table.copy else {})
+    texts = {"data.yaml": to_yaml(table.stored_manifest(folder), compact=True)}
+    texts |= {"fairness.yaml": to_yaml({"patterns": run.record["spec"]["patterns"]})} if study.patterns else {}
+    return Run(run.record, run.tables | tables, run.texts | texts)
 
 
 def sweep_run(found: "TradeOff", given: Circumstances) -> Run:
@@ -124,8 +148,14 @@ def sweep_run(found: "TradeOff", given: Circumstances) -> Run:
     return Run(_record("sweep", {"status": "done", **sizes}, found.study, given), tables)
 
 
-def discovery_run(found: "Discovered", given: Circumstances) -> Run:
+def discovery_run(found: "Discovered", given: Circumstances, folder: Path) -> Run:
     findings = {"status": "done", "findings": len(found.findings), "counts": found.counts}
+    findings |= {
+        "links": links_record(found.links),
+        "unsearched": found.unsearched,
+        "yes": found.table and found.table.yes,
+    }
     spec = to_yaml({"patterns": [each.as_document() for each in found.study.patterns]})
     texts = {"fairness.yaml": spec} if len(found.findings) else {}
-    return Run(_record("discover", findings, found.study, given), {"patterns": found.findings}, texts)
+    run = Run(_record("discover", findings, found.study, given), {"patterns": found.findings}, texts)
+    return _with_project(run, found.table, found.study, folder)

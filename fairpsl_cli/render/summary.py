@@ -12,15 +12,13 @@ from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.fairness.patterns import is_four_fifths
 from fairpsl_cli.inference.pipeline import Inference
 from fairpsl_cli.render.decisions import decision_record, decision_sentences, gains_by_group
-from fairpsl_cli.render.numbers import aligned, fixed, significant
-from fairpsl_cli.render.verdicts import describe_miss, empty_pass, open_questions, verdict_lines
+from fairpsl_cli.render.numbers import aligned, fixed
+from fairpsl_cli.render.verdicts import describe_miss, empty_pass, open_questions
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE
 from fairpsl_cli.results.table import Table
 
 if TYPE_CHECKING:
-    from fairpsl_cli.audit.auditing import Audited
-    from fairpsl_cli.discovery.discovering import Discovered
     from fairpsl_cli.evaluation.evaluating import Evaluated
     from fairpsl_cli.inference.sweep import TradeOff
     from fairpsl_cli.learning.learning import Fitted
@@ -124,13 +122,6 @@ def inference_warnings(inference: Inference) -> Iterator[Diagnostic]:
             yield Diagnostic(message, remedy="--decide makes yes/no decisions that meet it")
 
 
-def audit_summary(audit: "Audited") -> list[str]:
-    lines = [f"Spec: {audit.study.spec}"]
-    lines += [line for each in audit.outcomes for line in pattern_summary(each, audit.measurements, "testing")]
-    lines.append("Intervals (95%) and p-values assume independent people; linked people make them too confident.")
-    return lines + verdict_lines(audit.verdict)
-
-
 def evaluation_summary(found: "Evaluated") -> list[str]:
     lines = [f"Spec: {found.study.spec or 'none, so there are no groups'}"]
     for row in found.table.where(pattern="").rows():
@@ -156,22 +147,6 @@ def sweep_summary(found: "TradeOff") -> list[str]:
     if found.runs["basis"][0] == DECISION:
         lines.append("Every figure is about the decisions. `crossed_up` are selected only with fairness.")
     return lines
-
-
-def discovery_summary(found: "Discovered") -> list[str]:
-    counts = found.counts
-    lines = [
-        f"Of {counts['predicted']:,} with a prediction, {counts['outside']:,} are outside the population, "
-        f"{counts['unknown']:,} lack a --within factor, and {counts['people']:,} were compared.",
-        f"Scored {counted(counts['scored'], 'formula')} on one half, and tested {counts['tested']} on the other.",
-    ]
-    for row in found.findings.rows():
-        rates = f"rate {fixed(row['rate_group'])} against {fixed(row['rate_reference'])}"
-        lines.append(f"  {row['rank']}. {row['protected']}")
-        lines.append(f"     {row['n_group']:,} people, {rates}, adjusted p {significant(row['p_adjusted'])}")
-    if not len(found.findings):
-        return [*lines, "No pattern survived. That does not show fairness: a small gap or group can go unseen."]
-    return [*lines, "A disparity is not proof of discrimination, and linked people make the p-values too confident."]
 
 
 def learning_summary(fitted: "Fitted") -> list[str]:

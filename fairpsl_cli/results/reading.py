@@ -1,6 +1,7 @@
 """Reading a results folder back into typed tables. A column that an earlier release lacked is undefined."""
 
 from pathlib import Path
+from typing import Any
 
 from fairpsl_cli.core.database import PLAIN_PATH, Database, literal
 from fairpsl_cli.core.errors import InputError, Location
@@ -43,7 +44,11 @@ def _read_table(database: Database, path: Path) -> Table:
         )
     except InputError:
         raise not_as_written(path, "a row or a number has changed") from None
-    found = database.arrays(f"FROM {table}")
+    found: dict[str, Any] = database.arrays(f"FROM {table}")
+    for name in (name for name in found if columns[name] is Holds.AMOUNT):
+        found[name] = [
+            int(each) if each.is_integer() else each if each == each else None for each in found[name].tolist()
+        ]
     return Table.of(columns, len(next(iter(found.values()))), **found)
 
 

@@ -59,6 +59,15 @@ AUDIT = _columns(
     (Holds.PROBABILITY, "fisher_p"),
     (Holds.MEASURE, "tpr fpr tpr_gap fpr_gap"),
     (Holds.FLAG, "enforced satisfied"),
+    (Holds.MEASURE, "fnr precision"),
+    (Holds.AMOUNT, "tp fp tn fn"),
+    (Holds.MEASURE, "rd_low rd_high rc_low rc_high"),
+    (Holds.PROBABILITY, "p_value"),
+    (Holds.COUNT, "clusters"),
+    (Holds.MEASURE, "linked_low linked_high"),
+)
+CALIBRATION = _columns(
+    (Holds.TEXT, "pattern group"), (Holds.COUNT, "n"), (Holds.MEASURE, "score_low score_high score truth")
 )
 SWEEP = _columns(
     (Holds.TEXT, "measure"),
@@ -80,6 +89,7 @@ PATTERNS = _columns(
     (Holds.TEXT, "measure"),
     (Holds.MEASURE, "value low high held_out_value"),
     (Holds.PROBABILITY, "p_adjusted"),
+    (Holds.COUNT, "clusters"),
 )
 EVALUATION = _columns(
     (Holds.TEXT, "predicate pattern stratum group"),
@@ -107,4 +117,12 @@ def atoms(arity: int, bases: Sequence[str]) -> Schema:
 
 
 # By the name of their file, less `.tsv`. That of `members` depends on the arity.
-STORED = {"fairness": FAIRNESS, "groups": GROUPS, "rules": RULES, "audit": AUDIT, "sweep": SWEEP, "patterns": PATTERNS}
+STORED = {
+    "fairness": FAIRNESS,
+    "groups": GROUPS,
+    "rules": RULES,
+    "audit": AUDIT,
+    "sweep": SWEEP,
+    "patterns": PATTERNS,
+    "calibration": CALIBRATION,
+}

@@ -83,6 +83,8 @@ class Columns:
     where: tuple[RowFilter, ...] = ()
     missing: tuple[str, ...] = ()
     symmetric: bool = False
+    # The value is 1 for a number from this up, and 0 below it.
+    at_least: float | None = None
 
 
 @dataclass(frozen=True)

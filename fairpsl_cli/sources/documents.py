@@ -107,8 +107,15 @@ def read_document(path: Path, journal: Journal, java: bool = False) -> Node:
     return parse_json(text, repeats) if path.suffix.lower() == ".json" else parse_yaml(text, repeats)
 
 
+class Made(dict[str, Any]):
+    """A document that we made of the user's options. Messages about any part of it point to `place`."""
+
+    place = "the table"
+
+
 def as_document(value: Any, place: str, depth: int = 0) -> Node:
     """A tree from Python's dicts, lists and frames. `place` is how the user would write this part of it."""
+    place = Made.place if isinstance(value, Made) or place.startswith(Made.place) else place
     location = Location(place)
     if depth > limits.NESTING:
         raise LimitError(f"this is nested deeper than the limit of {limits.NESTING}", Location(place.partition("[")[0]))
@@ -120,8 +127,8 @@ def as_document(value: Any, place: str, depth: int = 0) -> Node:
         return Node([as_document(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value)], location)
     if value is None:
         return Node(None, location)
-    if is_frame(value):
-        return Node(Frame(value, location), location)
+    if isinstance(value, Frame) or is_frame(value):
+        return Node(value if isinstance(value, Frame) else Frame(value, location), location)
     if not isinstance(value, str | os.PathLike) and getattr(value, "ndim", 0) > 0:
         raise InputError(f"expected text, a number, a list, a dict or a frame, not a {type(value).__name__}", location)
     word = str(value).lower() if str(value) in ("True", "False") and not isinstance(value, str) else str(value)

@@ -58,13 +58,13 @@ class Frame:
 
 
 class OwnArrays(Frame):
-    """The atoms of an earlier result, as columns."""
+    """Columns that we hold already, such as the atoms of an earlier result."""
 
-    def __init__(self, arrays: Sequence[NDArray[Any]]) -> None:
-        self._arrays, self.names = arrays, [f"c{index}" for index in range(len(arrays))]
+    def __init__(self, arrays: Sequence[NDArray[Any]], names: Sequence[str] = ()) -> None:
+        self._arrays, self.names = arrays, list(names) or [f"c{index}" for index in range(len(arrays))]
 
     def columns(self, indices: Sequence[int]) -> Any:
-        return {self.names[index]: self._arrays[index] for index in indices}
+        return {f"c{index}": self._arrays[index] for index in indices}
 
 
 class _ArrowStream:

@@ -58,7 +58,7 @@ def stage_list_file(
     may_be_header = header == "auto"
     first_value_is_word = may_be_header and has_value and len(sample[0]) == arity + 1 and names_a_column(sample[0][-1])
     _check_rows(database, cells, predicate.name, arity, has_value, first_line, first_value_is_word)
-    if not has_value and role in (Role.PREDICTION, Role.DECISION, Role.BEFORE):
+    if not has_value and role in (Role.PREDICTION, Role.DECISION, Role.SCORE, Role.BEFORE):
         remedy = "add a last column with each score or decision, 0 included"
         raise InputError("these predictions have no value column", cells.locate(first_line), remedy)
     if not has_value and role is not Role.TARGET:

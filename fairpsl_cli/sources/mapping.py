@@ -115,6 +115,8 @@ class _Mapper:
             return self._among(column, self._source.true_if)
         zero, one = self._source.scale or (0.0, 1.0)
         number = self._number(column, min(zero, one), max(zero, one))
+        if self._source.at_least is not None:
+            return f"{number} >= {self._source.at_least!r}::DOUBLE"
         return f"({number} - {zero!r}::DOUBLE) / {one - zero!r}::DOUBLE + 0"
 
     def _number(self, column: str, low: float, high: float) -> str:

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.record import Run, read_record
-from fairpsl_cli.results.schema import SCORE
-from fairpsl_cli.sources.catalog import Catalog, ListFile
+from fairpsl_cli.results.schema import DECISION, SCORE
+from fairpsl_cli.sources.catalog import Catalog, Columns, ListFile
 from fairpsl_cli.sources.delimited import read_table_text
 from fairpsl_cli.sources.frames import Frame, OwnArrays
+from fairpsl_cli.sources.single_table import DECISION_NAME, TableProject
 from fairpsl_cli.sources.typed import is_parquet
 from fairpsl_cli.sources.workbooks import is_workbook
 
@@ -33,14 +35,14 @@ class Predictions:
     """
 
     path: Path
-    named: dict[tuple[str, str], ListFile]
-    plain: ListFile | None = None
+    named: Mapping[tuple[str, str], ListFile | Columns]
+    plain: ListFile | Columns | None = None
     spec: Mapping[str, Any] = field(default_factory=dict)
 
     def names(self, kind: str) -> list[str]:
         return [name for each, name in self.named if each == kind]
 
-    def source(self, name: str, kinds: Sequence[str]) -> ListFile | None:
+    def source(self, name: str, kinds: Sequence[str]) -> ListFile | Columns | None:
         """The predicate's source of the first of these kinds that it has."""
         by_key = {(kind, each.lower()): source for (kind, each), source in self.named.items()}
         return next((by_key[kind, name.lower()] for kind in kinds if (kind, name.lower()) in by_key), self.plain)
@@ -48,6 +50,12 @@ class Predictions:
 
 def open_predictions(given: Any, encoding: str | None, journal: Journal, name: str = "predictions") -> Predictions:
     """From a path, a run in memory or a frame. `name` is what messages call one that has no path."""
+    if isinstance(given, TableProject):
+        if given.scores is None:
+            return Predictions(Path(name), {}, given.predictions)
+        return Predictions(
+            Path(name), {(DECISION, DECISION_NAME): given.predictions, (SCORE, DECISION_NAME): given.scores}
+        )
     if isinstance(given, Run):
         return _of_run(given, Path(name))
     if not isinstance(given, Path):
@@ -114,6 +122,12 @@ def attach(
         catalog.declare(name, place).add(role, source)
 
 
-def check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not 0 <= threshold <= 1:
+def check_threshold(threshold: float | str | None) -> None:
+    if isinstance(threshold, float) and not 0 <= threshold <= 1:
         raise InputError(f"--threshold is {threshold:g}, outside [0, 1]")
+
+
+def as_decisions(scores: Floats, threshold: float | str) -> Floats:
+    """A yes is a score of at least the threshold, or above the median."""
+    yes = scores > np.nanmedian(scores) if isinstance(threshold, str) else scores >= threshold
+    return np.where(np.isnan(scores), np.nan, yes)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from fairpsl_cli.core.errors import InputError, Mistakes, did_you_mean
+from fairpsl_cli.core.errors import InputError, Location, Mistakes, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.fairness.measures import FOUR_FIFTHS, MEASURES, Measure, Window, exact
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EQUALISED_ODDS, EXPECTED, TRUTH, Pattern, by_own_argument
@@ -16,7 +16,7 @@ from fairpsl_cli.language.syntax import Atom, Constant, Formula, Variable, free_
 from fairpsl_cli.sources.documents import Node, read_document
 
 SPEC_NAMES = ("fairness.yaml", "fairness.yml")
-_NO_MEASURE = "none"
+_NONE = "none"
 _FOUR_FIFTHS = "four-fifths"
 _WIDEST_RATIO = 100
 _FIELDS = {"measures": "windows", "outcome": "adverse"}
@@ -85,6 +85,28 @@ def parse_partition(node: Node, decision: Atom) -> Formula:
     return formula
 
 
+def parse_links(nodes: Sequence[Node], decision: Atom) -> tuple[Formula, ...]:
+    """Formulas that tie one of the decision's variables to further ones, or `none`."""
+    if [node.text().strip().lower() for node in nodes] == [_NONE]:
+        return ()
+    formulas, variables = tuple(parse_formula(node.source()) for node in nodes), free_variables(decision)
+    for formula, node in zip(formulas, nodes, strict=True):
+        names, first = free_variables(formula).keys(), next(iter(variables))
+        if len(names & variables.keys()) != 1 or len(names) < 2:
+            remedy = f"write it like Knows({first}, Other) or Team({first}, Which), or say `none`"
+            raise InputError(
+                f"a link has one of the decision's variables ({', '.join(variables)}), and a further one",
+                node.location,
+                remedy,
+            )
+        check_safe(formula, variables)
+    return formulas
+
+
+def option_node(text: str, option: str) -> Node:
+    return Node(text, Location(option, 1, 1, text))
+
+
 class _PatternReader:
     def __init__(self, node: Node, journal: Journal) -> None:
         self._node, self._journal = node, journal
@@ -102,6 +124,7 @@ class _PatternReader:
             "threshold": _threshold,
             "observed": lambda node: node.choice("include", "exclude"),
             "min_group_size": least_size,
+            "links": lambda node: parse_links(node.items(), self._decision),
             "outcome": lambda node: node.choice("favourable", "favorable", "adverse") == "adverse",
             "no_levelling_down": Node.flag,
             "measures": self._windows,
@@ -232,7 +255,7 @@ def requested_windows(names: tuple[str, ...] | None, delta: float | None) -> tup
             raise InputError("four-fifths is a window on RC with its own bound", remedy="leave out rc and its --delta")
         others = tuple(name for name in names if name != _FOUR_FIFTHS)
         return (FOUR_FIFTHS, *(requested_windows(others or None, delta) or ()))
-    measures = [] if names is None or names == (_NO_MEASURE,) else named_measures(names)
+    measures = [] if names is None or names == (_NONE,) else named_measures(names)
     if delta is None:
         if measures:
             raise InputError("--fairness needs a --delta", remedy="add one, such as --delta 0.01")

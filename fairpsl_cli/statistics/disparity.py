@@ -54,9 +54,9 @@ def z_scores(shortfalls: Floats, counts: Ints, sizes: Floats, variances: Floats)
     return np.divide(shortfalls, np.sqrt(spread), out=np.zeros(len(spread)), where=spread > 0)
 
 
-def holm(z_values: list[float]) -> list[float]:
-    """Two-sided p-values, adjusted for the number tested. A group that fares better gets 1."""
-    plain = np.array([math.erfc(z / math.sqrt(2)) if z > 0 else 1.0 for z in z_values])
+def holm(p_values: list[float]) -> list[float]:
+    """Adjusted for the number tested."""
+    plain = np.array(p_values)
     order, adjusted = np.argsort(plain, kind="stable"), np.empty(len(plain))
     adjusted[order] = np.minimum(np.maximum.accumulate(plain[order] * np.arange(len(plain), 0, -1)), 1)
     return adjusted.tolist()
@@ -71,7 +71,7 @@ class Estimate:
     high: float | None
 
 
-def estimate(sample: Sample, group: Mask, measure: Measure) -> Estimate:
+def estimate(sample: Sample, group: Mask, measure: Measure, widening: float = 1.0) -> Estimate:
     """Both rates weight the strata as Mantel and Haenszel do, by how much each can tell. The interval is 95%."""
     inside, outside, (everyone, _, pooled) = sample.moments(group), sample.moments(~group), sample.moments()
     shares = inside[0] * outside[0] / np.maximum(everyone, 1)
@@ -85,8 +85,8 @@ def estimate(sample: Sample, group: Mask, measure: Measure) -> Estimate:
     if value is None or (measure.is_ratio and value == 0):
         return Estimate(rates[0], rates[1], value, None, None)
     if not measure.is_ratio:
-        margin = _Z * math.sqrt(sum(variances))
+        margin = widening * _Z * math.sqrt(sum(variances))
         return Estimate(rates[0], rates[1], value, value - margin, value + margin)
     above, below = measure.numerator.at(*rates), measure.denominator.at(*rates)
-    factor = math.exp(min(_Z * math.sqrt(variances[0] / above**2 + variances[1] / below**2), 50))
+    factor = math.exp(min(widening * _Z * math.sqrt(variances[0] / above**2 + variances[1] / below**2), 50))
     return Estimate(rates[0], rates[1], value, value / factor, value * factor)

@@ -1,4 +1,4 @@
-"""Intervals and tests for an audit. All of them assume that people are independent."""
+"""The classical intervals and tests, which assume that people are independent."""
 
 import numpy as np
 from scipy import stats
@@ -28,8 +28,13 @@ def fisher_p(granted: tuple[int, int], sizes: tuple[int, int]) -> float:
     return float(stats.fisher_exact([granted, [size - yes for size, yes in zip(sizes, granted, strict=True)]]).pvalue)
 
 
-def conditional_rates(census: Census, values: Floats, truth: Floats, label: int) -> Floats:
-    """Each group's rate among those whose truth, rounded, is the label."""
-    among = ~np.isnan(truth) & ((truth >= 0.5) == bool(label))
+def confusion(census: Census, values: Floats, truth: Floats) -> dict[str, Floats]:
+    """Each group's weight by prediction and by truth, rounded, and its error rates. A score counts in part."""
+    positive, negative, values = truth >= 0.5, truth < 0.5, np.nan_to_num(values)
+    tp, fp, tn, fn = (
+        census.sums(said * was)
+        for said, was in ((values, positive), (values, negative), (1 - values, negative), (1 - values, positive))
+    )
     with np.errstate(invalid="ignore"):
-        return census.sums(np.where(among, values, 0)) / census.sums(among)
+        rates = {"tpr": tp / (tp + fn), "fpr": fp / (fp + tn), "fnr": fn / (tp + fn), "precision": tp / (tp + fp)}
+    return rates | ({"tp": tp, "fp": fp, "tn": tn, "fn": fn} if (positive | negative).any() else {})

@@ -6,14 +6,18 @@ from typing import Any
 
 from fairpsl_cli.core.errors import counted
 from fairpsl_cli.fairness.measuring import among_pairs, has_both_rates, worst
+from fairpsl_cli.fairness.patterns import is_four_fifths
 from fairpsl_cli.fairness.verdict import Status, shortfalls
 from fairpsl_cli.language.printing import number_text
+from fairpsl_cli.render.audits import links_sentence, outcome_sentence
 from fairpsl_cli.render.decisions import decision_sentences, gains_and_losses
+from fairpsl_cli.render.discoveries import search_limits
 from fairpsl_cli.render.numbers import fixed
 from fairpsl_cli.render.verdicts import describe_miss
 from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE, YES_OR_NO
 from fairpsl_cli.results.table import Table
 
+_MOST_MISSES = 5
 _RATES = (("average score", "share selected"), ("average of 1 less the score", "share spared"))
 _OF_SCORES = {
     BASELINE: "Without fairness the average score was",
@@ -81,15 +85,21 @@ def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
             ", and have drifted from what it was fitted to." if drift else ". Its windows were measured, not enforced."
         )
         return Headline("caution" if drift else "neutral", headline, sentences + drift)
+    if record.get("yes"):
+        sentences.append(outcome_sentence(record["yes"], bool(adverse)))
     subject = "decisions" if decided else "scores"
+    windowed = [each for each in record["spec"]["patterns"] if "measures" in each]
+    only_that = all(is_four_fifths(each) and len(each["measures"]) == 1 for each in windowed)
+    requirement = "the four-fifths rule" if only_that and decided else "the fairness requirement"
     if misses := record.get("misses") or [describe_miss(each) for each in shortfalls(measurements)]:
-        reasons = [f"In {miss}." for miss in misses[:10]] + [f"And {len(misses) - 10:,} more."] * (len(misses) > 10)
+        reasons = [f"In {miss}." for miss in misses[:_MOST_MISSES]]
+        reasons += [f"And {len(misses) - _MOST_MISSES:,} more, marked below."] * (len(misses) > _MOST_MISSES)
         if record.get("verdict") == Status.UNDECIDED:
-            headline = f"Undecided: the data cannot show whether the {subject} meet the fairness requirement."
+            headline = f"Undecided: the data cannot show whether the {subject} meet {requirement}."
             return Headline("caution", headline, reasons + sentences)
-        return Headline("bad", f"The {subject} do not meet the fairness requirement.", reasons + sentences)
+        return Headline("bad", f"The {subject} do not meet {requirement}.", reasons + sentences)
     if cautions := record.get("cautions"):
-        headline = f"The {subject} meet the fairness requirement, but only emptily."
+        headline = f"The {subject} meet {requirement}, but only emptily."
         return Headline("caution", headline, [*(f"In {each}." for each in cautions), *sentences])
     if not enforced:
         return Headline(
@@ -101,7 +111,7 @@ def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
         return Headline(
             "caution", "The scores meet the fairness requirement, but cutting them at 0.5 would not.", sentences
         )
-    return Headline("good", f"The {subject} meet the fairness requirement.", sentences)
+    return Headline("good", f"The {subject} meet {requirement}.", sentences)
 
 
 def sweep_headline(rows: Sequence[dict[str, Any]], adverse: bool) -> Headline:
@@ -142,15 +152,19 @@ def sweep_headline(rows: Sequence[dict[str, Any]], adverse: bool) -> Headline:
 
 def discovery_headline(record: dict[str, Any], rows: Sequence[dict[str, Any]]) -> Headline:
     counts = record["counts"]
-    method = (
-        f"The search used half of {counts['people']:,} people, and "
-        f"{counted(counts['tested'], 'candidate')} went on to a test on the other half."
-    )
+    method = [
+        f"Of {counts['people']:,} people, {'each' if 'links' in record else 'one'} half was searched, and "
+        f"{counted(counts['tested'], 'candidate')} went on to a test on the other half.",
+        links_sentence(record.get("links", {"used": [], "quantities": []})),
+        *search_limits(counts, record.get("unsearched", {})),
+    ]
+    if record.get("yes"):
+        method.insert(0, outcome_sentence(record["yes"], bool(record["options"]["adverse"])))
     if not rows:
         return Headline(
             "neutral",
             "No group was confirmed as treated worse.",
-            [method, "That does not show fairness: a small gap, or a small group, can go unseen."],
+            [*method, "That does not show fairness: a small gap, or a small group, can go unseen."],
         )
     first = rows[0]
     largest = (
@@ -159,5 +173,5 @@ def discovery_headline(record: dict[str, Any], rows: Sequence[dict[str, Any]]) -
     )
     caution = "A disparity is not proof of discrimination. It is a place to look."
     return Headline(
-        "caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", [largest, method, caution]
+        "caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", [largest, *method, caution]
     )

@@ -1,7 +1,7 @@
 """`report`: one self-contained HTML page from a results folder."""
 
 import base64
-from importlib import resources
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from fairpsl_cli.fairness.verdict import marks
 from fairpsl_cli.render.numbers import written_rows
 from fairpsl_cli.render.plots import trade_off
 from fairpsl_cli.render.report import headlines
+from fairpsl_cli.render.report.audited import audit_method, audit_parts, titled_rows
 from fairpsl_cli.render.summary import shown_bases
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.people import change_of, histogram, movers
@@ -32,14 +33,29 @@ _BASES = {
 _MOST_GROUPS, _MOST_RULES = 40, 10
 
 
-def render_report(run: Run, place: Path) -> str:
+@dataclass(frozen=True)
+class Cover:
+    """The user's own words for the top of the page."""
+
+    title: str | None = None
+    author: str | None = None
+    date: str | None = None
+    description: str | None = None
+
+
+def render_report(run: Run, place: Path, cover: Cover) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["count"] = lambda cell: f"{int(cell):,}"
-    template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+    environment.filters["percent"] = lambda cell: f"{float(cell):.2%}"
+    template = environment.get_template("page.html")
     try:
-        return template.render(_context(run))
+        return template.render(_context(run), cover=cover)
     except (KeyError, IndexError, ValueError, TypeError, AttributeError, jinja2.UndefinedError) as error:
         raise not_as_written(place, error) from None
 
@@ -60,6 +76,7 @@ def _context(run: Run) -> dict[str, Any]:
         "patterns": [_pattern(spec, run) for spec in record["spec"]["patterns"] if len(run.table("groups"))],
         "sweep": written_rows(sweep),
         "plot": base64.b64encode(trade_off(sweep, "svg")).decode() if len(sweep) else None,
+        "method": audit_method(run) if record["command"] == "audit" else [],
         "findings": written_rows(findings),
         "rules": written_rows(costliest.take(costliest["cost"] > 0)),
     }
@@ -74,18 +91,10 @@ def _pattern(spec: dict[str, Any], run: Run) -> dict[str, Any]:
         sorted(placed, key=lambda index: (marked.get(keys[index]) is not False, -groups["n"][index]))[:_MOST_GROUPS]
     )
     listed = groups.take(np.append(shown, np.flatnonzero(np.isnan(groups["weight"]))))
-    rows: list[dict[str, Any]] = [
-        row
-        | {
-            "key": (name, row["stratum"], row["group"]),
-            "title": f"{row['group']} ({row['stratum']})" if row["stratum"] else row["group"],
-        }
-        for row in written_rows(listed)
-    ]
+    rows = titled_rows(listed)
     if len(enforced := found.where(enforced=True)):
         found = among_pairs(found, enforced)
     bases = shown_bases(set(found["basis"]))
-    audit = among_pairs(run.table("audit"), listed, by=("pattern", "stratum", "group"))
     return {
         "name": name,
         "definition": {key: value for key, value in spec.items() if key not in ("name", "measures")},
@@ -97,7 +106,8 @@ def _pattern(spec: dict[str, Any], run: Run) -> dict[str, Any]:
         "bases": bases,
         "several": len(found) > len(bases) * len(MEASURES),
         "measures": [_measure_row(measure, spec, found, bases) for measure in MEASURES if len(found)],
-        "audit": written_rows(audit.take(~np.isnan(audit["rate"]))),
+        "adverse": "outcome" in spec,
+        **audit_parts(spec, run, listed),
         **_people(run.tables.get("members", Table.of(schema.members(1), 0)).where(pattern=name), rows),
     }
 

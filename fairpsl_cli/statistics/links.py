@@ -1,0 +1,162 @@
+"""Who is linked with whom, and the clusters that those links make."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse.csgraph import connected_components
+from scipy.special import fdtrc
+
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
+from fairpsl_cli.evidence.formulas import Evaluator
+from fairpsl_cli.evidence.joins import Bindings
+from fairpsl_cli.evidence.store import Evidence, Relation
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.language.printing import formula_text
+from fairpsl_cli.language.safety import can_evaluate, normal_form
+from fairpsl_cli.language.syntax import Atom, Formula, Quantified, Variable, free_variables
+
+# With fewer values than this, in effect, what people share is an attribute, such as a sex or a department.
+_FEWEST_VALUES = 20
+# A connected part with more than this share of everyone is cut into communities.
+_LARGEST_WHOLE = 0.05
+_ROUGH_BY_CHANCE, _JUMPS = 0.02, 3
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Each person's cluster, numbered from 0, by the link that `text` names."""
+
+    text: str
+    cluster: Ints
+
+    def take(self, people: Mask) -> "Clustering":
+        return Clustering(self.text, self.cluster[people])
+
+
+@dataclass(frozen=True)
+class Links:
+    """`shared` are the predicates whose values stand for clusters. `quantities` could have been, but are numbers."""
+
+    clusterings: list[Clustering]
+    shared: list[str]
+    quantities: list[str]
+
+
+class Linker:
+    """It keeps the communities of each link, which several patterns may share."""
+
+    def __init__(self, evidence: Evidence, limit: int) -> None:
+        self._evidence, self._communities = evidence, dict[Formula, Ints]()
+        self._evaluator = Evaluator(evidence, lambda _, relation, rows: relation.value[rows] > 0, limit)
+
+    def links(self, pattern: Pattern, people: Bindings, values: Floats) -> Links:
+        """The pattern's `links`, or else those in the evidence. `values` are the people's outcomes."""
+        if pattern.links is not None:
+            return Links([self._clustering(each, people) for each in pattern.links], [], [])
+        found = Links([], [], [])
+        for name in people.names:
+            if len(people.names) > 1 and _effective_count(people[name]) < _FEWEST_VALUES:
+                continue
+            found.clusterings.append(Clustering(f"the same {name}", np.unique(people[name], return_inverse=True)[1]))
+            for relation, own, other in self._candidates(pattern, people[name]):
+                formula = _as_link(relation, own, other, name, people.names)
+                is_shared = self._is_code(relation.ids[own], relation.ids[other])
+                if is_shared and self._is_quantity(relation.ids[[own, other]], people[name], values):
+                    found.quantities.append(relation.name)
+                    continue
+                found.clusterings.append(self._clustering(formula, people))
+                found.shared.extend(
+                    [relation.name] * (_distinct(relation.ids[other]) < _distinct(relation.ids[own]) / 2)
+                )
+        # A link that leaves nearly everyone alone, such as a name, is none.
+        found.clusterings[:] = [each for each in found.clusterings if _distinct(each.cluster) < 0.98 * len(people)]
+        return found
+
+    def _candidates(self, pattern: Pattern, ids: Ints) -> Iterator[tuple[Relation, int, int]]:
+        """Each relation about these people, with the positions of the person and of whom or what it links them to."""
+        among = np.bincount(ids, minlength=self._evidence.constants.count) > 0
+        grouping = {each.predicate for each in pattern.groups if isinstance(each, Atom)}
+        for key, relation in self._evidence.relations.items():
+            if len(relation.ids) < 2 or not len(relation) or key in {pattern.decision.predicate, *grouping}:
+                continue
+            domains = [np.flatnonzero(np.bincount(each)) for each in relation.ids]
+            own = int(np.argmax([among[domain].sum() for domain in domains]))
+            counts = [0 if position == own else _effective_count(each) for position, each in enumerate(relation.ids)]
+            about_them = among[domains[own]].sum() >= min(len(domains[own]), among.sum()) / 2
+            if about_them and max(counts) >= _FEWEST_VALUES:
+                yield relation, own, int(np.argmax(counts))
+
+    def _is_code(self, own: Ints, other: Ints) -> bool:
+        """Whether many share each of a few numbers. Village 7 is then not the person with that id."""
+        return _distinct(other) < _distinct(own) / 2 and not np.isnan(self._evidence.constants.numbers[other]).any()
+
+    def _is_quantity(self, pairs: Ints, ids: Ints, values: Floats) -> bool:
+        """Outcomes differ from one team to the next, but little from one age to the next, but for a few jumps.
+
+        So where this says yes of teams, they hardly matter.
+        """
+        numbers = np.full(self._evidence.constants.count, np.nan)
+        numbers[pairs[0]] = self._evidence.constants.numbers[pairs[1]]
+        known = ~np.isnan(numbers[ids] + values)
+        levels, level, sizes = np.unique(numbers[ids][known], return_inverse=True, return_counts=True)
+        if (levels % 1).any() or len(levels) <= 2 * _JUMPS or known.sum() == len(levels):
+            return True
+        means = totals(level, values[known], len(levels)) / sizes
+        within = ((values[known] - means[level]) ** 2).sum() / (freedom := known.sum() - len(levels))
+        steps = np.sort(np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]))
+        roughness = np.minimum(steps, steps[-1 - _JUMPS]).mean() / max(within, 1e-12)
+        # Each mean is in two steps, which leaves two thirds of the degrees of freedom.
+        return bool(fdtrc(2 * len(steps) / 3, freedom, roughness) > _ROUGH_BY_CHANCE)
+
+    def _clustering(self, formula: Formula, people: Bindings) -> Clustering:
+        [own], further = (
+            [name for name in free_variables(formula) if (name in people.names) == each] for each in (True, False)
+        )
+        if formula not in self._communities:
+            # Links that run through people who have no prediction count too.
+            start = Bindings.unit() if can_evaluate(normal_form(formula), frozenset()) else people.project([own])[0]
+            pairs, count = self._evaluator.solve(formula, start, [own, *further]), self._evidence.constants.count
+            ends = pairs[further[0]]
+            if len(further) > 1 or self._is_code(pairs[own], ends):
+                ends = count + pairs.project(further)[1]
+            self._communities[formula] = communities(pairs[own], ends, count)
+        cluster = np.unique(self._communities[formula][people[own]], return_inverse=True)[1]
+        return Clustering(formula_text(formula), cluster)
+
+
+def communities(starts: Ints, ends: Ints, count: int) -> Ints:
+    """A label for each of at least `count` nodes: its connected part or, in a large part, its Louvain community."""
+    size = max(count, int(ends.max(initial=0)) + 1)
+    graph = csr_array((np.ones(len(starts), np.float32), (starts, ends)), shape=(size, size))
+    parts, labels = connected_components(graph, directed=False)
+    edges = np.bincount(labels[starts], minlength=parts)
+    # One hub for each person is a cluster already, however large.
+    is_star = _distinct(starts) == len(starts) and not np.isin(ends, starts).any()
+    if not is_star and (large := np.flatnonzero((edges > _LARGEST_WHOLE * len(starts))[labels])).size:
+        from sknetwork.clustering import Louvain
+
+        inner = csr_matrix(graph[large][:, large])
+        louvain = Louvain(modularity="newman", return_probs=False, return_aggregate=False)
+        labels[large] = parts + louvain.fit_predict((inner + inner.T).sign())
+    return labels
+
+
+def _distinct(ids: Ints) -> int:
+    return int(np.count_nonzero(np.bincount(ids)))
+
+
+def _effective_count(ids: Ints) -> float:
+    return len(ids) ** 2 / float((np.bincount(ids).astype(np.float64) ** 2).sum() or 1)
+
+
+def _as_link(relation: Relation, own: int, other: int, name: str, taken: tuple[str, ...]) -> Formula:
+    fresh = (
+        each for each in ("W", "X", "Y", *(f"W{number}" for number in range(2 * limits.ARITY))) if each not in taken
+    )
+    names = {own: name, other: next(fresh)}
+    rest = {position: next(fresh) for position in range(len(relation.ids)) if position not in names}
+    atom = Atom(relation.name, tuple(Variable(each) for _, each in sorted((names | rest).items())))
+    return Quantified(False, tuple(rest.values()), atom) if rest else atom
