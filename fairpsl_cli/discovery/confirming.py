@@ -12,6 +12,9 @@ from fairpsl_cli.statistics.clustered import within_strata
 from fairpsl_cli.statistics.disparity import Sample, estimate
 from fairpsl_cli.statistics.links import Clustering
 
+# A finding names people as wronged, so it needs more clusters than a p-value does.
+_FEWEST_DEGREES = 4
+
 
 @dataclass(frozen=True)
 class Tested:
@@ -41,7 +44,9 @@ def tested(sample: Sample, group: Mask, clusterings: Sequence[Clustering]) -> Te
     plain = estimate(sample, group, RISK_DIFFERENCE)
     for clustering in clusterings:
         shortfall, spread = within_strata(sample.outcome, group, sample.stratum, clustering.cluster)
-        p_value = float(np.maximum(p_value, spread.p_values(shortfall)[0]))
+        p_value = float(
+            np.maximum(p_value, spread.p_values(shortfall)[0] if spread.degrees[0] >= _FEWEST_DEGREES else np.nan)
+        )
         widening = float(np.maximum(widening, 2 * spread.margin[0] / max((plain.high or 0) - (plain.low or 0), 1e-12)))
         counts += [len(np.unique(clustering.cluster[side])) for side in (group, ~group)]
     return Tested(p_value, widening, min(counts, default=None))

@@ -13,8 +13,8 @@ from scipy.special import stdtr, stdtrit
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.evidence.joins import distinct
 
-# Below this many degrees of freedom there is no telling.
-FEWEST_DEGREES = 4.0
+# With fewer degrees of freedom or clusters there is no telling.
+_FEWEST_DEGREES, _FEWEST_CLUSTERS = 2, 6
 QUANTILE = 0.975
 
 
@@ -29,7 +29,7 @@ class Spread:
     def of(squares: Floats, leverage: Floats, squared_leverage: Floats, clusters: Floats) -> "Spread":
         with np.errstate(invalid="ignore", divide="ignore"):
             degrees = leverage**2 / squared_leverage - 1
-            enough = degrees >= FEWEST_DEGREES - 1e-9
+            enough = (degrees >= _FEWEST_DEGREES) & (clusters >= _FEWEST_CLUSTERS)
             error = np.sqrt(np.maximum(squares, 0) * (clusters - 1) / clusters)
         return Spread(np.where(enough, error, np.nan), np.where(enough, degrees, np.nan))
 

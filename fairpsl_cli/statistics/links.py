@@ -22,6 +22,8 @@ from fairpsl_cli.language.syntax import Atom, Formula, Quantified, Variable, fre
 _FEWEST_VALUES = 20
 # A connected part with more than this share of everyone is cut into communities.
 _LARGEST_WHOLE = 0.05
+# Finer communities gave more power in `benchmarks/links.py`, but false alarms where outcomes spread for many hops.
+_RESOLUTION = 0.9
 _ROUGH_BY_CHANCE, _JUMPS = 0.02, 3
 
 
@@ -139,7 +141,7 @@ def communities(starts: Ints, ends: Ints, count: int) -> Ints:
         from sknetwork.clustering import Louvain
 
         inner = csr_matrix(graph[large][:, large])
-        louvain = Louvain(modularity="newman", return_probs=False, return_aggregate=False)
+        louvain = Louvain(_RESOLUTION, modularity="newman", return_probs=False, return_aggregate=False)
         labels[large] = parts + louvain.fit_predict((inner + inner.T).sign())
     return labels
 
