@@ -13,7 +13,18 @@ from fairpsl_cli.cli.main import cli
 PACKAGE = ROOT / "fairpsl_cli"
 # Each may import only those before it.
 COMPUTING = [
-    *("core", "language", "evidence", "results", "solvers", "grounding", "fairness", "statistics", "sources"),
+    *(
+        "core",
+        "kernels",
+        "language",
+        "evidence",
+        "results",
+        "solvers",
+        "grounding",
+        "fairness",
+        "statistics",
+        "sources",
+    ),
     *("decisions", "inference", "generate", "checking", "audit", "evaluation", "policies", "explain"),
     *("learning", "discovery"),
 ]
@@ -30,8 +41,8 @@ HOMES = {
     "duckdb": {"core.database"},
     "cvxpy": {"solvers.cvxpy_backend"},
     "highspy": {"solvers.linear"},
-    "numba": {"solvers.kernel"},
-    "llvmlite": {"solvers.kernel"},
+    "numba": {"kernels.compiling"},
+    "llvmlite": {"kernels"},
     "matplotlib": {"render.plots"},
     "jinja2": {"render.report"},
 }

@@ -150,7 +150,7 @@ def test_parallel_make_with_a_cold_cache_in_a_read_only_install(files, tmp_path)
         Path(fairpsl_cli.__file__).parent, install / "fairpsl_cli", ignore=shutil.ignore_patterns("__pycache__")
     )
     shutil.copytree(ROOT / "grammar", install / "fairpsl_cli/grammar", dirs_exist_ok=True)
-    (install / "fairpsl_cli/solvers/__pycache__").touch()
+    (install / "fairpsl_cli/kernels/__pycache__").touch()
     recipe = f"%/run.json:\n\t{sys.executable} -m fairpsl_cli {' '.join(INFER)} --solver native --out $*\n"
     files(HIRING | {"Makefile": recipe})
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA", "MAKE"))}
@@ -171,10 +171,10 @@ def test_parallel_make_with_a_cold_cache_in_a_read_only_install(files, tmp_path)
 
     cold, warm = make("a", "b"), make("c")
     assert (cold.returncode, warm.returncode) == (0, 0), cold.stderr
-    assert "compiling the native solver" in cold.stderr and "compiling" not in warm.stderr
-    assert list((tmp_path / "home").rglob("*.nbi"))
+    assert "compiling the inner loops" in cold.stderr and "compiling" not in warm.stderr
+    assert list((tmp_path / "home").rglob("*.kernels"))
     assert len({(tmp_path / name / "atoms/Hire.tsv").read_bytes() for name in "abc"}) == 1
-    for path in (tmp_path / "home").rglob("*.nb[ic]"):
+    for path in (tmp_path / "home").rglob("*.kernels"):
         path.write_bytes(b"")
     assert (
         "compiling" in make("e").stderr and "compiling" not in make("f").stderr and (tmp_path / "f/run.json").exists()

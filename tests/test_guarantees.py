@@ -7,7 +7,7 @@ from helpers import HIRING, HIRING_SCORES, INFER, read_json
 
 from fairpsl_cli import LimitError
 from fairpsl_cli.decisions import units
-from fairpsl_cli.solvers import solving
+from fairpsl_cli.solvers import backends, solving
 
 
 @pytest.mark.parametrize("scale", ["1e-8", "1e-15", "1", "1e15"])
@@ -60,15 +60,15 @@ def test_a_false_claim_of_infeasibility_is_not_believed(fairpsl, files, monkeypa
 
 def test_a_standby_that_runs_out_of_time_leaves_the_proven_answer(fairpsl, files, monkeypatch):
     files(HIRING)
-    optimise = solving.optimise
+    optimise = backends.optimise
 
     def slow_standby(problem, solver, *rest):
         if solver == "native":
             raise LimitError("stopped at the time limit")
         return optimise(problem, solver, *rest)
 
-    monkeypatch.setattr(solving, "optimise", slow_standby)
-    monkeypatch.setattr(solving, "optimality_error", lambda *_: 1.0)
+    monkeypatch.setattr(backends, "optimise", slow_standby)
+    monkeypatch.setattr(backends, "optimality_error", lambda *_: 1.0)
     assert fairpsl(*INFER).atoms("Hire") == HIRING_SCORES
 
 

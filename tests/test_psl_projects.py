@@ -110,7 +110,7 @@ def test_accepted_forms(fairpsl, files, rules, expected):
 def test_hard_rules_that_observations_break_are_flagged(fairpsl, files):
     files(HIRING | {"model.psl": "1: !Hire(P)\nFemale(P) -> Merit(P) .\nMerit(+P) <= 2 ."})
     outcome = fairpsl(*INFER).succeeded()
-    assert "break 2 groundings of this hard rule, such as Female('p2') -> Merit('p2') ." in outcome.err
+    assert "break 2 groundings of this hard rule, such as Female('p1') -> Merit('p1') ." in outcome.err
     assert "model.psl:3:1: warning: the observations alone break 1 grounding" in outcome.err
 
 

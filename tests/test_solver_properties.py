@@ -7,12 +7,12 @@ from scipy.sparse import csr_array
 
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import SolverOptions
-from fairpsl_cli.solvers.form import Infeasible, Point
-from fairpsl_cli.solvers.halpern import Halpern
-from fairpsl_cli.solvers.kernel import load_kernel
+from fairpsl_cli.solvers.form import SQUARED, Infeasible, Point
+from fairpsl_cli.solvers.halpern import Halpern, likely_sizes
 from fairpsl_cli.solvers.presolve import presolve
 from fairpsl_cli.solvers.program import Block, Constraints, Program
 from fairpsl_cli.solvers.solving import solve
+from fairpsl_cli.solvers.stepping import Stepper
 
 
 def random_program(seed, spread):
@@ -87,13 +87,23 @@ def test_the_answer_is_the_optimum_nearest_to_one_half(seed):
 
 
 @pytest.mark.parametrize("seed", [0, 2, 3, 5])
-def test_the_kernel_takes_the_same_steps_as_numpy(seed):
+def test_the_kernel_takes_the_steps_of_the_formulas(seed):
     program, constraints = random_program(seed, spread=False)
     soft = Program(program.size, program.rule_count, tuple(block for block in program.blocks if block.weight))
     form = presolve(soft).with_constraints(constraints)
     start = Point(np.full(form.size, 0.5), np.zeros(len(form.constant)))
-    compiled, interpreted = Halpern(form, start, 1.0), Halpern(form, start, 1.0)
-    compiled.advance(9, 100, load_kernel(False, lambda: None))
-    interpreted.advance(9, 100, None)
-    assert compiled.point.x == pytest.approx(interpreted.point.x, abs=1e-12)
-    assert compiled.point.y == pytest.approx(interpreted.point.y, abs=1e-12)
+    method, weights = Halpern(form, Point(start.x, start.y.copy()), 1.0, Stepper(Journal())), likely_sizes(form)
+    method._run(9)
+    matrix, x, y = form.matrix.toarray(), start.x, start.y
+    rate = (0.998 * weights / np.abs(matrix).sum(axis=1)).astype(np.float32).astype(float)
+    nearest = form.pieces.proximal(weights @ np.abs(matrix) + 1e-3 * form.force_unit)
+    damping = 1 + np.divide(rate, 2 * form.weight, out=np.zeros(len(y)), where=form.kind == SQUARED)
+    for step in range(9):
+        x_next = nearest(y @ matrix, x)
+        y_next = np.clip((y + rate * (matrix @ (2 * x_next - x) + form.constant)) / damping, *form.dual_range)
+        x, y = (
+            ((step + 1) * (2 * new - old) + first) / (step + 2)
+            for new, old, first in ((x_next, x, start.x), (y_next, y, start.y))
+        )
+    assert method.point.x == pytest.approx(x_next, abs=1e-12)
+    assert method.point.y == pytest.approx(y_next, abs=1e-12)

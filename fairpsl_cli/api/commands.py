@@ -22,7 +22,7 @@ from fairpsl_cli.api.results import (
     Tabular,
     plot_format,
 )
-from fairpsl_cli.core import limits, tolerances
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.options import DecisionOptions, Inputs, Rules, SolverOptions, names_from
 from fairpsl_cli.discovery.request import SearchOptions
@@ -53,7 +53,7 @@ def load(
     skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> LoadedModel:
     """Reads the evidence and grounds the rules once, for many calls of the commands that solve."""
     inputs, journal = call.loader.inputs, call.journal
@@ -86,7 +86,7 @@ def infer(
     skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> Result:
     """Infers truth values under fairness constraints, and with `decide` makes yes/no decisions."""
     if psl_layout and not out:
@@ -125,7 +125,7 @@ def policy(
     skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> PolicyResult:
     """Fits a cut-off for each group on past people, by which `infer` can decide future ones."""
     from fairpsl_cli.policies.fitting import fit_policy
@@ -146,7 +146,7 @@ def check(
     skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> Tabular:
     """Raises every mistake together, or else counts each predicate's rows, rule's groundings and group's people."""
     from fairpsl_cli.checking.checking import check_project
@@ -165,7 +165,7 @@ def ground(
     skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> GroundRules:
     """Lists the ground rules."""
     from fairpsl_cli.checking.listing import list_ground_rules
@@ -197,7 +197,7 @@ def sweep(
     skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> Sweep:
     """Shows what fairness costs, over measures and deltas."""
     from fairpsl_cli.inference.sweep import sweep as run_sweep
@@ -237,7 +237,7 @@ def explain(
     skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> Explanation:
     """Says why an atom, such as `Hire(p7)`, has its value, and with `decide` or `policy` its decision."""
     from fairpsl_cli.explain.explaining import explain_atom
@@ -270,7 +270,7 @@ def learn(
     skip_unlisted: bool = False,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> Learned:
     """Fits the rule weights to the truth."""
     from fairpsl_cli.learning.learning import LearningOptions, learn_weights
@@ -306,7 +306,7 @@ def audit(
     out: FilePath | None = None,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> Audit:
     """Measures anyone's scores or decisions: a path, a frame or a result of `infer`; with no `data`, a whole table."""
     from fairpsl_cli.audit.auditing import AuditOptions, audit_predictions
@@ -328,7 +328,7 @@ def evaluate(
     threshold: float | str | None = None,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> Tabular:
     """Scores predictions against the truth, by group."""
     from fairpsl_cli.evaluation.evaluating import evaluate_predictions
@@ -367,7 +367,7 @@ def discover(
     out: FilePath | None = None,
     encoding: str | None = None,
     header: str = "auto",
-    max_ground_rules: int = limits.GROUND_RULES,
+    max_ground_rules: int | None = None,
 ) -> Discovery:
     """Searches for groups that are treated worst."""
     from fairpsl_cli.discovery.discovering import discover_patterns

@@ -91,7 +91,7 @@ def audit_predictions(
     with journal.stage("load"):
         study = _load(given, before, inputs, windows, options, journal)
     study = replace(study, spec="the columns given") if table else study
-    linker, parts, mistakes = Linker(study.evidence, inputs.max_ground_rules), [], Mistakes()
+    linker, parts, mistakes = Linker(study.evidence, inputs.row_limit), [], Mistakes()
     scale = table.scores.scale if table and table.scores and table.scores.scale else (0.0, 1.0)
     for pattern in study.patterns:
         with mistakes.collect(), journal.stage("measure"):
@@ -163,7 +163,7 @@ def _audit_pattern(
     linker: Linker,
     journal: Journal,
 ) -> _PatternAudit:
-    evidence, limit = study.evidence, study.inputs.max_ground_rules
+    evidence, limit = study.evidence, study.inputs.row_limit
     census, scores = predicted_census(pattern, evidence, limit, journal)
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
         who = f"{counted(missing, 'person', 'people')} with no prediction, left out of the rates"

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from fairpsl_cli.core import limits, tolerances
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.options import HEADER_CHOICES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -121,10 +121,8 @@ reading = _together(
     click.option(
         "--max-ground-rules",
         type=int,
-        default=limits.GROUND_RULES,
         metavar="N",
-        show_default=True,
-        help="Refuse a join or a model larger than this.",
+        help="Refuse a join or a model larger than this. By default only the rows held are limited.",
     ),
 )
 grounding = _together(

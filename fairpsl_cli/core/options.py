@@ -36,13 +36,18 @@ class Inputs:
     encoding: str | None = None
     header: str = "auto"
     skip_unlisted: bool = False
-    max_ground_rules: int = limits.GROUND_RULES
+    max_ground_rules: int | None = None
 
     def __post_init__(self) -> None:
         if self.header not in HEADER_CHOICES:
             raise InputError(f"--header is {self.header!r}", remedy="use auto, yes or no")
-        if self.max_ground_rules < 1:
+        if self.max_ground_rules is not None and self.max_ground_rules < 1:
             raise InputError("--max-ground-rules must be at least 1")
+
+    @property
+    def row_limit(self) -> int:
+        """The most rows of one join that may be held."""
+        return self.max_ground_rules or limits.GROUND_RULES
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,9 @@ FORCE_ROUNDING = 4 * sys.float_info.epsilon
 FEASIBLE = 1e-7
 # The share of the gap that a solver may use. The rest is left for rounding the values.
 SHARE_OF_GAP = 0.7
-# The native solver polishes until one proximal step moves the point by no more than this.
+# The native solver goes on until one proximal step moves no variable by more than this.
+PERSON = 2e-4
+# For the tie-break, it polishes until one proximal step moves the point by no more than this.
 POLISHED = 1e-8
 # A point this near to optimal can tell ties from slopes. Interior-point solvers near a degenerate optimum reach
 # only the square root of their own tolerance.

@@ -15,7 +15,8 @@ from fairpsl_cli.decisions.choice import Choice
 from fairpsl_cli.solvers.form import INEQUALITY, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.halpern import Halpern
 from fairpsl_cli.solvers.pieces import Pieces
-from fairpsl_cli.solvers.program import absolute
+from fairpsl_cli.solvers.sparse import absolute
+from fairpsl_cli.solvers.stepping import Stepper
 
 _SWEEPS, _BATCHES = 160, 12
 _HOTTEST, _COLDEST = 0.25, 0.08
@@ -125,9 +126,9 @@ def relaxed_bound(choice: Choice, gains: Floats) -> float:
     pieces = Pieces.single(choice.lower, choice.upper, np.zeros(size), -gains, np.zeros(size))
     kind, unit = np.full(len(rows), INEQUALITY, dtype=np.int8), float(np.abs(gains).mean()) or 1.0
     form = StandardForm(pieces, (rows.matrix,), rows.constant, kind, np.zeros(len(rows)), np.ones(size), unit)
-    method, bounds = Halpern(form, Point(choice.lower.copy(), np.zeros(len(rows))), 1.0), []
+    method, bounds = Halpern(form, Point(choice.lower.copy(), np.zeros(len(rows))), 1.0, Stepper(Journal())), []
     for steps in range(0, _BOUNDING_STEPS + 1, 20):
         net = gains - method.point.y @ rows.matrix
         bounds.append(np.maximum(net * choice.lower, net * choice.upper).sum() - dot(method.point.y, rows.constant))
-        method.advance(20, steps + 20, None)
+        method.advance(20, steps + 20)
     return float(min(bounds))

@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts
 from fairpsl_cli.solvers.form import Infeasible
-from fairpsl_cli.solvers.program import Constraints, absolute
+from fairpsl_cli.solvers.program import Constraints
+from fairpsl_cli.solvers.sparse import absolute
 
 
 @dataclass(frozen=True)

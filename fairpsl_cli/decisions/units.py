@@ -10,7 +10,8 @@ from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask
 from fairpsl_cli.solvers.conflicts import hard_inequalities
 from fairpsl_cli.solvers.presolve import Presolved
-from fairpsl_cli.solvers.program import Constraints, absolute
+from fairpsl_cli.solvers.program import Constraints
+from fairpsl_cli.solvers.sparse import absolute
 
 _ROUNDS = 10
 

@@ -77,9 +77,9 @@ def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journa
     with journal.stage("load"):
         study, unsearched = _load(given, frame, inputs, request, journal)
     evidence, measure = study.evidence, MEASURES[request.measure]
-    evaluator = Evaluator(evidence, two_valued(evidence, TRUE_FROM), inputs.max_ground_rules)
+    evaluator = Evaluator(evidence, two_valued(evidence, TRUE_FROM), inputs.row_limit)
     people, sample, smallest, counts = _people(frame, evidence, evaluator, request)
-    links = Linker(evidence, inputs.max_ground_rules).links(frame, people, sample.outcome)
+    links = Linker(evidence, inputs.row_limit).links(frame, people, sample.outcome)
     relations = [
         each
         for each in evidence.relations.values()

@@ -101,7 +101,7 @@ def _record(scores: Floats, decisions: Floats, truth: Floats, ids: Ints, thresho
 def _by_group(pattern: Pattern, study: Study, threshold: float | None, journal: Journal) -> list[dict[str, Any]]:
     """Observed decisions are nobody's prediction, so they are always outside."""
     census, _ = predicted_census(
-        replace(pattern, observed="exclude", windows=()), study.evidence, study.inputs.max_ground_rules, journal
+        replace(pattern, observed="exclude", windows=()), study.evidence, study.inputs.row_limit, journal
     )
     roles = Role.PREDICTION, Role.DECISION, Role.TRUTH
     scores, decisions, truth = (values_of(pattern.decision, census.people, study.evidence, role) for role in roles)

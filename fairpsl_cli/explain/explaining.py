@@ -68,7 +68,7 @@ def explain_atom(
     answers, outcome = _solved(column, study, loader, solving, deciding, journal)
     instance, fair = answers.instance, answers.fair
     memberships = [
-        explain_membership(census, int(person), evidence, study.inputs.max_ground_rules)
+        explain_membership(census, int(person), evidence, study.inputs.row_limit)
         for census in instance.censuses
         if evidence.relations[census.pattern.decision.predicate] is relation
         for person in np.flatnonzero(census.row[: census.headcount] == row)

@@ -1,10 +1,12 @@
 """Grounding a whole model."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fairpsl_cli.core.database import Database
+from fairpsl_cli.core import limits
 from fairpsl_cli.core.errors import LimitError, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
@@ -12,63 +14,100 @@ from fairpsl_cli.evidence.near_misses import near_miss
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.grounding.arithmetic import ground_arithmetic
 from fairpsl_cli.grounding.groundings import Groundings
-from fairpsl_cli.grounding.logical import check_size, ground_plan
-from fairpsl_cli.grounding.planning import plan_joins
+from fairpsl_cli.grounding.joining import Join
+from fairpsl_cli.grounding.lazy import LazyRule, if_lazy
+from fairpsl_cli.grounding.logical import Found, Reporter, check_size, find_rows
+from fairpsl_cli.grounding.planning import plan_alone, plan_joins
 from fairpsl_cli.grounding.scans import Scans
 from fairpsl_cli.language.syntax import Clause, Rule
-from fairpsl_cli.solvers.program import Program
+from fairpsl_cli.solvers.program import Block, Program
+
+_BLOCK_ROWS = 1_000_000
 
 
 def stream_groundings(
     rules: Sequence[Rule],
-    evidence: Evidence,
+    scans: Scans,
     inputs: Inputs,
     journal: Journal,
     with_bindings: bool = False,
     only: Collection[int] | None = None,
+    apart: Collection[int] = (),
 ) -> Iterator[Groundings]:
-    """Non-empty blocks of rows. The same inputs give the same rows in the same order, with or without bindings."""
-    with Database() as database:
-        scans, size, limit, mistakes = (
-            Scans(evidence, database),
-            evidence.target_count,
-            inputs.max_ground_rules,
-            Mistakes(),
-        )
-        wanted = set(range(len(rules)) if only is None else only)
-        logical = {index: rule for index, rule in enumerate(rules) if isinstance(rule.statement, Clause)}
-        plans = {min(plan.rules): plan for plan in plan_joins(logical, scans, limit) if wanted.intersection(plan.rules)}
-        for plan in plans.values():
-            check_size(plan, scans, limit)
-        for index, rule in enumerate(rules):
-            with mistakes.collect():
-                if index in plans:
-                    blocks = ground_plan(plans[index], scans, size, inputs, journal, with_bindings)
-                    yield from (each for each in blocks if len(each.block) and each.block.rule in wanted)
-                elif index in wanted and index not in logical:
-                    groundings = ground_arithmetic(index, rule, evidence, size, limit, journal)
-                    if len(groundings.block):
-                        yield groundings
+    """Non-empty blocks of rows, but not of the rules that are `apart`.
+
+    The same inputs give the same rows in the same order, with or without bindings, and `only` some rules or all.
+    """
+    evidence, limit, mistakes = scans.evidence, inputs.row_limit, Mistakes()
+    wanted, size = set(range(len(rules)) if only is None else only).difference(apart), evidence.target_count
+    logical = {
+        index: rule for index, rule in enumerate(rules) if isinstance(rule.statement, Clause) and index not in apart
+    }
+    plans = {min(plan.rules): plan for plan in plan_joins(logical, scans, limit) if wanted.intersection(plan.rules)}
+    for plan in plans.values():
+        check_size(plan, scans, limit, journal)
+    for index, rule in enumerate(rules):
+        with mistakes.collect():
+            if index in plans:
+                found = find_rows(Join(plans[index], scans), size, journal, with_bindings=with_bindings)
+                found = Reporter(plans[index], evidence, inputs, journal).watching(found)
+                yield from _in_blocks(each for each in found if each.block.rule in wanted)
+            elif index in wanted and index not in logical:
+                groundings = ground_arithmetic(index, rule, evidence, size, limit, journal)
+                if len(groundings.block):
+                    yield groundings
     mistakes.raise_if_any()
 
 
+def _in_blocks(found: Iterable[Found]) -> Iterator[Groundings]:
+    waiting, rows = defaultdict[int, list[Block]](list), Counter[int]()
+
+    def taken(rule: int) -> Groundings:
+        block, rows[rule] = Block.joined(waiting.pop(rule)), 0
+        return Groundings(replace(block, bindings=None), block.bindings)
+
+    for each in (each for each in found if len(each.block)):
+        waiting[rule := each.block.rule].append(replace(each.block, bindings=each.bindings))
+        rows[rule] += len(each.block)
+        if rows[rule] >= _BLOCK_ROWS:
+            yield taken(rule)
+    yield from map(taken, sorted(waiting))
+
+
 def ground(rules: Sequence[Rule], evidence: Evidence, inputs: Inputs, journal: Journal) -> Program:
-    blocks, total = [], 0
-    for groundings in stream_groundings(rules, evidence, inputs, journal):
-        blocks.append(groundings.block)
-        total += len(groundings.block)
-        if total > inputs.max_ground_rules:
-            raise LimitError(
-                f"with this rule the model has {total:,} ground rules, and the limit is {inputs.max_ground_rules:,}",
-                rules[groundings.block.rule].location,
-                "raise the limit with --max-ground-rules",
-            )
-        journal.time_left()
-        journal.on_progress(f"grounding: rule {groundings.block.rule + 1} of {len(rules)}, {total:,} ground rules")
-    program = Program(evidence.target_count, len(rules), tuple(sorted(blocks, key=lambda block: block.rule)))
+    scans, mistakes, lazy = Scans(evidence), Mistakes(), dict[int, LazyRule]()
+    refused = set[int]()
+    for index, rule in enumerate(rules):
+        if isinstance(rule.statement, Clause):
+            refused.add(index)
+            with mistakes.collect():
+                if inputs.max_ground_rules:
+                    check_size(plan_alone(index, rule, scans), scans, inputs.max_ground_rules, journal)
+                lazy |= {index: each} if (each := if_lazy(index, rule, scans, inputs, journal)) else {}
+                refused.remove(index)
+    # A limit that the user set is on all ground rules. The default is on those held.
+    limit = inputs.max_ground_rules or limits.HELD_RULES
+    blocks, total = [], sum(each.count for each in lazy.values()) if inputs.max_ground_rules else 0
+    _check_total(total, limit, rules[max(lazy, default=0)] if rules else None)
+    with mistakes.collect():
+        for groundings in stream_groundings(rules, scans, inputs, journal, apart={*lazy, *refused}):
+            blocks.append(groundings.block)
+            _check_total(total := total + len(groundings.block), limit, rules[groundings.block.rule])
+            journal.on_progress(f"grounding: rule {groundings.block.rule + 1} of {len(rules)}, {total:,} ground rules")
+    mistakes.raise_if_any()
+    held = tuple(sorted(blocks, key=lambda block: block.rule))
+    program = Program(
+        evidence.target_count, len(rules), held, tuple((each, rules[index].weight) for index, each in lazy.items())
+    )
     _warn_of_idle_rules(rules, program, evidence, journal)
     _warn_of_untouched_targets(program, evidence, journal)
     return program
+
+
+def _check_total(total: int, limit: int, rule: Rule | None) -> None:
+    if rule and total > limit:
+        message = f"with this rule the model has {total:,} ground rules, and the limit is {limit:,}"
+        raise LimitError(message, rule.location, "raise the limit with --max-ground-rules")
 
 
 def _warn_of_idle_rules(rules: Sequence[Rule], program: Program, evidence: Evidence, journal: Journal) -> None:
@@ -86,6 +125,8 @@ def _warn_of_untouched_targets(program: Program, evidence: Evidence, journal: Jo
     for block in sorted(program.blocks, key=len):
         if block.weight != 0 and not touched.all():
             touched[block.matrix.indices] = True
+    for each in (each for each, weight in program.lazy if weight != 0 and not touched.all()):
+        touched |= each.touched(journal)
     for relation in evidence.inferred:
         rows = relation.targets[~touched[relation.column[relation.targets]]]
         if len(rows):

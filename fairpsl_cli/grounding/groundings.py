@@ -22,6 +22,7 @@ def substitution(evidence: Evidence, bindings: Bindings, row: int) -> dict[str, 
     return dict(zip(bindings.names, map(quoted, evidence.constants.names(bindings.ids[:, row])), strict=True))
 
 
-def broken_by_observations(evidence: Evidence, rule: Rule, broken: Bindings) -> str:
+def broken_by_observations(evidence: Evidence, rule: Rule, broken: Bindings, count: int = 0) -> str:
     example = rule_text(rule, substitution(evidence, broken, 0))
-    return f"the observations alone break {counted(len(broken), 'grounding')} of this hard rule, such as {example}"
+    groundings = counted(count or len(broken), "grounding")
+    return f"the observations alone break {groundings} of this hard rule, such as {example}"

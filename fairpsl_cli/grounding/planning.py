@@ -68,6 +68,10 @@ def plan_joins(rules: Mapping[int, Rule], scans: Scans, limit: int) -> list[Plan
     return [plan for family in families.values() for plan in family]
 
 
+def plan_alone(number: int, rule: Rule, scans: Scans, also_joined: Atom | None = None) -> Plan:
+    return _plan({number: rule}, [*_binding_atoms(rule), *filter(None, [also_joined])], scans)
+
+
 def _variables(atoms: Sequence[Atom]) -> set[str]:
     return {name for atom in atoms for name in free_variables(atom)}
 

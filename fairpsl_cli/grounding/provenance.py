@@ -1,4 +1,4 @@
-"""The way back from a row to its substitution. Bindings are not kept: the rule is grounded again on demand."""
+"""The way back from a row to its substitution. Only a lazy rule's are kept: any other is grounded again on demand."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from fairpsl_cli.evidence.joins import Bindings
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.grounding.grounder import stream_groundings
 from fairpsl_cli.grounding.groundings import substitution
+from fairpsl_cli.grounding.scans import Scans
 from fairpsl_cli.language.printing import rule_text
 from fairpsl_cli.language.syntax import Rule
 from fairpsl_cli.solvers.program import Program
@@ -19,10 +20,12 @@ class Provenance:
         self._bindings: dict[int, Bindings] = {}
 
     def bindings(self, block: int) -> Bindings:
+        if (kept := self._program.blocks[block].bindings) is not None:
+            return kept
         if block not in self._bindings:
-            rule = self._program.blocks[block].rule
+            rule, lazy = self._program.blocks[block].rule, [each.number for each, _ in self._program.lazy]
             blocks = [index for index, each in enumerate(self._program.blocks) if each.rule == rule]
-            again = stream_groundings(self._rules, self._evidence, self._inputs, Journal(), True, only=[rule])
+            again = stream_groundings(self._rules, Scans(self._evidence), self._inputs, Journal(), True, [rule], lazy)
             for index, groundings in zip(blocks, again, strict=True):
                 assert groundings.bindings is not None
                 self._bindings[index] = groundings.bindings

@@ -1,4 +1,4 @@
-"""The atoms that fit each pattern in the rules, as DuckDB tables with the statistics that planning needs."""
+"""The atoms that fit each pattern in the rules, sorted as joins need them, with the statistics that planning needs."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,68 +6,79 @@ from functools import cached_property
 import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, Ints, dot
-from fairpsl_cli.core.database import Database
-from fairpsl_cli.evidence.joins import row_keys
-from fairpsl_cli.evidence.store import OBSERVED, Evidence
+from fairpsl_cli.evidence.joins import distinct, row_keys
+from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.language.syntax import Atom, Variable, free_variables
+
+# A table of offsets pays unless it is this many times as long as the rows.
+_SPARSEST = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """A scan's rows, sorted. `offsets` has the first row of each value of the first variable, from the `lowest`."""
+
+    ids: Ints
+    column: Ints
+    value: Floats
+    offsets: Ints | None
+    lowest: int
 
 
 @dataclass(eq=False)
 class Scan:
-    """Its table has a column `v0`, `v1`, ... for each distinct variable, and `col` and `value`."""
+    """`ids` has a row for each distinct variable of the atom, and is sorted."""
 
-    database: Database
     is_open: bool
     ids: Ints
     column: Ints
     value: Floats
     _fan_outs: dict[tuple[int, ...], tuple[float, int]] = field(default_factory=dict)
+    _indexes: dict[object, Index] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.value)
 
     @cached_property
-    def table(self) -> str:
-        return self.share(slice(None))
-
-    def share(self, rows: slice) -> str:
-        variables = {f"v{index}": np.ascontiguousarray(ids[rows]) for index, ids in enumerate(self.ids)}
-        return self.database.share({**variables, "col": self.column[rows], "value": self.value[rows]})
-
-    @cached_property
     def has_targets(self) -> bool:
-        return bool((self.column != OBSERVED).any())
-
-    @cached_property
-    def only_targets(self) -> bool:
-        return bool((self.column != OBSERVED).all())
-
-    @cached_property
-    def only_ones(self) -> bool:
-        return bool((self.value == 1).all())
+        return bool((self.column >= 0).any())
 
     def fan_out(self, bound: tuple[int, ...]) -> tuple[float, int]:
         """How many rows match a value of the bound variables: as a typical row sees it, and at most."""
         if len(bound) == len(self.ids) or not len(self):
             return min(len(self), 1), min(len(self), 1)
+        if not bound:
+            return len(self), len(self)
         if bound not in self._fan_outs:
-            counts = np.unique(row_keys(self.ids[list(bound)]), return_counts=True)[1]
+            keys = self.ids[list(bound)]
+            counts = np.bincount(keys[0] - keys.min()) if len(bound) == 1 else np.bincount(distinct(keys)[1])
             self._fan_outs[bound] = dot(counts, counts) / len(self), int(counts.max())
         return self._fan_outs[bound]
+
+    def index(self, order: tuple[int, ...], equal: tuple[tuple[int, int], ...], searched: bool) -> Index:
+        """Sorted by the variables in this order, with only the rows on which the pairs of them are `equal`."""
+        if (key := (order, equal, searched)) not in self._indexes:
+            ids, column, value = self.ids, self.column, self.value
+            if equal or order != tuple(range(len(ids))):
+                rows = np.argsort(row_keys(ids[list(order)]))
+                for first, second in equal:
+                    rows = rows[ids[first, rows] == ids[second, rows]]
+                ids, column, value = ids[list(order)].take(rows, axis=1), column[rows], value[rows]
+            offsets, lowest = None, int(ids[0, 0]) if ids.size else 0
+            if searched and ids.size and ids[0, -1] - lowest < _SPARSEST * len(value):
+                offsets = np.append(0, np.cumsum(np.bincount(ids[0] - lowest))).astype(np.int32)
+            arrays = np.ascontiguousarray(ids, np.int32), np.ascontiguousarray(column, np.int32)
+            self._indexes[key] = Index(*arrays, np.ascontiguousarray(value), offsets, lowest)
+        return self._indexes[key]
 
 
 class Scans:
     """Atoms that differ only in the names of their variables share a scan."""
 
-    def __init__(self, evidence: Evidence, database: Database) -> None:
-        self.evidence, self.database = evidence, database
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
         self._by_pattern: dict[object, Scan] = {}
         self._by_atom: dict[Atom, Scan] = {}
-
-    @cached_property
-    def numeric_ranks(self) -> str:
-        ranks = self.evidence.constants.numeric_rank
-        return self.database.share({"id": np.arange(len(ranks), dtype=np.int32), "rank": ranks})
 
     def __getitem__(self, atom: Atom) -> Scan:
         if atom not in self._by_atom:
@@ -78,9 +89,14 @@ class Scans:
             self._by_atom[atom] = self._by_pattern[atom.predicate, terms]
         return self._by_atom[atom]
 
+    def replacing(self, atom: Atom, scan: Scan) -> "Scans":
+        other = Scans(self.evidence)
+        other._by_pattern, other._by_atom = self._by_pattern, self._by_atom | {atom: scan}
+        return other
+
     def _scan(self, atom: Atom, whole: bool) -> Scan:
-        relation, database = self.evidence.relations[atom.predicate], self.database
+        relation = self.evidence.relations[atom.predicate]
         if whole:
-            return Scan(database, relation.is_open, relation.ids, relation.column, relation.value)
+            return Scan(relation.is_open, relation.ids, relation.column, relation.value)
         bindings, rows = self.evidence.select(atom)
-        return Scan(database, relation.is_open, bindings.ids, relation.column[rows], relation.value[rows])
+        return Scan(relation.is_open, bindings.ids, relation.column[rows], relation.value[rows])

@@ -30,8 +30,11 @@ class Instance:
 
     study: Study
     censuses: list[Census]
-    program: Program
     presolved: Presolved
+
+    @property
+    def program(self) -> Program:
+        return self.presolved.program
 
     def scores(self, census: Census, values: Floats) -> Floats:
         return values_of_people(census, self.study.evidence, values)
@@ -118,7 +121,7 @@ def take_censuses(study: Study, journal: Journal, strict: bool = True) -> list[C
         with mistakes.collect():
             if not len(study.evidence.relations[pattern.decision.predicate].targets):
                 raise InputError(f"the decision {pattern.decision.name} has no targets", pattern.decision.location)
-            censuses.append(census_of_listed(pattern, study.evidence, study.inputs.max_ground_rules, journal, strict))
+            censuses.append(census_of_listed(pattern, study.evidence, study.inputs.row_limit, journal, strict))
     mistakes.raise_if_any()
     for census in (census for census in censuses if census.pattern.label):
         _warn_if_the_label_is_the_outcome(census, study, journal)
@@ -129,7 +132,7 @@ def _warn_if_the_label_is_the_outcome(census: Census, study: Study, journal: Jou
     pattern, evidence = census.pattern, study.evidence
     key = pattern.decision.predicate
     truth = evidence.others.get((key, Role.TRUTH)) or evidence.relations.get(outcome_key(key))
-    if truth and pattern.label and label_is_the_outcome(census, truth, evidence, study.inputs.max_ground_rules):
+    if truth and pattern.label and label_is_the_outcome(census, truth, evidence, study.inputs.row_limit):
         journal.warn(
             f"this label is the same data as the truth of {pattern.decision.name}, so the decisions use the outcome "
             "that they are meant to predict",
@@ -145,6 +148,6 @@ def prepare(study: Study, journal: Journal) -> Instance:
         program = ground(study.rules, study.evidence, study.inputs, journal)
     with journal.stage("presolve"):
         try:
-            return Instance(study, censuses, program, presolve(program))
+            return Instance(study, censuses, presolve(program))
         except Infeasible:
             raise explain_infeasibility(study, program, None, RateRows([], {}), journal) from None

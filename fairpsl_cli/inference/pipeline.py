@@ -40,6 +40,8 @@ class Fit:
     canonical: bool
     solver: str
     groundings: list[int]
+    held_rules: int
+    counts_are_exact: bool
 
 
 @dataclass(frozen=True)
@@ -137,12 +139,21 @@ def conclude(
     multipliers = fair.rows.by_pair(fair.optimum.multipliers)
     found = Table.joined(schema.FAIRNESS, [each.measured(enforced, multipliers) for each in outcomes])
     found = found.take(np.argsort(found["basis"] == BASELINE_DECISION, kind="stable")) if decided else found
-    optimum, groundings = fair.optimum, instance.program.groundings
+    optimum, program, groundings = fair.optimum, instance.program, instance.program.groundings
     return Inference(
         instance.study,
         shown,
         values,
-        Fit(fair.assessment, fair.bound, fair.gap, bool(optimum.canonical), optimum.solver, groundings),
+        Fit(
+            fair.assessment,
+            fair.bound,
+            fair.gap,
+            bool(optimum.canonical),
+            optimum.solver,
+            groundings,
+            program.held_rules,
+            all(each.exact for each, _ in program.lazy),
+        ),
         baseline.assessment.objective if baseline else None,
         decided[0] if decided else None,
         outcomes,

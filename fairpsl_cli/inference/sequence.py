@@ -18,7 +18,7 @@ from fairpsl_cli.inference.verification import verify
 from fairpsl_cli.results.schema import SCORE
 from fairpsl_cli.solvers.form import Infeasible
 from fairpsl_cli.solvers.program import Assessment, Constraints
-from fairpsl_cli.solvers.solving import Optimum, solve
+from fairpsl_cli.solvers.solving import InfeasibleRows, Optimum, solve
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class Verified:
 
 @dataclass(frozen=True)
 class Answers:
-    """`baseline` is the answer without fairness, if it was asked for or needed. `instance` has all its labels."""
+    """`baseline` is the answer without fairness, if it was asked for or needed.
+
+    `instance` has all its labels, and holds the ground rules that the fair answer needed.
+    """
 
     instance: Instance
     fair: Verified
@@ -69,20 +72,25 @@ def solve_instance(
 
     def solved(variant: Instance, floors: Floors, start: Verified | None) -> Verified:
         rows = RateRows(variant.censuses, floors)
+        if start and len(start.optimum.presolved.program.blocks) > len(variant.program.blocks):
+            variant = replace(variant, presolved=start.optimum.presolved)
         try:
             return _solve_and_verify(variant, rows, options, journal, start)
-        except Infeasible:
+        except InfeasibleRows as failure:
             if not diagnose:
                 raise
-            raise explain_infeasibility(variant.study, variant.program, variant.presolved, rows, journal) from None
+            shown = failure.presolved
+            raise explain_infeasibility(variant.study, shown.program, shown, rows, journal) from None
 
     if baseline is None and (with_baseline or instance.needs_baseline or not instance.enforces):
         baseline = solved(instance.with_windows(()), {}, warm.baseline if warm else None)
     if baseline and instance.expects_labels:
         instance = instance.with_labels(baseline.values)
     if baseline and not instance.enforces:
-        return Answers(instance, baseline, baseline)
-    return Answers(instance, solved(instance, floors_of(instance, baseline), warm.fair if warm else baseline), baseline)
+        fair = baseline
+    else:
+        fair = solved(instance, floors_of(instance, baseline), warm.fair if warm else baseline)
+    return Answers(replace(instance, presolved=fair.optimum.presolved), fair, baseline)
 
 
 def floors_of(instance: Instance, unconstrained: Verified | None) -> Floors:
@@ -102,7 +110,7 @@ def _solve_and_verify(
     with journal.stage("solve"):
         optimum = solve(instance.presolved, constraints, solving, journal, start.optimum if start else None)
     with journal.stage("verify"):
-        assessment, broken = verify(instance.program, instance.study.evidence, rows, optimum.values)
+        assessment, broken = verify(optimum.presolved.program, instance.study.evidence, rows, optimum.values)
     if broken:
         raise LimitError(
             f"the answer of {optimum.solver} breaks {broken} once rounded, so nothing is written",
@@ -134,8 +142,8 @@ def _with_room_for_rounding(
         *rates_over_columns(instance.censuses, instance.study.evidence)
     )
     with suppress(Infeasible, LimitError), journal.stage("solve"):
-        optimum = solve(instance.presolved, narrower, solving, journal, verified.optimum)
-        assessment, broken = verify(instance.program, instance.study.evidence, verified.rows, optimum.values)
+        optimum = solve(verified.optimum.presolved, narrower, solving, journal, verified.optimum)
+        assessment, broken = verify(optimum.presolved.program, instance.study.evidence, verified.rows, optimum.values)
         if not broken:
             return replace(verified, optimum=replace(optimum, bound=verified.optimum.bound), assessment=assessment)
     return verified

@@ -23,7 +23,7 @@ from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
 from fairpsl_cli.solvers.form import Infeasible
-from fairpsl_cli.solvers.solving import check_solver, for_many_solves
+from fairpsl_cli.solvers.solving import check_solver
 from fairpsl_cli.sources.study import Study
 from fairpsl_cli.statistics.metrics import all_metrics, yes_no_metrics
 
@@ -49,8 +49,6 @@ def sweep(
     study = loader.study(first, journal, [Role.TRUTH])
     relations = decision_relations(study.patterns, study.evidence, [], deciding or DecisionOptions())
     instance = loader.instance(study, journal)
-    # Decisions go by the order of the scores, so they need the very solves that `infer` would make.
-    solving = solving if deciding else for_many_solves(solving, instance.program)
     plain = solve_instance(instance.with_windows(()), solving, journal)
     instance, baseline = instance.with_labels(plain.fair.values), plain.fair
     judged = _Judge(relations, deciding, journal)
@@ -66,6 +64,7 @@ def sweep(
             journal.on_progress(f"sweep: {each.name} at {delta:g}")
             run = instance.with_windows((Window.around_parity(each, delta),))
             if latest and (deciding or not _already_meets(latest.fair, run)):
+                # Decisions go by the order of the scores, so they need the very solves that `infer` would make.
                 warm = None if deciding else latest if latest.fair is not baseline else earlier.get(delta)
                 try:
                     latest = earlier[delta] = solve_instance(

@@ -15,11 +15,11 @@ from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import SolverOptions
 from fairpsl_cli.inference.instance import Instance
-from fairpsl_cli.inference.sequence import Verified, solve_instance
+from fairpsl_cli.inference.sequence import Answers, Verified, solve_instance
 from fairpsl_cli.learning.supervision import Supervision
+from fairpsl_cli.solvers.backends import optimise
 from fairpsl_cli.solvers.form import Goal, Infeasible, Unsolved
 from fairpsl_cli.solvers.presolve import presolve
-from fairpsl_cli.solvers.solving import optimise
 
 # Steps in the logarithm of a weight: they grow while its gradient keeps its sign, and halve when it turns.
 _FIRST_STEP, _LONGEST_STEP, _GROWTH = 0.5, 1.2, 1.3
@@ -54,9 +54,13 @@ class Descent:
         self._rough = replace(solving, solver="native" if solving.solver == "auto" else solving.solver, rough=True)
         self._quiet = journal.muted()
 
-    def _reweighted(self, weights: Floats) -> Instance:
-        program = self._instance.program.reweighted([None if np.isnan(weight) else weight for weight in weights])
-        return replace(self._instance, program=program, presolved=presolve(program))
+    def _reweighted(self, weights: Floats, earlier: Answers | None = None) -> Instance:
+        """With the ground rules that an earlier answer needed."""
+        program = (earlier.instance if earlier else self._instance).program
+        return replace(
+            self._instance,
+            presolved=presolve(program.reweighted([None if np.isnan(each) else each for each in weights])),
+        )
 
     def _trial(self, weights: Floats, values: Floats) -> Trial:
         supervision = self._supervision
@@ -75,7 +79,7 @@ class Descent:
         for number in range(steps + 1):
             self._journal.on_progress(f"learning: step {number} of {steps}")
             weights = np.array([float(f"{weight:.4g}") for weight in self._heaviest * np.exp(logs)])
-            instance = self._reweighted(weights)
+            instance = self._reweighted(weights, answers)
             try:
                 self._journal.time_left()
                 answers = solve_instance(instance, self._rough, self._quiet, warm=answers, diagnose=False)
@@ -84,7 +88,7 @@ class Descent:
                 losses.append(trial.loss)
                 if number == steps or min(losses) > min(losses[:-_PATIENCE], default=np.inf) - _PROGRESS:
                     return
-                gradient, moved = self._gradient(instance, verified, strength)
+                gradient, moved = self._gradient(answers.instance, verified, strength)
             except (Infeasible, Unsolved, LimitError):
                 late = self._journal.seconds_to_limit <= 0
                 why = (
@@ -113,9 +117,9 @@ class Descent:
         for sign in (1, -1):
             tilted, goal = (
                 replace(form, pieces=form.pieces.tilted(sign * force)),
-                Goal(self._rough.tolerance, False),
+                Goal(self._rough.tolerance),
             )
-            point = optimise(tilted, self._rough.solver, goal, self._quiet, verified.optimum.point)
+            point, _ = optimise(tilted, self._rough.solver, goal, self._quiet, verified.optimum.point)
             nudged.append(point.x[presolved.variable_of])
-        better, worse = (instance.program.assess(values).penalty for values in nudged)
+        better, worse = (instance.program.assess_held(values).penalty for values in nudged)
         return (better - worse) / (2 * scale), float(np.sqrt(np.mean((nudged[0] - nudged[1])[training] ** 2))) / 2

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from fairpsl_cli.discovery.discovering import Discovered
     from fairpsl_cli.inference.sweep import TradeOff
 
-_LIBRARIES = ("numpy", "scipy", "duckdb", "numba", "cvxpy", "clarabel")
+_LIBRARIES = ("numpy", "scipy", "duckdb", "llvmlite", "numba", "cvxpy", "clarabel")
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,8 @@ def inference_run(inference: Inference, given: Circumstances) -> Run:
         "max_violation": fit.assessment.max_violation,
         "solver": fit.solver,
         "ground_rules": sum(fit.groundings),
+        "ground_rules_exact": fit.counts_are_exact,
+        "held_rules": fit.held_rules,
         "targets": evidence.target_count,
         "rates": _unrounded_rates(inference.outcomes),
         "people": {each.census.pattern.name: each.census.headcount for each in inference.outcomes},

@@ -82,6 +82,7 @@ def inference_summary(inference: Inference) -> list[str]:
     objective = f"objective {fit.assessment.objective:.6f}"
     if inference.baseline_objective is not None:
         objective += f" ({inference.baseline_objective:.6f} without fairness)"
+    rules = "about " * (not fit.counts_are_exact) + counted(sum(fit.groundings), "ground rule")
     lines = []
     if inference.decisions:
         lines = decision_sentences(decision_record(inference), any(pattern.windows for pattern in study.patterns))
@@ -94,7 +95,7 @@ def inference_summary(inference: Inference) -> list[str]:
             inference.outcomes
         )
     lines += [
-        f"Solved {counted(sum(fit.groundings), 'ground rule')} over {counted(study.evidence.target_count, 'target')} "
+        f"Solved {rules} over {counted(study.evidence.target_count, 'target')} "
         f"with {fit.solver}: {objective}, gap {fit.gap:.0e}.",
         f"Spec: {study.spec or 'none, so this is plain PSL'}",
     ]

@@ -6,78 +6,104 @@ import numpy as np
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, dot
-from fairpsl_cli.solvers.form import EQUALITY, SQUARED, Point, StandardForm
-from fairpsl_cli.solvers.program import absolute
+from fairpsl_cli.kernels import layouts as at
+from fairpsl_cli.kernels.loading import kernels
+from fairpsl_cli.solvers.form import Goal, Point, StandardForm
+from fairpsl_cli.solvers.sparse import arrays_of
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What some rows add to a certificate: its `sums`, and each variable's force and the bend in its cost."""
+
+    sums: Floats
+    force: Floats
+    bend: Floats
 
 
 @dataclass(frozen=True)
 class Certificate:
     """`objective - regret` is a lower bound. `violation` is that of the worst hard row, over its coefficients' size.
 
-    `credit` is what the slightly broken hard rows save the objective, by their multipliers.
+    `credit` is what the slightly broken hard rows save the objective, by their multipliers. `error` is how far one
+    proximal step moves any variable or multiplier. Unlike the gap, it notices one person in a large model.
     """
 
     objective: float
     regret: float
     violation: float
     credit: float
+    error: float
 
-    @property
-    def gap(self) -> float:
-        return (max(self.regret, 0) + self.credit) / max(1.0, abs(self.objective))
+    def gap(self, floor: float = 1.0) -> float:
+        return (max(self.regret, 0) + self.credit) / max(floor, abs(self.objective))
 
-    def meets(self, tolerance: float) -> bool:
-        return self.gap <= tolerance and self.violation <= tolerances.FEASIBLE
-
-
-def certify(form: StandardForm, point: Point) -> Certificate:
-    """The bound is the Lagrangian's least value, which is cheap because every variable lies in a box."""
-    residuals, y = form.residuals(point.x), np.clip(point.y, *form.dual_range)
-    objective = form.offset + form.pieces.cost(point.x) + form.soft_cost(residuals)
-    regret = form.pieces.regrets(point.x, y @ form.matrix).sum() + _row_regrets(form, residuals, y).sum()
-    hard = np.flatnonzero(form.hard)
-    excess = np.where(form.kind[hard] == EQUALITY, np.abs(residuals[hard]), np.maximum(residuals[hard], 0))
-    violation = float((excess / np.maximum(form.norms[hard], 1e-6)).max(initial=0))
-    return Certificate(objective, float(regret), violation, dot(excess, np.abs(y[hard])))
+    def meets(self, goal: Goal) -> bool:
+        return self.gap(goal.floor) <= goal.tolerance and self.violation <= tolerances.FEASIBLE
 
 
-def _row_regrets(form: StandardForm, residuals: Floats, y: Floats) -> Floats:
-    """How far each row's cost is above the line that its multiplier puts under it."""
-    distance = np.maximum(residuals, 0)
-    squared = form.kind == SQUARED
-    misfit = distance - np.divide(y, 2 * form.weight, out=np.zeros(len(y)), where=squared)
-    broken = np.where(squared, form.weight * misfit**2, (form.weight - y) * distance)
-    return broken + y * (distance - residuals)
+def tally(form: StandardForm, point: Point) -> Tally:
+    found, x = Tally(np.zeros(at.SUMS), np.zeros(form.size), np.zeros(form.size)), np.ascontiguousarray(point.x)
+    for block, rows in form.spans:
+        starts, indices, data = arrays_of(block)
+        either = (data, None, True) if data.dtype == np.int8 else (None, data, False)
+        terms = (np.ascontiguousarray(each[rows]) for each in (form.constant, form.weight, form.kind))
+        arguments = (
+            *terms,
+            x,
+            np.ascontiguousarray(point.y[rows]),
+            form.force_unit,
+            found.force,
+            found.bend,
+            found.sums,
+        )
+        kernels("tallies")["tally_rows"](block.shape[0], starts, indices, *either, *arguments)
+    return found
+
+
+def certify(form: StandardForm, point: Point, strictly: bool = False) -> Certificate:
+    """The bound is the Lagrangian's least value, which is cheap because every variable lies in a box.
+
+    `strictly`, it allows for rounding in the forces.
+    """
+    rows, pieces, doubt = tally(form, point), form.pieces, None
+    if strictly:
+        doubt = tolerances.FORCE_ROUNDING * (pieces.steepest + form.forces(np.abs(point.y), magnitudes=True))
+    arrays = map(
+        np.ascontiguousarray, (pieces.left, pieces.right, pieces.offset, pieces.slope, pieces.curvature, point.x)
+    )
+    kernels("tallies")["tally_variables"](
+        form.size,
+        pieces.first.astype(np.int64, copy=False),
+        *arrays,
+        rows.force,
+        doubt,
+        strictly,
+        rows.bend,
+        form.force_unit,
+        rows.sums,
+    )
+    cost, regret, credit, violation, error = rows.sums.tolist()
+    return Certificate(form.offset + cost, regret, violation, credit, error)
 
 
 def proven_regret(form: StandardForm, point: Point) -> float:
-    """The most by which the point's objective can be above the optimum, allowing for rounding in the forces."""
-    y, pieces = np.clip(point.y, *form.dual_range), form.pieces
-    force, doubt = y @ form.matrix, tolerances.FORCE_ROUNDING * (pieces.steepest + np.abs(y) @ absolute(form.matrix))
-    own = np.maximum(pieces.regrets(point.x, force + doubt), pieces.regrets(point.x, force - doubt))
-    return float(own.sum() + _row_regrets(form, form.residuals(point.x), y).sum())
+    """The most by which the point's objective can be above the optimum."""
+    return certify(form, point, strictly=True).regret
+
+
+def optimality_error(form: StandardForm, point: Point) -> float:
+    return certify(form, point).error
 
 
 def force_scales(form: StandardForm) -> Floats:
     """What turns each row's multiplier into a force on one variable, in units of the smallest weight."""
-    lengths = np.maximum(np.diff(form.matrix.indptr), 1)
-    return np.maximum(form.norms, 1e-12) / lengths / form.force_unit
-
-
-def optimality_error(form: StandardForm, point: Point) -> float:
-    """How far one proximal step moves the point. Unlike the gap, it sees a single weak rule in a large model."""
-    x, y = point.x, point.y
-    moved = form.pieces.proximal(form.force_unit)(y @ form.matrix, x) - x
-    residuals, norms, scale = form.residuals(x), np.maximum(form.norms, 1e-12), force_scales(form)
-    stepped = (np.clip(y + residuals / norms / scale, *form.dual_range) - y) * scale
-    squared = np.flatnonzero(form.kind == SQUARED)
-    stepped[squared] = (np.maximum(residuals[squared], 0) - y[squared] / (2 * form.weight[squared])) / norms[squared]
-    return max(float(np.abs(moved).max(initial=0)), float(np.abs(stepped).max(initial=0)))
+    return np.maximum(form.norms, 1e-12) / np.maximum(form.lengths, 1) / form.force_unit
 
 
 def proves_infeasible(form: StandardForm, direction: Floats) -> bool:
     """Farkas' test: whether this combination of a problem's rows, all hard, is broken everywhere in the box."""
     ray = np.maximum(direction, form.dual_range[0])
-    force = ray @ form.matrix
+    force = form.forces(ray)
     least = dot(ray, form.constant) + np.minimum(force * form.pieces.lower, force * form.pieces.upper).sum()
     return bool(least > 1e-9 * dot(np.abs(ray), form.norms + 1e-3))

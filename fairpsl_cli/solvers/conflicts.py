@@ -8,8 +8,9 @@ from scipy.sparse import csr_array, hstack
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import proves_infeasible
-from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, StandardForm, stacked, widened
-from fairpsl_cli.solvers.program import Constraints, row_norms
+from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, StandardForm
+from fairpsl_cli.solvers.program import Constraints
+from fairpsl_cli.solvers.sparse import row_norms, stacked, widened
 
 
 def joined(parts: list[Constraints]) -> Constraints:

@@ -100,6 +100,8 @@ def solve_with_cvxpy(form: StandardForm, solver: str, goal: Goal, journal: Journ
         y[form.kind == kind] = constraint.dual_value
     point = Point(np.clip(x.value, pieces.lower, pieces.upper), np.clip(y * scale * unit, *form.dual_range))
     certificate = certify(form, point)
-    if not certificate.meets(goal.tolerance):
-        raise Unsolved(f"its answer has a gap of {certificate.gap:.1e} and a violation of {certificate.violation:.1e}")
+    if not certificate.meets(goal):
+        raise Unsolved(
+            f"its answer has a gap of {certificate.gap():.1e} and a violation of {certificate.violation:.1e}"
+        )
     return point

@@ -51,7 +51,8 @@ def fold(hinges: list[Hinges], lower: Floats, upper: Floats) -> Pieces:
 def _split_at_lower_bounds(hinges: Hinges, lower: Floats, upper: Floats, opening: Floats) -> _Changes:
     """Adds the hinges that are active at their variable's lower bound to its `opening` polynomial."""
     variable, falling = hinges.variable, hinges.coefficient < 0
-    kink, bend = -hinges.constant / hinges.coefficient, hinges.weight * hinges.coefficient ** (1 + hinges.squared)
+    coefficient = hinges.coefficient.astype(np.float64)
+    kink, bend = -hinges.constant / coefficient, hinges.weight * coefficient ** (1 + hinges.squared)
     after_start = kink > lower[variable]
     active = np.flatnonzero(after_start == falling)
     for total, part in zip(opening, _polynomial(kink[active], bend[active], hinges.squared), strict=True):

@@ -1,18 +1,22 @@
 """What a backend solves, and what it returns."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
-from fairpsl_cli.core.arrays import Floats, Mask, dot
+from fairpsl_cli.core import tolerances
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, dot
+from fairpsl_cli.kernels import layouts
 from fairpsl_cli.solvers.pieces import Pieces
-from fairpsl_cli.solvers.program import row_norms
+from fairpsl_cli.solvers.sparse import add_transposed, gathered, row_norms, rows_of, stacked, times, widened
 
-LINEAR, SQUARED, INEQUALITY, EQUALITY = range(4)
+LINEAR, SQUARED, INEQUALITY, EQUALITY = layouts.LINEAR, layouts.SQUARED, layouts.INEQUALITY, layouts.EQUALITY
 
 
 class Infeasible(Exception):
@@ -23,22 +27,13 @@ class Unsolved(Exception):
     """A backend stopped without an answer that it could prove."""
 
 
-def stacked(matrices: Sequence[csr_array], width: int) -> csr_array:
-    if len(matrices) == 1:
-        return matrices[0]
-    return vstack(matrices, format="csr") if matrices else csr_array((0, width))
-
-
-def widened(matrix: csr_array, width: int) -> csr_array:
-    return csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], width))
-
-
 @dataclass(frozen=True)
 class StandardForm:
     """Minimise `offset`, the pieces and the soft rows, subject to the hard rows. The rows are kept in blocks.
 
     `multiplicity` says how many atoms each variable stands for, which is its weight in the tie-break.
-    `force_unit` is the smallest weight of a rule: forces are small or large against it.
+    `force_unit` is the smallest weight of a rule: forces are small or large against it. `lightest` is the smallest on
+    each variable.
     """
 
     pieces: Pieces
@@ -49,31 +44,67 @@ class StandardForm:
     multiplicity: Floats
     force_unit: float = 1.0
     offset: float = 0.0
+    lightest: Floats | None = None
 
     @property
     def size(self) -> int:
         return len(self.multiplicity)
 
+    @property
+    def entries(self) -> int:
+        return sum(len(block.data) for block in self.blocks)
+
+    @property
+    def spans(self) -> list[tuple[csr_array, slice]]:
+        """Each block, with the place of its rows."""
+        ends = accumulate(block.shape[0] for block in self.blocks)
+        return [(block, slice(end - block.shape[0], end)) for block, end in zip(self.blocks, ends, strict=True)]
+
+    def stretches(self) -> Iterator[tuple["StandardForm", slice]]:
+        """Each block as a problem of its own, so that what is computed for every row is never large."""
+        for block, rows in self.spans:
+            yield (
+                replace(
+                    self, blocks=(block,), constant=self.constant[rows], kind=self.kind[rows], weight=self.weight[rows]
+                ),
+                rows,
+            )
+
     @cached_property
     def matrix(self) -> csr_array:
-        return stacked(self.blocks, self.size)
+        """All the rows as floats, which takes room."""
+        return stacked(self.blocks, self.size).astype(np.float64, copy=False)
 
     @cached_property
     def norms(self) -> Floats:
-        return row_norms(self.matrix)
+        return _in_a_row([row_norms(block) for block in self.blocks])
+
+    @property
+    def lengths(self) -> Ints:
+        return np.concatenate([np.empty(0, np.int32), *(np.diff(block.indptr) for block in self.blocks)])
 
     @cached_property
     def hard(self) -> Mask:
         return self.kind >= INEQUALITY
 
-    @cached_property
+    @property
     def dual_range(self) -> tuple[Floats, Floats]:
         return np.where(self.kind == EQUALITY, -np.inf, 0.0), np.where(self.kind == LINEAR, self.weight, np.inf)
 
+    def times(self, x: Floats, magnitudes: bool = False) -> Floats:
+        return _in_a_row([times(block, x, magnitudes) for block in self.blocks])
+
     def residuals(self, x: Floats) -> Floats:
-        residual = np.concatenate([np.empty(0), *(block @ x for block in self.blocks)])
+        residual = self.times(x)
         residual += self.constant
         return residual
+
+    def forces(self, y: Floats, magnitudes: bool = False) -> Floats:
+        """Aᵀ·y."""
+        total = np.zeros(self.size)
+        for block, rows in self.spans:
+            add_transposed(total, y[rows], block, magnitudes)
+        return total
 
     def soft_cost(self, residuals: Floats) -> float:
         broken = np.flatnonzero(residuals > 0)
@@ -81,15 +112,12 @@ class StandardForm:
         return dot(self.weight[broken] * distance, np.where(self.kind[broken] == SQUARED, distance, 1.0))
 
     def restricted(self, keep: Mask) -> "StandardForm":
-        """With only some rows, in one block."""
-        if keep.all() and len(self.blocks) == 1:
+        """With only some rows."""
+        if keep.all():
             return self
-        ends = np.cumsum([block.shape[0] for block in self.blocks], dtype=np.int64)
-        parts = [block[keep[end - block.shape[0] : end]] for block, end in zip(self.blocks, ends, strict=True)]
-        rows = np.flatnonzero(keep)
-        matrix = stacked(parts, self.size)
+        blocks = gathered(rows_of(block, keep[rows]) for block, rows in self.spans if keep[rows].any())
         return replace(
-            self, blocks=(matrix,), constant=self.constant[rows], kind=self.kind[rows], weight=self.weight[rows]
+            self, blocks=blocks, constant=self.constant[keep], kind=self.kind[keep], weight=self.weight[keep]
         )
 
     def constrained(self, matrix: csr_array, constant: Floats) -> "StandardForm":
@@ -104,24 +132,35 @@ class StandardForm:
             kind=np.concatenate([self.kind, np.full(len(constant), INEQUALITY, dtype=np.int8)]),
             weight=np.concatenate([self.weight, np.zeros(len(constant))]),
             multiplicity=np.concatenate([self.multiplicity, np.zeros(helpers)]),
+            lightest=None if self.lightest is None else np.append(self.lightest, np.full(helpers, np.inf)),
         )
+
+
+def _in_a_row(parts: list[Floats]) -> Floats:
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
 
 
 @dataclass(frozen=True)
 class Point:
-    """Values for the variables, and a multiplier for each row."""
+    """Values for the variables, and a multiplier for each row. `balance` is where the native solver left its own."""
 
     x: Floats
     y: Floats
+    balance: float | None = None
 
 
 @dataclass(frozen=True)
 class Goal:
-    """When to stop: at a relative gap, and if `exact`, close enough to the optimum to tell ties from slopes.
+    """When to stop: at a relative gap, and once one proximal step moves no variable by more than the `error`.
 
-    With `may_skip_kernel`, the native solver loads its compiled kernel only once the job proves long enough.
+    The gap is relative to the objective, or to the `floor` if that is more.
     """
 
     tolerance: float
-    exact: bool
-    may_skip_kernel: bool = False
+    error: float = math.inf
+    floor: float = 1.0
+
+    @property
+    def exact(self) -> bool:
+        """Whether the point will be near enough to the optimum to tell ties from slopes."""
+        return self.error <= tolerances.POLISHED

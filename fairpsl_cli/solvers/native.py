@@ -1,6 +1,6 @@
 """The native solver: first-order steps on a working set of rows, until a certificate says stop."""
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -9,25 +9,21 @@ import numpy as np
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.solvers.certificate import Certificate, certify, optimality_error, proves_infeasible
+from fairpsl_cli.solvers.certificate import Certificate, certify, proves_infeasible
 from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.halpern import Halpern
 from fairpsl_cli.solvers.repair import repaired
+from fairpsl_cli.solvers.stepping import Stepper
 
-_PARALLEL_ENTRIES = 30_000
 # A row joins the working set when it is this near to being broken. No round number, so no row sits on the edge.
 _MARGIN = 0.0137
 _REBUILDS_THAT_DROP_ROWS = 6
 _FIRST_BALANCE = 0.35
-# Work is counted in visits to matrix entries. NumPy does this much in the time that the kernel takes to load.
-_WORK_WITHOUT_KERNEL = 3e7
-# The solver gives up after this much work, or this many steps if that is more.
+# With this share of the rows near, all are used, which needs no copy.
+_NEARLY_ALL, _FAR_SHARE = 0.9, 0.15
+# Work is counted in visits to matrix entries. The solver gives up after this much, or this many steps if that is more.
 _MOST_WORK, _MOST_STEPS = 5e9, 200_000
 _LAST_SECONDS = 1.0
-
-
-def solve_natively(form: StandardForm, goal: Goal, journal: Journal, start: Point | None = None) -> Point:
-    return _Search(form, goal, journal, start).run()
 
 
 class _Standing(Enum):
@@ -38,66 +34,77 @@ class _Standing(Enum):
     DONE = auto()
 
 
-class _Search:
+class NativeSearch:
     def __init__(self, form: StandardForm, goal: Goal, journal: Journal, start: Point | None) -> None:
-        self._form, self._goal, self._journal = form, goal, journal
+        self._form, self._goal, self._journal, self._stepper = form, goal, journal, Stepper(journal)
         # Starting all variables alike gives identically placed people equal values.
         start = start or Point(np.full(form.size, 0.5), np.zeros(len(form.constant)))
         x = np.clip(start.x, form.pieces.lower, form.pieces.upper)
         self._rebuilds, self._steps, self._work = 0, 0, 0.0
         self._hard = form.restricted(form.hard)
-        self._rebuild(Point(x, np.clip(start.y, *form.dual_range)), form.residuals(x), form.hard, _FIRST_BALANCE)
+        self._rebuild(Point(x, np.clip(start.y, *form.dual_range), start.balance or _FIRST_BALANCE), form.hard)
         self._proven: Point | None = None
         self._last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
 
-    def _rebuild(self, point: Point, residuals: Floats, kept: Mask, balance: float) -> None:
-        self._working = kept | (residuals > -_MARGIN) | (point.y != 0)
+    def _rebuild(self, point: Point, kept: Mask) -> None:
         vars(self).pop("_method", None)  # Frees the old working set before the new one is built.
+        self._working = kept | (point.y != 0)
+        for part, rows in self._form.stretches():
+            self._working[rows] |= part.residuals(point.x) > -_MARGIN
+        self._working |= np.count_nonzero(self._working) > _NEARLY_ALL * len(self._working)
         part = self._form.restricted(self._working)
-        self._method = Halpern(part, Point(point.x, point.y[self._working]), balance)
-        self._entries = part.matrix.nnz + part.size + 1000
+        self._method = Halpern(part, Point(point.x, point.y[self._working]), point.balance or 1.0, self._stepper)
+        self._entries = part.entries + part.size + 1000
         self._rebuilds += 1
-
-    def _kernel(self) -> Callable[..., None] | None:
-        if self._goal.may_skip_kernel and self._work + 150 * self._entries < _WORK_WITHOUT_KERNEL:
-            return None
-        from fairpsl_cli.solvers.kernel import load_kernel
-
-        notice = "compiling the native solver; this takes some seconds, and happens once"
-        return load_kernel(self._entries >= _PARALLEL_ENTRIES, lambda: self._journal.note(notice))
 
     def _widened(self, point: Point) -> Point:
         y = np.zeros(len(self._working))
         y[self._working] = point.y
-        return Point(point.x.copy(), y)
+        return Point(point.x.copy(), y, self._method.balance)
 
     def _candidate(self) -> tuple[Point, Certificate]:
         """The latest point, with its hard rows repaired if that alone keeps it from the goal."""
-        part, point, tolerance = self._method.form, self._method.point, self._goal.tolerance
+        part, point, goal = self._method.form, self._method.point, self._goal
         certificate = certify(part, point)
         if certificate.violation <= tolerances.FEASIBLE:
             return point, certificate
-        if certificate.gap <= 2 * tolerance and not self._goal.exact:
+        if certificate.gap(goal.floor) <= 2 * goal.tolerance and not goal.exact:
             mended = Point(repaired(self._hard, point.x), point.y)
-            if (proof := certify(part, mended)).meets(tolerance):
+            if (proof := certify(part, mended)).meets(goal):
                 return mended, proof
-        if any(proves_infeasible(self._hard, direction[part.hard]) for direction in self._method.dual_directions):
+        if any(proves_infeasible(self._hard, each) for each in self._method.dual_directions(part.hard)):
             raise Infeasible
         return point, certificate
 
-    def run(self) -> Point:
-        """With an `exact` goal that proves out of reach, it returns a point that only meets the tolerance."""
+    def run(self, work: float = math.inf) -> Point | None:
+        """Returns None if it has done this much work in all, and can go on.
+
+        Where the goal's `error` proves out of reach, it returns a point that only meets the tolerance.
+        """
+        gap = math.inf
         while self._may_go_on():
+            if self._work >= work:
+                return None
             restarted = self._advance()
             point, certificate = self._candidate()
-            self._report(certificate)
-            standing = self._standing(point, certificate)
+            gap = certificate.gap(self._goal.floor)
+            self._journal.on_progress(
+                f"solving: step {self._steps:,}, gap {gap:.1e}, violation {certificate.violation:.1e}"
+            )
+            if __import__("os").environ.get("TRACE"):
+                print(
+                    self._steps,
+                    self._entries,
+                    f"{gap:.1e} {certificate.violation:.1e} {certificate.error:.1e} {self._method.balance:.3g}",
+                    restarted,
+                )
+            standing = self._standing(certificate)
             newly_close = standing is _Standing.CLOSE and self._proven is None
             worth_a_review = restarted or newly_close or standing is _Standing.DONE
             if worth_a_review and self._review_against_all_rows(point, certificate, standing):
                 break
         if self._proven is None:
-            raise Unsolved(f"after {self._steps:,} steps its gap is {certificate.gap:.1e}")
+            raise Unsolved(f"after {self._steps:,} steps its gap is {gap:.1e}")
         return self._proven
 
     def _may_go_on(self) -> bool:
@@ -111,36 +118,44 @@ class _Search:
         """Takes a round of steps, and says whether the method restarted."""
         # Short rounds at first, while the working set and the balance are still far off.
         steps = int(np.clip(self._steps // 8, 16, max(64, 2e6 // self._entries)))
-        restarted = self._method.advance(steps, self._steps + steps, self._kernel())
+        restarted = self._method.advance(steps, self._steps + steps)
         self._steps += steps
         self._work += steps * (self._entries + 10_000)
         return restarted
 
-    def _report(self, certificate: Certificate) -> None:
-        self._journal.on_progress(
-            f"solving: step {self._steps:,}, gap {certificate.gap:.1e}, violation {certificate.violation:.1e}"
-        )
-
-    def _standing(self, point: Point, certificate: Certificate) -> _Standing:
-        if not certificate.meets(self._goal.tolerance):
+    def _standing(self, certificate: Certificate) -> _Standing:
+        if not certificate.meets(self._goal):
             return _Standing.FAR
-        polished = not self._goal.exact or optimality_error(self._method.form, point) <= tolerances.POLISHED
-        return _Standing.DONE if polished else _Standing.CLOSE
+        return _Standing.DONE if certificate.error <= self._goal.error else _Standing.CLOSE
+
+    def _survey(self, x: Floats) -> tuple[float, float, int]:
+        """The cost of the rows outside the working set, the distance of the worst, and how many inside it are far."""
+        cost, worst, far = 0.0, 0.0, 0
+        for part, rows in self._form.stretches():
+            residuals, working = part.residuals(x), self._working[rows]
+            far += int(np.count_nonzero((residuals <= -_MARGIN) & working & ~part.hard))
+            if not working.all():
+                residuals[working] = -1.0
+                cost, worst = cost + part.soft_cost(residuals), max(worst, residuals.max())
+        return cost, worst, far
 
     def _review_against_all_rows(self, point: Point, certificate: Certificate, standing: _Standing) -> bool:
         """Keeps the point if it is proven, and widens the working set if that lacks rows. Says whether to stop."""
-        residuals = self._form.residuals(point.x)
-        left_out = np.where(self._working, -1.0, residuals)
-        missed, close = self._form.soft_cost(left_out), standing is not _Standing.FAR
-        complete = not self._goal.exact or left_out.max(initial=0) <= tolerances.POLISHED
+        (missed, worst, far), close = self._survey(point.x), standing is not _Standing.FAR
+        complete = worst <= self._goal.error
         whole = replace(certificate, objective=certificate.objective + missed, regret=certificate.regret + missed)
-        if close and whole.meets(self._goal.tolerance):
+        if close and whole.meets(self._goal):
             self._keep(point)
             if standing is _Standing.DONE and complete:
                 return True
-        if missed > 0.25 * certificate.gap * max(1.0, abs(certificate.objective)) or (close and not complete):
-            kept = self._form.hard if self._rebuilds <= _REBUILDS_THAT_DROP_ROWS else self._working
-            self._rebuild(self._widened(point), residuals, kept, self._method.balance)
+        may_drop = self._rebuilds <= _REBUILDS_THAT_DROP_ROWS
+        # Far rows cost time, and make the steps of a variable with many of them far too short.
+        is_bloated = (
+            may_drop and self._steps >= 32 * self._rebuilds and far > _FAR_SHARE * np.count_nonzero(self._working)
+        )
+        if missed > 0.25 * (max(certificate.regret, 0) + certificate.credit) or (close and not complete) or is_bloated:
+            kept = self._form.hard if may_drop else self._working
+            self._rebuild(self._widened(point), kept)
         return False
 
     def _keep(self, point: Point) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Ints, ranges, totals
+from fairpsl_cli.core.arrays import Floats, Ints, ranges
 
 
 @dataclass(frozen=True)
@@ -54,25 +54,14 @@ class Pieces:
         first = np.concatenate([self.first, other.first[1:] + self.first[-1]])
         return Pieces(first, *(np.concatenate([getattr(self, name), getattr(other, name)]) for name in fields))
 
+    def take(self, variables: Ints) -> "Pieces":
+        counts = np.diff(self.first)[variables]
+        own, fields = ranges(self.first[variables], counts), ("left", "right", "offset", "slope", "curvature")
+        return Pieces(np.append(0, np.cumsum(counts)), *(getattr(self, name)[own] for name in fields))
+
     def tilted(self, force: Floats) -> "Pieces":
         """With `force · x` added."""
         return replace(self, slope=self.slope + force[self.owner])
-
-    def cost(self, x: Floats) -> float:
-        return self._cost(self._search(self.right, x), x)
-
-    def regrets(self, x: Floats, force: Floats) -> Floats:
-        """For each variable, how far the cost plus `force · x` is above its least value.
-
-        It integrates the slope from the best value to x. Subtracting two costs would lose it under heavy weights.
-        """
-        best_piece, own_piece = self._search(self._slope_at_right, -force), self._search(self.right, x)
-        best = self._settle(best_piece, force, 0.0)
-        lengths = np.abs(own_piece - best_piece) + 1
-        piece, owner = ranges(np.minimum(own_piece, best_piece), lengths), np.repeat(np.arange(len(x)), lengths)
-        start, end = (np.clip(each[owner], self.left[piece], self.right[piece]) for each in (best, x))
-        slope = self.slope[piece] + force[owner] + self.curvature[piece] * (start + end) / 2
-        return np.maximum(totals(owner, (end - start) * slope, len(x)), 0)
 
     def proximal(self, stiffness: float | Floats) -> Callable[[Floats, Floats], Floats]:
         """A function of `force` and `centre`: where the cost + `force · x + stiffness · (x - centre)² / 2` is least."""
@@ -111,6 +100,3 @@ class Pieces:
         slope, curvature = self.slope[piece] + force, self.curvature[piece] + stiffness
         with np.errstate(over="ignore"):
             return np.clip(-slope / np.maximum(curvature, 1e-300), self.left[piece], self.right[piece])
-
-    def _cost(self, piece: Ints, x: Floats) -> float:
-        return float((self.offset[piece] + x * (self.slope[piece] + 0.5 * x * self.curvature[piece])).sum())

@@ -6,8 +6,8 @@
 - Equal rows become one, with their weights added.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,10 +15,12 @@ from scipy.sparse import csr_array
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, totals
 from fairpsl_cli.solvers.folding import Hinges, fold
-from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, StandardForm, stacked, widened
+from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, StandardForm
 from fairpsl_cli.solvers.program import Block, Constraints, Program, normalised
+from fairpsl_cli.solvers.sparse import gathered, rows_of, times, widened
 
-_BLOCK_ROWS = 2_000_000
+# Merging can add up a row's coefficients, which must still fit in a byte.
+_LONGEST_COMPACT = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,26 @@ class Presolved:
     form: StandardForm
     variable_of: Ints
     origins: tuple[Origin, ...]
+
+    def holding(self, more: Sequence[Block]) -> "Presolved":
+        """With further ground rules, as rows after the others. Nothing else changes, so any point stays a start."""
+        program, form, origins = self.program.holding(more), self.form, self.origins
+        for index in range(len(self.program.blocks), len(program.blocks)):
+            sides = list(_sides({index: program.blocks[index]}, self.variable_of, form.size))
+            kept = [np.diff(side.matrix.indptr) > 0 for side in sides]
+            offset = form.offset + sum(_fixed_cost(side, ~mask) for side, mask in zip(sides, kept, strict=True))
+            blocks, constant, kind, weight, new = _merge_equal_rows(sides, kept, form.size)
+            origins += tuple(replace(each, rows=each.rows + len(form.constant)) for each in new)
+            form = replace(
+                form,
+                blocks=(*form.blocks, *blocks),
+                constant=np.append(form.constant, constant),
+                kind=np.append(form.kind, kind),
+                weight=np.append(form.weight, weight),
+                force_unit=min([form.force_unit, *(_force_of(side) for side in sides if side.weight)]),
+                offset=offset,
+            )
+        return Presolved(program, form, self.variable_of, origins)
 
     def with_constraints(self, constraints: Constraints) -> StandardForm:
         """The constraints' rows come last."""
@@ -60,39 +82,48 @@ class _Side:
     constant: Floats
 
 
-def presolve(program: Program) -> Presolved:
+def presolve(whole: Program) -> Presolved:
+    program = replace(whole, blocks=tuple(block for block in whole.blocks if block.bindings is None))
     variable_of = _equal_variables(program)
     multiplicity = np.bincount(variable_of).astype(np.float64)
     size = len(multiplicity)
-    lower, upper, offset = np.zeros(size), np.ones(size), 0.0
-    hinges, sides, several = [], list(_sides(program, variable_of, size)), []
+    lower, upper, lightest, offset = np.zeros(size), np.ones(size), np.full(size, np.inf), 0.0
+    hinges, sides, several = [], list(_sides(dict(enumerate(program.blocks)), variable_of, size)), []
     for side in sides:
         lengths = np.diff(side.matrix.indptr)
         several.append(lengths > 1)
-        fixed = side.constant[lengths == 0]
+        offset += _fixed_cost(side, lengths == 0)
         single = np.flatnonzero(lengths == 1)
         entry = side.matrix.indptr[single]
         variable, coefficient, constant = side.matrix.indices[entry], side.matrix.data[entry], side.constant[single]
         if side.kind in (LINEAR, SQUARED):
-            offset += side.weight * float((np.maximum(fixed, 0) ** (2 if side.kind == SQUARED else 1)).sum())
-            if len(single):
-                hinges.append(Hinges(variable, coefficient, constant, side.weight, side.kind == SQUARED))
+            hinges += [Hinges(variable, coefficient, constant, side.weight, side.kind == SQUARED)] * bool(len(single))
             continue
-        equality = side.kind == EQUALITY
-        if ((np.abs(fixed) if equality else fixed) > 1e-9).any():
-            raise Infeasible
         for bound, tighten, rows in ((upper, np.minimum, coefficient > 0), (lower, np.maximum, coefficient < 0)):
-            tighten.at(bound, variable[rows | equality], -(constant / coefficient)[rows | equality])
+            rows |= side.kind == EQUALITY
+            tighten.at(bound, variable[rows], -(constant / coefficient)[rows])
     if (lower > upper + tolerances.FEASIBLE).any():
         raise Infeasible
     lower = np.minimum(lower, 1)
     pieces = fold(hinges, lower, np.maximum(upper, lower))
     del hinges
+    for side in sorted((side for side in sides if side.weight), key=_force_of, reverse=True):
+        lightest[side.matrix.indices] = _force_of(side)
 
     blocks, constant, kind, weight, origins = _merge_equal_rows(sides, several, size)
     force_unit = min((_force_of(side) for side in sides if side.weight), default=1.0)
-    form = StandardForm(pieces, blocks, constant, kind, weight, multiplicity, force_unit, offset)
-    return Presolved(program, form, variable_of, origins)
+    form = StandardForm(pieces, blocks, constant, kind, weight, multiplicity, force_unit, offset, lightest)
+    return Presolved(program, form, variable_of, origins).holding(whole.blocks[len(program.blocks) :])
+
+
+def _fixed_cost(side: _Side, empty: Mask) -> float:
+    """That of the rows with no variable left. Raises `Infeasible` if a hard one is broken."""
+    fixed = side.constant[empty]
+    if side.kind in (LINEAR, SQUARED):
+        return side.weight * float((np.maximum(fixed, 0) ** (2 if side.kind == SQUARED else 1)).sum())
+    if ((np.abs(fixed) if side.kind == EQUALITY else fixed) > 1e-9).any():
+        raise Infeasible
+    return 0.0
 
 
 def _force_of(side: _Side) -> float:
@@ -131,20 +162,22 @@ def _orderings(block: Block) -> Iterator[Ints]:
 def _merging_matrix(variable_of: Ints, size: int) -> csr_array:
     count = len(variable_of)
     starts = np.arange(count + 1, dtype=np.int32)
-    return csr_array((np.ones(count), variable_of.astype(np.int32), starts), shape=(count, size))
+    return csr_array((np.ones(count, np.int8), variable_of.astype(np.int32), starts), shape=(count, size))
 
 
-def _sides(program: Program, variable_of: Ints, size: int) -> Iterator[_Side]:
-    merging = _merging_matrix(variable_of, size)
-    moved = np.flatnonzero(variable_of != np.arange(program.size))
-    first_moved = moved[0] if len(moved) else program.size
-    for index, block in enumerate(program.blocks):
+def _sides(blocks: Mapping[int, Block], variable_of: Ints, size: int) -> Iterator[_Side]:
+    moved = np.flatnonzero(variable_of != np.arange(len(variable_of), dtype=np.int32))
+    first_moved = moved[0] if len(moved) else len(variable_of)
+    merging = _merging_matrix(variable_of, size) if len(moved) else None
+    for index, block in blocks.items():
         if block.weight == 0:
             continue
         unchanged = not len(moved) or block.matrix.indices.max(initial=-1) < first_moved
         matrix, constant = block.matrix, block.constant
         if block.weight is None:
             matrix, constant, _ = normalised(matrix, constant)
+        if not unchanged and np.diff(matrix.indptr).max() > _LONGEST_COMPACT:
+            matrix = matrix.astype(np.float64)
         matrix = widened(matrix, size) if unchanged else matrix @ merging
         if block.weight is None:
             yield _Side(index, 1, EQUALITY if block.equality else INEQUALITY, 0.0, matrix, constant)
@@ -166,23 +199,14 @@ def _merge_equal_rows(
     row_of = (np.cumsum(leads, dtype=np.int32) - 1)[leader]
     weight = totals(row_of, np.repeat([side.weight for side in sides], counts), int(np.count_nonzero(leads)))
 
-    pending: list[csr_array] = []
     blocks, origins, start = [], [], 0
     for side, mask, count in zip(sides, several, counts, strict=True):
         origins.append(Origin(side.block, side.sign, mask, row_of[start : start + count]))
         chosen = mask.copy()
         chosen[mask] = leads[start : start + count]
         start += count
-        if chosen.any():
-            part = side.matrix if chosen.all() else side.matrix[chosen]
-            # Large blocks stay as they are, with no copy. Small ones are stacked.
-            if part.shape[0] >= _BLOCK_ROWS // 20 or sum(each.shape[0] for each in pending) > _BLOCK_ROWS:
-                blocks += [stacked(pending, size), part] if pending else [part]
-                pending = []
-            else:
-                pending.append(part)
-    blocks += [stacked(pending, size)] if pending else []
-    return tuple(blocks), constant[leads], kind[leads], weight, tuple(origins)
+        blocks += [rows_of(side.matrix, chosen)] if chosen.any() else []
+    return gathered(blocks), constant[leads], kind[leads], weight, tuple(origins)
 
 
 def _first_equal_row(sides: list[_Side], several: list[Mask], size: int, constant: Floats, kind: np.ndarray) -> Ints:
@@ -190,7 +214,7 @@ def _first_equal_row(sides: list[_Side], several: list[Mask], size: int, constan
     probes = np.random.default_rng(0).integers(2**48, size=(2, size)).astype(np.float64)
     key, check = (
         np.concatenate(
-            [np.empty(0), *((s.matrix @ probe)[mask] for s, mask in zip(sides, several, strict=True) if mask.any())]
+            [np.empty(0), *(times(s.matrix, probe)[mask] for s, mask in zip(sides, several, strict=True) if mask.any())]
         )
         for probe in probes
     )

@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask, dot
-
-
-def row_norms(matrix: csr_array) -> Floats:
-    """Each row's sum of absolute coefficients."""
-    return absolute(matrix) @ np.ones(matrix.shape[1])
-
-
-def absolute(matrix: csr_array) -> csr_array:
-    return csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.solvers.sparse import rows_of, stacked, times
 
 
 def normalised(matrix: csr_array, constant: Floats) -> tuple[csr_array, Floats, Floats]:
@@ -24,6 +19,8 @@ def normalised(matrix: csr_array, constant: Floats) -> tuple[csr_array, Floats, 
 
     No tolerance then depends on how a hard rule was scaled. Dividing by a power of two changes no digit.
     """
+    if matrix.dtype == np.int8 and np.abs(matrix.data).max(initial=0) <= 1:
+        return matrix, constant, np.broadcast_to(1.0, len(constant))
     lengths, largest = np.diff(matrix.indptr), np.abs(constant)
     largest[lengths > 0] = np.maximum.reduceat(np.abs(matrix.data), matrix.indptr[:-1][lengths > 0])
     scale = np.ldexp(1.0, np.frexp(np.where(largest > 0, largest, 1))[1] - 1)
@@ -35,7 +32,10 @@ def normalised(matrix: csr_array, constant: Floats) -> tuple[csr_array, Floats, 
 
 @dataclass(frozen=True)
 class Block:
-    """Ground rules that hold where `a·x + c` is at most 0, or is 0 for an equality. Hard ones have no weight."""
+    """Ground rules that hold where `a·x + c` is at most 0, or is 0 for an equality. Hard ones have no weight.
+
+    Logical rules have coefficients of one byte. Only a lazy rule's blocks have `bindings`, which tell its rows apart.
+    """
 
     rule: int
     weight: float | None
@@ -43,12 +43,28 @@ class Block:
     equality: bool
     matrix: csr_array
     constant: Floats
+    bindings: Bindings | None = None
+
+    @staticmethod
+    def joined(parts: Sequence["Block"]) -> "Block":
+        first = parts[0]
+        matrix, constant = (
+            stacked([each.matrix for each in parts], 0),
+            np.concatenate([each.constant for each in parts]),
+        )
+        ids = [each.bindings.ids for each in parts if each.bindings is not None]
+        bindings = None if first.bindings is None else Bindings(first.bindings.names, np.hstack(ids))
+        return replace(first, matrix=matrix, constant=constant, bindings=bindings)
 
     def __len__(self) -> int:
         return len(self.constant)
 
+    def take(self, rows: Mask) -> "Block":
+        bindings = None if self.bindings is None else self.bindings.take(rows)
+        return replace(self, matrix=rows_of(self.matrix, rows), constant=self.constant[rows], bindings=bindings)
+
     def distances(self, values: Floats) -> Floats:
-        residual = self.matrix @ values
+        residual = times(self.matrix, values)
         residual += self.constant
         return np.abs(residual, out=residual) if self.equality else np.maximum(residual, 0, out=residual)
 
@@ -64,14 +80,34 @@ class Assessment:
     penalty: Floats
 
 
+class Lazy(Protocol):
+    """A rule whose ground rules are found on demand. Their `count` is an estimate unless it is `exact`."""
+
+    @property
+    def number(self) -> int: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def exact(self) -> bool: ...
+    def touched(self, journal: Journal) -> Mask: ...
+    def near(self, values: Floats, floor: float, journal: Journal) -> Block: ...
+
+
 @dataclass(frozen=True)
 class Program:
+    """The `blocks` are the rows held. Those of the `lazy` rules, each given with its weight, come last."""
+
     size: int
     rule_count: int
     blocks: tuple[Block, ...]
+    lazy: tuple[tuple[Lazy, float | None], ...] = ()
 
     @property
     def ground_rules(self) -> int:
+        return sum(self.groundings)
+
+    @property
+    def held_rules(self) -> int:
         return sum(map(len, self.blocks))
 
     @property
@@ -79,12 +115,34 @@ class Program:
         counts = [0] * self.rule_count
         for block in self.blocks:
             counts[block.rule] += len(block)
+        for each, _ in self.lazy:
+            counts[each.number] = each.count
         return counts
 
     def reweighted(self, weights: Sequence[float | None]) -> "Program":
-        return replace(self, blocks=tuple(replace(block, weight=weights[block.rule]) for block in self.blocks))
+        blocks = tuple(replace(block, weight=weights[block.rule]) for block in self.blocks)
+        return replace(self, blocks=blocks, lazy=tuple((each, weights[each.number]) for each, _ in self.lazy))
+
+    def not_held(self, values: Floats, floor: float, journal: Journal) -> list[Block]:
+        """The ground rules whose distance at these values is above the floor, and that are not held."""
+        found = []
+        for each, weight in self.lazy:
+            block = replace(each.near(values, floor, journal), weight=weight)
+            held = [
+                other.bindings.ids for other in self.blocks if other.rule == each.number and other.bindings is not None
+            ]
+            assert block.bindings is not None
+            found.append(block.take(lookup(block.bindings.ids, np.hstack(held)) < 0) if held else block)
+        return [block for block in found if len(block)]
+
+    def holding(self, more: Sequence[Block]) -> "Program":
+        return replace(self, blocks=(*self.blocks, *more))
 
     def assess(self, values: Floats, exact: Mask | None = None) -> Assessment:
+        """Under every ground rule, held or not."""
+        return self.holding(self.not_held(values, 0.0, Journal())).assess_held(values, exact)
+
+    def assess_held(self, values: Floats, exact: Mask | None = None) -> Assessment:
         """A hard rule is allowed the rounding of each of its values, except the `exact` ones, such as decisions."""
         allowance = tolerances.HARD_RULE * (np.ones(self.size) if exact is None else ~exact) + tolerances.ROW_ROUNDING
         objective, worst, hold = 0.0, 0.0, True
@@ -92,7 +150,7 @@ class Program:
         for block in self.blocks:
             distance = block.distances(values)
             if block.weight is None:
-                broken = ~(distance <= absolute(block.matrix) @ allowance)
+                broken = ~(distance <= times(block.matrix, allowance, magnitudes=True))
                 worst, hold = max(worst, float(distance.max(initial=0))), hold and not broken.any()
             else:
                 # Rounding each value can move a satisfied rule by this much.

@@ -1,31 +1,37 @@
-"""Solving a presolved program: choose a backend, break ties, and map the answer back to the atoms."""
+"""Solving a presolved program: part by part, and again with the lazy rules' ground rules that the answer breaks."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpsl_cli.core import tolerances
+from fairpsl_cli.core import limits, tolerances
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import SolverOptions
-from fairpsl_cli.solvers.certificate import certify, optimality_error, proven_regret
-from fairpsl_cli.solvers.conflicts import is_provably_infeasible
-from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
+from fairpsl_cli.solvers.backends import ADAPTIVE, Answer, best_answer
+from fairpsl_cli.solvers.certificate import proven_regret
+from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm
+from fairpsl_cli.solvers.parts import Part, bundles, parts_of
 from fairpsl_cli.solvers.presolve import Presolved
-from fairpsl_cli.solvers.program import Constraints, Program
-from fairpsl_cli.solvers.ties import find_ties
+from fairpsl_cli.solvers.program import Block, Constraints
+from fairpsl_cli.solvers.sparse import times
 
 CANONICAL_GROUND_RULES = 100_000
 # Where the native solver overtakes CVXPY; `benchmarks/crossover.py` measures it.
 NATIVE_GROUND_RULES = 10_000
+# While many ground rules are still missing, a rough answer is enough to find them.
+_ROUGH_GAPS = (1e-2, 1e-3)
+# Those that are this near to being broken are taken too, unless they are this many times the broken ones.
+_MARGIN, _MOST_NEAR = 0.0137, 5
 
 
 @dataclass(frozen=True)
 class Optimum:
-    """`values` are as written, one for each target. `point` is over the presolved problem and its constraints.
+    """`values` are as written, one for each target. `point` is over `presolved` and its constraints.
 
-    `multipliers` belong to the constraints.
+    `presolved` holds the ground rules that the answer needed. `multipliers` belong to the constraints.
     """
 
     values: Floats
@@ -34,6 +40,14 @@ class Optimum:
     solver: str
     point: Point
     multipliers: Floats
+    presolved: Presolved
+
+
+class InfeasibleRows(Infeasible):
+    """`presolved` holds enough ground rules to show it."""
+
+    def __init__(self, presolved: Presolved) -> None:
+        self.presolved = presolved
 
 
 def check_solver(options: SolverOptions) -> None:
@@ -43,12 +57,6 @@ def check_solver(options: SolverOptions) -> None:
         check_installed(options.solver)
 
 
-def for_many_solves(options: SolverOptions, program: Program) -> SolverOptions:
-    """Over many solves, loading the compiled kernel always pays."""
-    large = options.solver == "auto" and program.ground_rules > CANONICAL_GROUND_RULES
-    return replace(options, solver="native") if large else options
-
-
 def solve(
     presolved: Presolved,
     constraints: Constraints,
@@ -56,41 +64,99 @@ def solve(
     journal: Journal,
     warm: Optimum | None = None,
 ) -> Optimum:
-    """Raises `Infeasible` if the hard rules and the constraints cannot all hold."""
-    form = presolved.with_constraints(constraints)
-    failures = []
-    fallback: Optimum | None = None
-    for solver in _candidates(form, presolved.program.ground_rules, options):
-        # CVXPY may return a corner of the optima, which treats equals unequally, so its ties are always broken.
-        small = presolved.program.ground_rules <= CANONICAL_GROUND_RULES
-        exact = (small or options.canonical or solver != "native") and not options.rough
-        goal = Goal(options.tolerance * tolerances.SHARE_OF_GAP, exact, may_skip_kernel=options.solver == "auto")
+    """Raises `InfeasibleRows` if the hard rules and the constraints cannot all hold.
+
+    A `warm` start is from this problem, or from it with fewer rows or other constraints or weights.
+    """
+    exact = presolved.program.ground_rules <= CANONICAL_GROUND_RULES or options.canonical
+    error = (
+        math.inf
+        if options.rough
+        else tolerances.POLISHED
+        if exact
+        else float(__import__("os").environ.get("ERR", tolerances.PERSON))
+    )
+    goal = Goal(options.tolerance * tolerances.SHARE_OF_GAP, error)
+    rough = [Goal(each) for each in _ROUGH_GAPS if each > goal.tolerance and presolved.program.lazy and warm is None]
+    while True:
+        aim = rough.pop(0) if rough else goal
         try:
-            point = optimise(form, solver, goal, journal, _warm_start(presolved, form, warm))
-        except (LimitError, Infeasible):
-            # The standby was asked only for a better tie-break.
-            if fallback is None:
-                raise
-            break
-        except Unsolved as failure:
-            failures.append(f"{solver} could not prove an optimum: {failure}")
-            continue
-        point = _with_lone_variables_settled(form, point)
-        x, canonical, bound = point.x, False, _bound(presolved, form, point)
-        if goal.exact:
-            x, canonical = _break_ties(form, point, solver, options, journal)
-        of = presolved.variable_of
-        multipliers = point.y[len(presolved.form.constant) :]
-        optimum = Optimum(
-            np.round(x[of], tolerances.DECIMALS) + 0.0, bound, canonical, solver, Point(x, point.y), multipliers
+            warm = _solve_held(
+                presolved, constraints, replace(options, rough=options.rough or aim is not goal), aim, journal, warm
+            )
+            missing = _missing(warm, aim, journal)
+            if aim is goal and not missing:
+                return warm
+            presolved = presolved.holding(missing) if missing else presolved
+        except Infeasible:
+            raise InfeasibleRows(presolved) from None
+        rough = rough if missing else []
+        if presolved.program.held_rules > limits.HELD_RULES:
+            raise LimitError(f"the answer needs over {limits.HELD_RULES:,} ground rules to be held, which is the limit")
+        journal.on_progress(f"solving: {presolved.program.held_rules:,} ground rules are held")
+
+
+def _missing(optimum: Optimum, goal: Goal, journal: Journal) -> list[Block]:
+    """Ground rules to hold next, or none if those that are not held change neither the gap nor anyone's value."""
+    program, x = optimum.presolved.program, optimum.point.x[optimum.presolved.variable_of]
+    near = program.not_held(x, -_MARGIN, journal)
+    residuals = [times(block.matrix, x) + block.constant for block in near]
+    bearable = [tolerances.FEASIBLE if block.weight is None else goal.error for block in near]
+    cost = replace(program, blocks=tuple(near)).assess_held(x).objective
+    spare = goal.tolerance * (1 / tolerances.SHARE_OF_GAP - 1) / 2 * max(1.0, optimum.bound)
+    if cost <= spare and all(each.max() <= most for each, most in zip(residuals, bearable, strict=True)):
+        return []
+    broken = [each > 0 for each in residuals]
+    chosen = (
+        block if len(block) <= _MOST_NEAR * mask.sum() + 50_000 else block.take(mask)
+        for block, mask in zip(near, broken, strict=True)
+    )
+    return [block for block in chosen if len(block)]
+
+
+def _solve_held(
+    presolved: Presolved,
+    constraints: Constraints,
+    options: SolverOptions,
+    goal: Goal,
+    journal: Journal,
+    warm: Optimum | None,
+) -> Optimum:
+    form, ground_rules = presolved.with_constraints(constraints), presolved.program.ground_rules
+    start, bundle = (
+        _warm_start(presolved, form, warm),
+        bundles(form) if ground_rules >= NATIVE_GROUND_RULES else np.zeros(0, int),
+    )
+    goal, answers, regret = replace(goal, floor=1 / (bundle.max(initial=0) + 1)), list[tuple[Part, Answer]](), 0.0
+    for part in parts_of(form, bundle):
+        own = start and Point(
+            start.x[part.variables], start.y[part.rows], start.balance if _is_most(part, form) else None
         )
-        if canonical or not goal.exact:
-            return optimum
-        fallback = fallback or optimum
-    if fallback is None:
-        raise LimitError("; ".join(failures), remedy="try another --solver, or a larger --tolerance")
-    journal.warn("the answer is optimal, but the tie-break did not converge, so another solver may give other values")
-    return fallback
+        answer = best_answer(
+            part.form, _candidates(part.form, ground_rules, options), goal, journal, own, options.rough
+        )
+        regret += proven_regret(part.form, answer.point)
+        answers.append((replace(part, form=form), answer))
+    del start
+    x, y = np.empty(form.size), np.empty(len(form.constant))
+    for part, answer in answers:
+        x[part.variables], y[part.rows] = answer.point.x, answer.point.y
+    largest = max((answer for _, answer in answers), key=lambda each: len(each.point.y))
+    values = x[presolved.variable_of]
+    return Optimum(
+        np.round(values, tolerances.DECIMALS) + 0.0,
+        # The objective comes from the ground rules themselves, since presolve's polynomials lose digits.
+        presolved.program.assess_held(values).objective - regret,
+        all(answer.canonical for _, answer in answers),
+        largest.solver,
+        Point(x, y, largest.point.balance),
+        y[len(presolved.form.constant) :],
+        presolved,
+    )
+
+
+def _is_most(part: Part, form: StandardForm) -> bool:
+    return 2 * len(part.form.constant) > len(form.constant)
 
 
 def _candidates(form: StandardForm, ground_rules: int, options: SolverOptions) -> list[str]:
@@ -98,79 +164,18 @@ def _candidates(form: StandardForm, ground_rules: int, options: SolverOptions) -
     if options.solver != "auto":
         return [options.solver]
     if ground_rules >= NATIVE_GROUND_RULES:
-        return ["native", "clarabel"] if ground_rules <= CANONICAL_GROUND_RULES else ["native"]
+        return [ADAPTIVE, "clarabel"] if ground_rules <= CANONICAL_GROUND_RULES else [ADAPTIVE]
     from fairpsl_cli.solvers.cvxpy_backend import solver_for
 
     return [solver_for(form), "native"]
 
 
 def _warm_start(presolved: Presolved, form: StandardForm, warm: Optimum | None) -> Point | None:
-    if warm is None or (len(warm.point.x), len(warm.point.y)) == (form.size, len(form.constant)):
-        return warm.point if warm else None
+    if warm is None:
+        return None
     x, y = np.full(form.size, 0.5), np.zeros(len(form.constant))
-    size, rows = presolved.form.size, len(presolved.form.constant)
+    size, rows = presolved.form.size, len(warm.presolved.form.constant)
+    if (len(warm.point.x), len(warm.multipliers)) == (form.size, len(y) - len(presolved.form.constant)):
+        size, y[len(presolved.form.constant) :] = form.size, warm.multipliers
     x[:size], y[:rows] = warm.point.x[:size], warm.point.y[:rows]
-    return Point(x, y)
-
-
-def optimise(form: StandardForm, solver: str, goal: Goal, journal: Journal, start: Point | None = None) -> Point:
-    """A point that is proven to meet the goal's tolerance."""
-    if not form.size:
-        if (form.constant > tolerances.FEASIBLE).any():
-            raise Infeasible
-        return Point(np.empty(0), np.zeros(len(form.constant)))
-    if solver == "native":
-        from fairpsl_cli.solvers.native import solve_natively
-
-        return solve_natively(form, goal, journal, start)
-    from fairpsl_cli.solvers.cvxpy_backend import solve_with_cvxpy
-
-    try:
-        return solve_with_cvxpy(form, solver, goal, journal)
-    except Infeasible:
-        if not is_provably_infeasible(form, journal):
-            raise Unsolved("it calls the problem infeasible, and no proof of that was found") from None
-        raise
-
-
-def _with_lone_variables_settled(form: StandardForm, point: Point) -> Point:
-    """A variable in no row has its optimum in closed form, which an interior-point solver only comes near."""
-    lone = np.ones(form.size, dtype=bool)
-    for block in form.blocks:
-        lone[block.indices] = False
-    nearest = form.pieces.proximal(1e-12 * form.force_unit)(np.zeros(form.size), point.x)
-    return Point(np.where(lone, nearest, point.x), point.y)
-
-
-def _bound(presolved: Presolved, form: StandardForm, point: Point) -> float:
-    """The objective comes from the ground rules themselves, since presolve's polynomials lose digits."""
-    pressed = (point.y != 0) | (form.residuals(point.x) > 0)
-    regret = proven_regret(form.restricted(pressed), Point(point.x, point.y[pressed]))
-    return presolved.program.assess(point.x[presolved.variable_of]).objective - regret
-
-
-def _break_ties(
-    form: StandardForm, point: Point, solver: str, options: SolverOptions, journal: Journal
-) -> tuple[Floats, bool]:
-    """The canonical values, and whether the tie-break met its own stopping test."""
-    exact_enough = tolerances.CANONICAL["native" if solver == "native" else "cvxpy"]
-    canonical = optimality_error(form, point) <= exact_enough
-    ties, x = find_ties(form, point), point.x.copy()
-    projection = ties.projection
-    x[ties.free] = np.clip(0.5, projection.pieces.lower, projection.pieces.upper)
-    if len(projection.constant):
-        try:
-            nearest = optimise(
-                projection,
-                "native" if solver == "native" else "clarabel",
-                Goal(1e-6, True, options.solver == "auto"),
-                journal,
-            )
-        except (Unsolved, Infeasible, LimitError):
-            return point.x, False
-        x[ties.free] = nearest.x
-        canonical &= optimality_error(projection, nearest) <= exact_enough
-    moved = certify(form, Point(x, point.y))
-    if moved.regret > options.tolerance * max(1, abs(moved.objective)) or moved.violation > 2 * tolerances.FEASIBLE:
-        return point.x, False
-    return x, canonical
+    return Point(x, y, warm.point.balance)

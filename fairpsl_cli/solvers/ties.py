@@ -14,7 +14,7 @@ from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.solvers.certificate import force_scales
 from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, Point, StandardForm
 from fairpsl_cli.solvers.pieces import Pieces
-from fairpsl_cli.solvers.program import absolute
+from fairpsl_cli.solvers.sparse import absolute
 
 _PINNING_ROUNDS = 20
 

@@ -230,7 +230,7 @@ def _refuse_line_breaks(rows: dict[str, list[SourceRows]], constants: Constants,
 
 def _derive(source: Derived, evidence: Evidence, inputs: Inputs) -> SourceRows:
     """One target for each solution of the formula, except where the atom is observed."""
-    evaluator = Evaluator(evidence, above_zero, inputs.max_ground_rules)
+    evaluator = Evaluator(evidence, above_zero, inputs.row_limit)
     solutions = evaluator.solve(source.formula, Bindings.unit(), free_variables(source.head))
     ids = evidence.instantiate(source.head, solutions)
     ids = ids[:, lookup(ids, evidence.relations[source.head.predicate].ids) < 0]

@@ -1,0 +1,1 @@
+"""The inner loops, which numba compiles once. Only `loading.py` is imported at run time."""

@@ -1,0 +1,129 @@
+"""The two sides of PDHG, the variables and the multipliers, laid out as the kernel takes them."""
+
+import threading
+import time
+from typing import Any
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Ints, dot
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.kernels import layouts as at
+from fairpsl_cli.kernels.loading import address, kernels, thread_count
+from fairpsl_cli.solvers.form import StandardForm
+from fairpsl_cli.solvers.pieces import Pieces
+from fairpsl_cli.solvers.sparse import arrays_of, times
+
+_CHUNK, _PARALLEL_ENTRIES, _MOST_SHARDS = 4096, 30_000, 8
+
+
+class Primal:
+    """The iterate, its anchor, the latest PDHG point, and that point reflected."""
+
+    def __init__(self, pieces: Pieces, stiffness: Floats, x: Floats) -> None:
+        self.stiffness, self.current, self.anchor, self.latest, self.reflected = (
+            stiffness,
+            *(x.copy() for _ in range(4)),
+        )
+        first, arrays = pieces.first.astype(np.int32), (pieces.left, pieces.right, pieces.slope, pieces.curvature)
+        self.arguments: tuple[Any, ...] = (first, first[:-1].copy(), stiffness, *map(np.ascontiguousarray, arrays))
+        self.arguments += (self.current, self.anchor, self.latest, self.reflected)
+
+    def squared_length(self, move: Floats) -> float:
+        return dot(move * self.stiffness, move)
+
+    def restart(self) -> None:
+        self.current[:] = self.anchor[:] = self.latest
+
+
+class Dual:
+    """The multipliers of some rows: the iterate, its anchor, the latest PDHG point, and the move to that point.
+
+    `sizes` are those that the multipliers are likely to have. The rows are cut into shards, by their number and not
+    by the machine's cores, and each shard has its `forces` on the variables.
+    """
+
+    def __init__(self, form: StandardForm, sizes: Floats, y: Floats) -> None:
+        self.form, self.current, self.anchor, self.latest, self.move = form, y.copy(), y.copy(), y, np.zeros(len(y))
+        self._step = np.empty(len(y), np.float32)
+        for part, rows in form.stretches():
+            self._step[rows] = np.clip(0.998 * sizes[rows] / np.maximum(part.norms, 1e-9), 1e-37, 1e37)
+        wanted = np.clip(form.entries / (3 * form.size), 2, _MOST_SHARDS) if form.entries >= _PARALLEL_ENTRIES else 1
+        self.forces = np.zeros((2 ** int(np.log2(wanted)), form.size))
+        self.forces[0] = form.forces(y)
+        self._blocks = list(map(arrays_of, form.blocks))
+        self.arguments = (*map(np.ascontiguousarray, (form.constant, form.weight, form.kind)), self._step)
+        self.arguments += (self.current, self.anchor, self.latest, self.move)
+        self.first_block, self.table = self._in_shards()
+
+    def _in_shards(self) -> tuple[Ints, Ints]:
+        shards, work = len(self.forces), self.form.entries + 2 * len(self.current)
+        table, owners, done = [], [], 0
+        for (starts, indices, data), (_, rows) in zip(self._blocks, self.form.spans, strict=True):
+            before = done + starts + 2 * np.arange(len(starts))
+            cuts, done = np.searchsorted(before[:-1], np.arange(shards + 1) * work / shards).tolist(), int(before[-1])
+            for shard in (shard for shard in range(shards) if cuts[shard] < cuts[shard + 1]):
+                first, count = cuts[shard], cuts[shard + 1] - cuts[shard]
+                table.append(
+                    [
+                        address(starts[first:]),
+                        address(indices),
+                        address(data),
+                        data.dtype == np.int8,
+                        rows.start + first,
+                        count,
+                    ]
+                )
+                owners.append(shard)
+        return np.searchsorted(owners, np.arange(shards + 1)), np.array(table, np.int64).reshape(-1, at.BLOCK_FIELDS)
+
+    def squared_length(self, move: Floats) -> float:
+        return dot(move / self._step, move)
+
+    def lengths(self, primal_move: Floats) -> tuple[float, float]:
+        """The squared length of the last move, and its product with the rows' change under the primal one."""
+        crossed = sum(dot(self.move[rows], times(block, primal_move)) for block, rows in self.form.spans)
+        return self.squared_length(self.move), crossed
+
+    def restart(self) -> float:
+        """Returns the squared distance that it had come from the anchor."""
+        travelled = self.squared_length(np.subtract(self.latest, self.anchor, out=self.anchor))
+        self.current[:] = self.anchor[:] = self.latest
+        self.forces[1:], self.forces[0] = 0, self.form.forces(self.latest)
+        return travelled
+
+
+class Stepper:
+    """Runs the kernel on all cores, or on one where that has just proved faster, as on a busy machine.
+
+    The threads are our own and last for one call, so they survive a fork and a second caller.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        self._iterate, self._calls = kernels("steps", journal)["iterate"], 0
+        self._seconds = {True: 0.0, False: np.inf}
+
+    def run(self, primal: Primal, dual: Dual, start: int, steps: int, balance: float) -> None:
+        size, shards = len(primal.current), len(dual.forces)
+        arguments = (
+            np.zeros(at.COUNTERS, np.int64),
+            start,
+            steps,
+            balance,
+            size,
+            _CHUNK,
+            -(-size // _CHUNK),
+            shards,
+            shards,
+        )
+        tables = (dual.first_block, dual.table, np.array([address(each) for each in dual.forces]))
+        shared = (*arguments, *tables, *primal.arguments, *dual.arguments)
+        self._calls += steps > 1
+        is_trial = self._calls % 32 == 2
+        parallel = (self._seconds[True] <= self._seconds[False]) != is_trial
+        started = time.perf_counter()
+        for _ in range(parallel * (min(thread_count(), shards) - 1)):
+            threading.Thread(target=self._iterate, args=shared).start()
+        self._iterate(*shared)
+        if steps > 1:
+            self._seconds[parallel] = (time.perf_counter() - started) / steps / (dual.form.entries + size)
