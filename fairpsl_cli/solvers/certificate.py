@@ -69,6 +69,8 @@ def certify(form: StandardForm, point: Point, strictly: bool = False) -> Certifi
     rows, pieces, doubt = tally(form, point), form.pieces, None
     if strictly:
         doubt = tolerances.FORCE_ROUNDING * (pieces.steepest + form.forces(np.abs(point.y), magnitudes=True))
+    # A window's helper feels the force on a whole group, and moves only as all of its members do.
+    rows.bend[form.multiplicity == 0] += form.size * form.force_unit
     arrays = map(
         np.ascontiguousarray, (pieces.left, pieces.right, pieces.offset, pieces.slope, pieces.curvature, point.x)
     )

@@ -81,23 +81,16 @@ class NativeSearch:
 
         Where the goal's `error` proves out of reach, it returns a point that only meets the tolerance.
         """
-        gap = math.inf
+        gap = error = math.inf
         while self._may_go_on():
             if self._work >= work:
                 return None
             restarted = self._advance()
             point, certificate = self._candidate()
-            gap = certificate.gap(self._goal.floor)
+            gap, error = certificate.gap(self._goal.floor), min(error, certificate.error)
             self._journal.on_progress(
                 f"solving: step {self._steps:,}, gap {gap:.1e}, violation {certificate.violation:.1e}"
             )
-            if __import__("os").environ.get("TRACE"):
-                print(
-                    self._steps,
-                    self._entries,
-                    f"{gap:.1e} {certificate.violation:.1e} {certificate.error:.1e} {self._method.balance:.3g}",
-                    restarted,
-                )
             standing = self._standing(certificate)
             newly_close = standing is _Standing.CLOSE and self._proven is None
             worth_a_review = restarted or newly_close or standing is _Standing.DONE
@@ -105,6 +98,8 @@ class NativeSearch:
                 break
         if self._proven is None:
             raise Unsolved(f"after {self._steps:,} steps its gap is {gap:.1e}")
+        if error > max(self._goal.error, tolerances.PERSON):
+            self._journal.warn("the gap is proven, but some single values had not settled when the solver stopped")
         return self._proven
 
     def _may_go_on(self) -> bool:

@@ -69,13 +69,7 @@ def solve(
     A `warm` start is from this problem, or from it with fewer rows or other constraints or weights.
     """
     exact = presolved.program.ground_rules <= CANONICAL_GROUND_RULES or options.canonical
-    error = (
-        math.inf
-        if options.rough
-        else tolerances.POLISHED
-        if exact
-        else float(__import__("os").environ.get("ERR", tolerances.PERSON))
-    )
+    error = math.inf if options.rough else tolerances.POLISHED if exact else tolerances.PERSON
     goal = Goal(options.tolerance * tolerances.SHARE_OF_GAP, error)
     rough = [Goal(each) for each in _ROUGH_GAPS if each > goal.tolerance and presolved.program.lazy and warm is None]
     while True:

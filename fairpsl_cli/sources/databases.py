@@ -72,14 +72,17 @@ def _failed(query: Query, reason: str) -> InputError:
 def _from_postgresql(query: Query) -> Batches:
     place = query.address.location
     try:
-        from pg8000.native import Connection, Error
+        from pg8000.native import Connection, DatabaseError, Error
     except ImportError:
         raise missing_extra("sql", "reading from PostgreSQL", place) from None
 
-    def reason(error: Exception) -> str:
+    def reason(error: BaseException) -> str:
+        # Saying goodbye to a server that has refused us can fail too, which would hide the refusal.
+        while error.__context__ and not isinstance(error, DatabaseError):
+            error = error.__context__
         detail = error.args[0] if error.args else error
         return str(
-            detail.get("M") if isinstance(detail, dict) else getattr(error.__cause__, "strerror", None) or detail
+            detail.get("M") if isinstance(detail, dict) else getattr(error, "strerror", None) or detail
         )
 
     settings = _connection_settings(query.address.text(), place)
