@@ -244,3 +244,26 @@ def test_targets_are_derived_in_the_order_written(fairpsl, files):
     manifest = "predicates: {J/1: open, H/1: open, S/1: closed}\nobservations: {S: s.tsv}\ntargets:\n  H(X): S(X)\n  J(X): H(X)\n"
     files({"model.psl": "1: !H(X)\n1: !J(X)", "data/data.yaml": manifest, "data/s.tsv": "p1\n"})
     assert fairpsl(*INFER).atoms("J") == {("p1",): 0}
+
+
+def test_many_columns_are_read_as_each_would_be_alone(fairpsl, files):
+    odd = ["", "1e-1", '"0,5"', "yes"]
+    header = ",".join(["id", *(f"c{index}" for index in range(12))])
+    rows = [["a", *["0.25"] * 8, *odd], ["", *["1"] * 12], ["b", *["2"] * 4, *["1"] * 8]]
+    scales = [", range: [0, 4]"] * 4 + [""] * 8
+    mapped = "".join(f"  F{k}: {{table: t, args: [id], value: c{k}{scale}}}\n" for k, scale in enumerate(scales))
+    files(
+        {
+            "model.psl": "".join(f"1: Out{k}(V) = F{k}(V) ^2\n" for k in range(12)),
+            "data/t.csv": "\n".join([header, *map(",".join, rows)]),
+            "data/data.yaml": f"tables: {{t: t.csv}}\nobservations:\n{mapped}targets:\n"
+            + "".join(f"  Out{k}(V): F{k}(V)\n" for k in range(12)),
+        }
+    )
+    outcome = fairpsl("infer", "model.psl", "--data", "data")
+    expected = [{"a": 0.0625, "b": 0.5}] * 4 + [{"a": 0.25, "b": 1}] * 4
+    expected += [{"b": 1}, {"a": 0.1, "b": 1}, {"a": 0.5, "b": 1}, {"a": 1, "b": 1}]
+    for k, values in enumerate(expected):
+        assert outcome.atoms(f"Out{k}") == pytest.approx({(name,): value for name, value in values.items()}, abs=1e-5)
+    files({"data/t.csv": "\n".join([header, *map(",".join, rows)]).replace("b,2", "b,5")})
+    fairpsl("infer", "model.psl", "--data", "data").failed(2, "t.csv:4", "outside [0, 4]")

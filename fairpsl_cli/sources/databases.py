@@ -81,9 +81,7 @@ def _from_postgresql(query: Query) -> Batches:
         while error.__context__ and not isinstance(error, DatabaseError):
             error = error.__context__
         detail = error.args[0] if error.args else error
-        return str(
-            detail.get("M") if isinstance(detail, dict) else getattr(error, "strerror", None) or detail
-        )
+        return str(detail.get("M") if isinstance(detail, dict) else getattr(error, "strerror", None) or detail)
 
     settings = _connection_settings(query.address.text(), place)
     try:

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Ints
+from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.database import Database
 from fairpsl_cli.core.errors import InputError, LimitError, Location, Mistakes
 from fairpsl_cli.core.journal import Journal
@@ -26,8 +27,9 @@ from fairpsl_cli.sources.guessing import first_row_is_header
 from fairpsl_cli.sources.list_files import stage_inline_rows, stage_list_file
 from fairpsl_cli.sources.mapping import stage_columns
 from fairpsl_cli.sources.merging import SourceRows, merge
+from fairpsl_cli.sources.plain_columns import PlainColumns, read_plain_columns
 from fairpsl_cli.sources.staging import Staged
-from fairpsl_cli.sources.wide_tables import OpenTable, open_table
+from fairpsl_cli.sources.wide_tables import open_table
 
 _LISTED = (Role.TARGET, Role.OBSERVED)
 
@@ -50,7 +52,7 @@ def load_evidence(
     predicates = {key: replace(catalog.predicates[key]) for key in sorted({*wanted, *optional})}
     mistakes, quiet, ignored, mentioned = Mistakes(), journal.muted(), Mistakes(), list(mentioned)
     with Database() as database:
-        stager = _Stager(database, catalog.default_kind, inputs)
+        stager = _Stager(database, catalog.default_kind, inputs, predicates.values())
         # The wanted ones come first, so that a table which they share is opened with its warnings.
         staged = {key: stager.stage(predicates[key], [*_LISTED, *roles], journal, mistakes) for key in sorted(wanted)}
         for key in sorted(optional):
@@ -100,9 +102,12 @@ def _number_targets(evidence: Evidence) -> None:
 
 
 class _Stager:
-    def __init__(self, database: Database, kind: Kind, inputs: Inputs) -> None:
+    def __init__(self, database: Database, kind: Kind, inputs: Inputs, predicates: Iterable[Predicate]) -> None:
         self._database, self._default_kind, self._inputs = database, kind, inputs
-        self._tables: dict[WideTable, OpenTable] = {}
+        sources = (source for each in predicates for listed in each.sources.values() for source in listed)
+        self._mapped = [source for source in sources if isinstance(source, Columns)]
+        self._tables: dict[WideTable, PlainColumns] = {}
+        self._arguments: dict[object, Staged] = {}
 
     def stage(
         self, predicate: Predicate, roles: Iterable[Role], journal: Journal, mistakes: Mistakes
@@ -117,7 +122,7 @@ class _Stager:
                     if isinstance(source, InlineRows):
                         each = stage_inline_rows(database, source, predicate)
                     elif isinstance(source, Columns):
-                        each = stage_columns(database, source, self._open(source.table, journal), role, journal)
+                        each = self._columns(source, role, journal)
                     else:
                         each = stage_list_file(database, source, predicate, role, self._inputs, journal)
                     if predicate.arity is not None:
@@ -126,10 +131,19 @@ class _Stager:
         predicate.kinds = predicate.kinds or (self._default_kind,) * (predicate.arity or 1)
         return staged
 
-    def _open(self, table: WideTable, journal: Journal) -> OpenTable:
-        if table not in self._tables:
-            self._tables[table] = open_table(self._database, table, self._inputs, journal)
-        return self._tables[table]
+    def _columns(self, source: Columns, role: Role, journal: Journal) -> Staged:
+        if source.table not in self._tables:
+            table = open_table(self._database, source.table, self._inputs, journal)
+            siblings = (each for each in self._mapped if each.table == source.table)
+            self._tables[source.table] = read_plain_columns(self._database, table, siblings)
+        plain = self._tables[source.table]
+        if (values := plain.values_of(source)) is None:
+            return stage_columns(self._database, source, plain.table, role, journal)
+        key = source.table, tuple(each.text() for each in source.arguments), source.missing, source.symmetric, role
+        if key not in self._arguments:
+            bare = replace(source, value=None)
+            self._arguments[key] = stage_columns(self._database, bare, plain.table, role, journal)
+        return replace(self._arguments[key], values=(plain.lines, values))
 
     def _typed(self, staged: Staged, predicate: Predicate) -> Staged:
         if set(predicate.kinds) == {Kind.TEXT}:
@@ -150,18 +164,22 @@ def _encode(
 ) -> tuple[Constants, dict[str, list[SourceRows]], Ints]:
     """The constants, every source's rows as their ids, and the ids on rows that a missing cell left out."""
     every = [each for sources in staged.values() for _, each in sources]
-    incomplete = [each.incomplete for each in every if each.incomplete]
+    incomplete = list(dict.fromkeys(each.incomplete for each in every if each.incomplete))
     columns = [f"SELECT a{index} FROM ({each.query})" for each in every for index in range(each.arity)]
-    constants, table = build_dictionary(database, columns + incomplete, mentioned, kinds)
+    constants, table = build_dictionary(database, [*dict.fromkeys(columns), *incomplete], mentioned, kinds)
+
+    @cache
+    def arrays(query: str, arity: int) -> tuple[Ints, Floats, Ints]:
+        joins = " ".join(f"JOIN {table} k{index} ON k{index}.name = a{index}" for index in range(arity))
+        ids = ", ".join(f"k{index}.id AS a{index}" for index in range(arity))
+        found = database.arrays(f"SELECT line, value::DOUBLE AS value, {ids} FROM ({query}) {joins}")
+        return np.array([found[f"a{index}"] for index in range(arity)]), found["value"], found["line"]
 
     def encoded(role: Role, source: Staged) -> SourceRows:
-        positions = range(source.arity)
-        joins = " ".join(f"JOIN {table} k{index} ON k{index}.name = a{index}" for index in positions)
-        ids = ", ".join(f"k{index}.id AS a{index}" for index in positions)
-        found = database.arrays(f"SELECT line, value::DOUBLE AS value, {ids} FROM ({source.query}) {joins}")
-        return SourceRows(
-            role, source, np.array([found[f"a{index}"] for index in positions]), found["value"], found["line"]
-        )
+        ids, value, line = arrays(source.query, source.arity)
+        if source.values:
+            value = source.values[1][np.searchsorted(source.values[0], line)]
+        return SourceRows(role, source, ids, value, line)
 
     rows = {key: [encoded(*each) for each in sources] for key, sources in staged.items()}
     named = f"SELECT id FROM {table} WHERE name IN ({' UNION ALL '.join(['SELECT NULL', *incomplete])})"

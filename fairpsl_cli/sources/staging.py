@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.errors import Location
 from fairpsl_cli.sources.frames import Frame
 
@@ -24,6 +25,8 @@ class Staged:
     columns: tuple[int | None, ...] = ()
     frame: Frame | None = None
     integers: Collection[int] = ()
+    # Lines and their values, where those were read apart from the query.
+    values: tuple[Ints, Floats] | None = None
     # The first row, where it may be a header. If its value is a word, the row's value is NaN.
     first_row: tuple[str, ...] = ()
     first_location: Location | None = None
