@@ -60,10 +60,19 @@ def field(column: Any, holds: Holds, verbatim: bool = False) -> Field:
         distinct = [key[1] for key in index] if holds is Holds.AMOUNT else list(index)
         which = np.fromiter(map(index.__getitem__, keys), np.int64, len(keys))
     else:
-        values, which = np.unique(column, return_inverse=True)
+        values, which = np.unique(_as_shown(column, holds), return_inverse=True)
         distinct = values.tolist()
     texts = (written(each, holds) for each in distinct)
     return Strings.of(map(for_spreadsheets, texts) if holds in (Holds.TEXT, Holds.ARGUMENT) else texts), which
+
+
+def _as_shown(numbers: Any, holds: Holds) -> Any:
+    """Numbers that will be written alike become equal, so that each text is made once. Near-halves stay as they are."""
+    if holds is not Holds.MEASURE:
+        return numbers
+    with np.errstate(invalid="ignore", over="ignore"):
+        rounded = np.round(numbers, 4)
+        return np.where(np.abs(numbers - rounded) < 0.499e-4, rounded, numbers)
 
 
 def _scores(values: Floats) -> Field:
