@@ -3,6 +3,8 @@
 NESTING = 64
 RULE_TOKENS = 2_000
 ARITY = 64
+# A coefficient of a logical rule fits in a byte.
+LIKE_ATOMS = 127
 MODEL_BYTES = 10 * 2**20
 DOCUMENT_BYTES = 2**20
 DOCUMENT_NODES = 200_000

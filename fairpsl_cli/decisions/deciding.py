@@ -126,14 +126,16 @@ class Decider:
 
     def _explain(self, search: TotalsSearch, budget: str | None, proven: bool) -> Exception:
         rows, advice = self._rows, []
-        if rows.labels:
+        # What would do under the ground rules that are held might break others.
+        knows_all = not self._presolved.program.hard_part.lazy
+        if rows.labels and knows_all:
             delta = smallest_delta(lambda delta: search.is_possible(rows.with_delta(delta)))
             advice.append(
                 "no delta up to 1 would do" if delta is None else f"the nearest delta that would do is {delta:g}"
             )
         if (chosen := search.nearest_choice()) is None:
             advice.append("no budget would do")
-        else:
+        elif knows_all:
             totals = self._totals[:, : len(chosen)] @ chosen.astype(np.float64)
             ends = dict.fromkeys(f"{total:.0f}" for total in (totals.min(), totals.max()))
             advice.append(f"the nearest budget that would do is {':'.join(ends)}")

@@ -76,8 +76,8 @@ def explain_atom(
     balances, unfollowed = follow_forces(column, instance, fair, top)
     if not all(each.balanced for each in balances) and not fair.optimum.canonical:
         solved = instance.with_windows(()) if isinstance(deciding, Policy) else instance
-        exact = solve_instance(solved, replace(solving, canonical=True), journal.muted(), warm=answers).fair
-        balances, unfollowed = follow_forces(column, instance, exact, top)
+        exact = solve_instance(solved, replace(solving, canonical=True), journal.muted(), warm=answers)
+        balances, unfollowed = follow_forces(column, exact.instance, exact.fair, top)
     return Explained(
         fact_at(evidence, relation, row, fair.values),
         float(answers.baseline.values[column]) if answers.baseline and answers.baseline is not fair else None,
@@ -86,7 +86,8 @@ def explain_atom(
         memberships,
         balances,
         unfollowed,
-        all(block.squared for block in instance.program.blocks),
+        all(block.squared for block in instance.program.blocks)
+        and all(study.rules[each.number].squared for each, _ in instance.program.lazy),
         outcome,
         study.is_adverse(relation.name),
         own_facts(column, instance, fair.values) if outcome else ((), ()),
@@ -153,6 +154,5 @@ def _find_atom(text: str, evidence: Evidence) -> tuple[Relation, int]:
 def _tied_range(column: int, instance: Instance, verified: Verified, journal: Journal) -> tuple[float, float] | None:
     if not verified.optimum.canonical:
         return None
-    form = instance.presolved.with_constraints(verified.constraints)
-    low, high = optimal_range(instance.presolved.variable_of[column], form, verified.optimum.point, journal)
+    low, high = optimal_range(column, instance.presolved, verified.constraints, verified.optimum.point, journal)
     return (abs(low), high) if high - low >= tolerances.AGREEMENT else None

@@ -129,16 +129,28 @@ def _balance(matrix: csr_array, low: Floats, high: Floats, damping: Floats, outs
     return multipliers
 
 
-def optimal_range(variable: int, form: StandardForm, point: Point, journal: Journal) -> tuple[float, float]:
-    """The least and the greatest value that the variable has among the optima."""
+def optimal_range(
+    column: int, presolved: Presolved, constraints: Constraints, point: Point, journal: Journal
+) -> tuple[float, float]:
+    """The least and the greatest value that the target has among the optima."""
+    variable = presolved.variable_of[column]
+    while True:
+        ends, rows = _extreme_optima(variable, presolved.with_constraints(constraints), point, journal), presolved.form
+        for end in ends:
+            broken = presolved.program.not_held(end[presolved.variable_of], tolerances.AT_KINK, journal)
+            presolved = presolved.holding(broken)
+        if len(presolved.form.constant) == len(rows.constant):
+            return ends[0][variable], ends[-1][variable]
+        point = point.with_idle_rows(len(rows.constant), len(presolved.form.constant))
+
+
+def _extreme_optima(variable: int, form: StandardForm, point: Point, journal: Journal) -> list[Floats]:
     ties = find_ties(form, point)
     if not ties.free[variable]:
-        return point.x[variable], point.x[variable]
+        return [point.x]
     position, face = int(ties.free[:variable].sum()), ties.projection
     rows, cost = hard_inequalities(face), (np.arange(face.size) == position).astype(np.float64)
-    bounds = face.pieces.lower, face.pieces.upper
-    low, high = (
-        minimise_linear(sign * cost, Constraints(rows.matrix, rows.constant - 1e-9), bounds, journal).x[position]
-        for sign in (1, -1)
-    )
-    return low, high
+    bounds, ends = (face.pieces.lower, face.pieces.upper), [point.x.copy(), point.x.copy()]
+    for sign, end in zip((1, -1), ends, strict=True):
+        end[ties.free] = minimise_linear(sign * cost, Constraints(rows.matrix, rows.constant - 1e-9), bounds, journal).x
+    return ends

@@ -1,6 +1,6 @@
 """What settled one person's yes or no."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions
 from fairpsl_cli.decisions.request import Decisions
 from fairpsl_cli.decisions.units import find_units
@@ -16,6 +17,7 @@ from fairpsl_cli.grounding.provenance import Provenance
 from fairpsl_cli.inference.instance import Instance
 from fairpsl_cli.inference.sequence import Answers
 from fairpsl_cli.policies.rule import Steps, cells_of
+from fairpsl_cli.solvers.program import Program
 
 if TYPE_CHECKING:
     from fairpsl_cli.policies.applying import Applied
@@ -94,7 +96,7 @@ def policy_outcome(column: int, applied: "Applied") -> Outcome:
         selected, chance = bool(decisions.values[column]), float(steps.shares_at(score))
         # One who is refused missed the lowest step, and one who is selected for sure reached the highest.
         cutoff = steps.scores[-1 if selected else 0] if steps.scores else None
-        if selected == (applied.tickets[person] < chance) and not _is_forced(column, instance):
+        if selected == (applied.tickets[person] < chance) and not _is_forced(column, instance, decisions):
             return Standing(selected, score, Cause.LOTTERY if 0 < chance < 1 else Cause.SCORE, cutoff, chance)
         rule = _broken_rule(column, [column], instance, decisions)
         return Standing(selected, score, Cause.HARD_RULE if rule else Cause.OTHERS, cutoff, rule=rule)
@@ -118,7 +120,7 @@ def _standing(
         cutoff = values[peers[chosen]].min() if chosen.any() else None
         return Standing(selected, values[column], cause, cutoff, adjusted=values is not scores[-1], **details)
 
-    if _is_forced(column, instance):
+    if _is_forced(column, instance, decisions):
         return by(scores[-1], Cause.HARD_RULE, rule=_broken_rule(column, [column], instance, decisions))
     if decisions.by_lottery[column]:
         tied = decisions.by_lottery[peers] & np.all([each[peers] == each[column] for each in scores], axis=0)
@@ -134,21 +136,33 @@ def _standing(
     return by(scores[0], Cause.WEIGHT if weighted else Cause.OTHERS)
 
 
-def _is_forced(column: int, instance: Instance) -> bool:
+def _is_forced(column: int, instance: Instance, decisions: Decisions) -> bool:
     """Whether hard rules and the evidence leave only one decision."""
     units = find_units(instance.presolved, np.array([column]))
-    return bool(units.lower[0] == units.upper[0])
+    # Presolve has not made bounds of a lazy rule's rows.
+    lazily = _broken_rows(column, [column], instance, decisions) if instance.program.hard_part.lazy else ()
+    alone = (np.diff(program.blocks[index].matrix.indptr)[rows] == 1 for program, index, rows in lazily)
+    return bool(units.lower[0] == units.upper[0]) or any(each.any() for each in alone)
 
 
 def _broken_rule(column: int, flipped: list[int], instance: Instance, decisions: Decisions) -> tuple[int, str] | None:
-    """A hard ground rule on the atom that would break if these decisions were reversed."""
-    values, study = decisions.completed.copy(), instance.study
+    study = instance.study
+    for program, index, rows in _broken_rows(column, flipped, instance, decisions):
+        provenance = Provenance(study.rules, study.evidence, study.inputs, program)
+        return provenance.rule(index).location.line, provenance.text(index, int(rows[0]))
+    return None
+
+
+def _broken_rows(
+    column: int, flipped: list[int], instance: Instance, decisions: Decisions
+) -> Iterator[tuple[Program, int, Ints]]:
+    """The hard ground rules on the atom that would break if these decisions were reversed, block by block."""
+    values = decisions.completed.copy()
     values[flipped] = 1 - values[flipped]
-    for index, block in enumerate(instance.program.blocks):
+    program = instance.program.holding(instance.program.hard_part.not_held(values, 0.0, Journal()))
+    for index, block in enumerate(program.blocks):
         if block.weight is None:
             rows = block.matrix[:, [column]].nonzero()[0]
             residual = block.matrix[rows] @ values + block.constant[rows]
             if (broken := rows[(np.abs(residual) if block.equality else residual) > tolerances.AT_KINK]).size:
-                provenance = Provenance(study.rules, study.evidence, study.inputs, instance.program)
-                return provenance.rule(index).location.line, provenance.text(index, int(broken[0]))
-    return None
+                yield program, index, broken

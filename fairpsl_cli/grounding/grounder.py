@@ -19,7 +19,7 @@ from fairpsl_cli.grounding.lazy import LazyRule, if_lazy
 from fairpsl_cli.grounding.logical import Found, Reporter, check_size, find_rows
 from fairpsl_cli.grounding.planning import plan_alone, plan_joins
 from fairpsl_cli.grounding.scans import Scans
-from fairpsl_cli.language.syntax import Clause, Rule
+from fairpsl_cli.language.syntax import Atom, Clause, Rule
 from fairpsl_cli.solvers.program import Block, Program
 
 _BLOCK_ROWS = 1_000_000
@@ -81,6 +81,7 @@ def ground(rules: Sequence[Rule], evidence: Evidence, inputs: Inputs, journal: J
         if isinstance(rule.statement, Clause):
             refused.add(index)
             with mistakes.collect():
+                _check_coefficients(rule, evidence)
                 if inputs.max_ground_rules:
                     check_size(plan_alone(index, rule, scans), scans, inputs.max_ground_rules, journal)
                 lazy |= {index: each} if (each := if_lazy(index, rule, scans, inputs, journal)) else {}
@@ -102,6 +103,13 @@ def ground(rules: Sequence[Rule], evidence: Evidence, inputs: Inputs, journal: J
     _warn_of_idle_rules(rules, program, evidence, journal)
     _warn_of_untouched_targets(program, evidence, journal)
     return program
+
+
+def _check_coefficients(rule: Rule, evidence: Evidence) -> None:
+    for key, count in Counter(each.predicate for each in set(rule.operands) if isinstance(each, Atom)).items():
+        if count > limits.LIKE_ATOMS and evidence.relations[key].is_open:
+            message = f"this rule has {count} atoms of one open predicate, and the limit is {limits.LIKE_ATOMS}"
+            raise LimitError(message, rule.location)
 
 
 def _check_total(total: int, limit: int, rule: Rule | None) -> None:

@@ -1,5 +1,8 @@
 """From the answers to decisions, and to the decisions that there would be without fairness."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     from fairpsl_cli.decisions.deciding import Decider
 
 _FAR_IN_TOTAL, _FAR_FROM_BUDGET, _FAR_IN_SCORE = 0.1, 0.5, 0.7
+# After this many rounds, every ground rule of the lazy hard rules is held.
+_MOST_WIDENINGS = 30
 
 
 def decide(answers: Answers, relations: list[Relation], options: DecisionOptions, journal: Journal) -> Decisions:
@@ -26,7 +31,7 @@ def decide(answers: Answers, relations: list[Relation], options: DecisionOptions
     wanted = wanted_totals(relations, fair.values, options.budget)
     scores = [fair.values] if baseline is fair else [fair.values, baseline.values]
     with journal.stage("decide"):
-        decisions = decider(answers.instance, relations, fair.rows, journal).decide(scores, wanted, options)
+        decisions = WideningDecider(answers.instance, relations, fair.rows, journal).decide(scores, wanted, options)
     for relation, fewest, most in zip(relations, wanted.fewest, wanted.most, strict=True):
         _warn_if_far(decisions, relation, fair.values, (fewest, most), wanted.firm, journal)
     return decisions
@@ -39,19 +44,45 @@ def decide_without_fairness(answers: Answers, fair: Decisions, options: Decision
     assert answers.baseline
     totals = np.array([fair.selected(relation) for relation in fair.relations], dtype=np.float64)
     with journal.stage("decide"):
-        plain = decider(answers.instance, fair.relations, RateRows([], {}), journal)
+        plain = WideningDecider(answers.instance, fair.relations, RateRows([], {}), journal)
         return plain.decide([answers.baseline.values], Totals(totals, totals, firm=False), options)
 
 
-def decider(instance: Instance, relations: list[Relation], rows: RateRows, journal: Journal) -> "Decider":
-    from fairpsl_cli.decisions.deciding import Decider
+class WideningDecider:
+    """Decides under the hard ground rules that are held, and again with those of lazy rules that this breaks."""
 
-    evidence = instance.study.evidence
+    def __init__(self, instance: Instance, relations: list[Relation], rows: RateRows, journal: Journal) -> None:
+        self._evidence, self._presolved = instance.study.evidence, instance.presolved
+        self._relations, self._rows, self._journal = relations, rows, journal
+        self._decider, self._rounds = self._under_held_rules(), 0
 
-    def verified(values: Floats, decided: Mask) -> bool:
-        return not verify(instance.program, evidence, rows, values, decided)[1]
+    def decide(self, scores: Sequence[Floats], wanted: Totals, options: DecisionOptions) -> Decisions:
+        while self._widened_by((decisions := self._decider.decide(scores, wanted, options)).completed):
+            pass
+        return decisions
 
-    return Decider(relations, evidence, instance.presolved, rows, journal, verified)
+    def completion(self, values: Floats) -> Floats | None:
+        while (completed := self._decider.completion(values)) is not None and self._widened_by(completed):
+            pass
+        return completed
+
+    def _under_held_rules(self) -> "Decider":
+        from fairpsl_cli.decisions.deciding import Decider
+
+        held = replace(self._presolved.program, lazy=())
+
+        def verified(values: Floats, decided: Mask) -> bool:
+            return not verify(held, self._evidence, self._rows, values, decided)[1]
+
+        return Decider(self._relations, self._evidence, self._presolved, self._rows, self._journal, verified)
+
+    def _widened_by(self, values: Floats) -> bool:
+        self._rounds += 1
+        floor = 0.0 if self._rounds <= _MOST_WIDENINGS else -math.inf
+        if broken := self._presolved.program.hard_part.not_held(values, floor, self._journal):
+            self._presolved = self._presolved.holding(broken)
+            self._decider = self._under_held_rules()
+        return bool(broken)
 
 
 def _warn_if_far(

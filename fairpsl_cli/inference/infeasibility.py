@@ -63,6 +63,8 @@ class _Diagnosis:
 
         delta = smallest_delta(feasible)
         remedy = "no delta up to 1 would do" if delta is None else f"the smallest delta that would do is {delta:g}"
+        if delta is not None and self._program.hard_part.lazy:
+            remedy = f"no delta below {delta:g} would do"
         return InfeasibleError(
             "\n    ".join(["fairness cannot be met, because these conflict:", *causes]), remedy=remedy
         )

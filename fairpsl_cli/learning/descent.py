@@ -19,7 +19,7 @@ from fairpsl_cli.inference.sequence import Answers, Verified, solve_instance
 from fairpsl_cli.learning.supervision import Supervision
 from fairpsl_cli.solvers.backends import optimise
 from fairpsl_cli.solvers.form import Goal, Infeasible, Unsolved
-from fairpsl_cli.solvers.presolve import presolve
+from fairpsl_cli.solvers.presolve import Presolved, presolve
 
 # Steps in the logarithm of a weight: they grow while its gradient keeps its sign, and halve when it turns.
 _FIRST_STEP, _LONGEST_STEP, _GROWTH = 0.5, 1.2, 1.3
@@ -107,19 +107,21 @@ class Descent:
 
     def _gradient(self, instance: Instance, verified: Verified, strength: float) -> tuple[Floats, float]:
         """The loss's gradient in the weights, and how far a nudge of this typical force moved the atoms."""
-        presolved, training = instance.presolved, self._supervision.training
-        form, slope = (
-            presolved.with_constraints(verified.constraints),
-            self._supervision.training_loss(verified.values)[1],
-        )
+        training, slope = self._supervision.training, self._supervision.training_loss(verified.values)[1]
         scale = strength / max(float(np.sqrt(np.mean(slope[training] ** 2))), 1e-9)
-        force, nudged = totals(presolved.variable_of, scale * slope, form.size), []
-        for sign in (1, -1):
-            tilted, goal = (
-                replace(form, pieces=form.pieces.tilted(sign * force)),
-                Goal(self._rough.tolerance),
-            )
-            point, _ = optimise(tilted, self._rough.solver, goal, self._quiet, verified.optimum.point)
-            nudged.append(point.x[presolved.variable_of])
-        better, worse = (instance.program.assess_held(values).penalty for values in nudged)
+        nudged = [self._nudged(instance.presolved, verified, sign * scale * slope) for sign in (1, -1)]
+        better, worse = (instance.program.assess(values).penalty for values in nudged)
         return (better - worse) / (2 * scale), float(np.sqrt(np.mean((nudged[0] - nudged[1])[training] ** 2))) / 2
+
+    def _nudged(self, presolved: Presolved, verified: Verified, force: Floats) -> Floats:
+        """The optimum with this further slope on each atom."""
+        point, goal = verified.optimum.point, Goal(self._rough.tolerance)
+        while True:
+            form, rows = presolved.with_constraints(verified.constraints), len(presolved.form.constant)
+            tilted = replace(form, pieces=form.pieces.tilted(totals(presolved.variable_of, force, form.size)))
+            point, _ = optimise(tilted, self._rough.solver, goal, self._quiet, point)
+            values = point.x[presolved.variable_of]
+            if not (broken := presolved.program.not_held(values, _NUDGE / 100, self._quiet)):
+                return values
+            presolved = presolved.holding(broken)
+            point = point.with_idle_rows(rows, len(presolved.form.constant))

@@ -15,7 +15,7 @@ from fairpsl_cli.decisions.request import Decisions, Totals
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.fairness.census import LEFT_OUT
 from fairpsl_cli.fairness.constraints import RateRows
-from fairpsl_cli.inference.deciding import decider
+from fairpsl_cli.inference.deciding import WideningDecider
 from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.pipeline import Inference, conclude
 from fairpsl_cli.inference.sequence import Answers, solve_instance
@@ -128,7 +128,7 @@ def _within_hard_rules(
 ) -> Decisions:
     """Where the cut-offs would break a hard rule, the fewest decisions change, and of those the least clear."""
     columns, scores, chosen = relation.column[relation.targets], answers.fair.values, drawn < chances
-    plain = decider(answers.instance, [relation], RateRows([], {}), journal)
+    plain = WideningDecider(answers.instance, [relation], RateRows([], {}), journal)
     if (completed := plain.completion(_spread(chosen, columns, scores))) is None:
         wishes = _spread(np.where(chosen, 0.9, 0.0) + 0.1 * scores[columns], columns, scores)
         anything = Totals(np.zeros(1), np.full(1, len(columns)), firm=False)

@@ -148,6 +148,9 @@ class Point:
     y: Floats
     balance: float | None = None
 
+    def with_idle_rows(self, start: int, end: int) -> "Point":
+        return replace(self, y=np.insert(self.y, start, np.zeros(end - start)))
+
 
 @dataclass(frozen=True)
 class Goal:

@@ -135,6 +135,11 @@ class Program:
             found.append(block.take(lookup(block.bindings.ids, np.hstack(held)) < 0) if held else block)
         return [block for block in found if len(block)]
 
+    @property
+    def hard_part(self) -> "Program":
+        """With no weighted rule among the lazy ones."""
+        return replace(self, lazy=tuple((each, weight) for each, weight in self.lazy if weight is None))
+
     def holding(self, more: Sequence[Block]) -> "Program":
         return replace(self, blocks=(*self.blocks, *more))
 
