@@ -30,3 +30,8 @@ def totals(index: Ints, weights: NDArray[Any], size: int) -> Floats:
 def dot(first: NDArray[Any], second: NDArray[Any]) -> float:
     """An inner product that, unlike that of BLAS, does not depend on the number of threads."""
     return float(np.einsum("i,i->", first, second))
+
+
+def compacted(values: Floats) -> Floats:
+    """If all the values are equal, a view of just one."""
+    return np.broadcast_to(values[0], len(values)) if len(values) and (values == values[0]).all() else values

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from fairpsl_cli.core.errors import Diagnostic, LimitError, Location
+from fairpsl_cli.core.memory import return_free_memory
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Journal:
         self.on_progress(name)
         started, self._stage = time.monotonic(), name
         yield
+        if time.monotonic() - started > 1:
+            return_free_memory()
         self.seconds[name] = round(self.seconds.get(name, 0.0) + time.monotonic() - started, 3)
 
     @property

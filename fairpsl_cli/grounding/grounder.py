@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairpsl_cli.core import limits
+from fairpsl_cli.core.arrays import compacted
 from fairpsl_cli.core.errors import LimitError, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
@@ -64,7 +65,7 @@ def _in_blocks(found: Iterable[Found]) -> Iterator[Groundings]:
 
     def taken(rule: int) -> Groundings:
         block, rows[rule] = Block.joined(waiting.pop(rule)), 0
-        return Groundings(replace(block, bindings=None), block.bindings)
+        return Groundings(replace(block, constant=compacted(block.constant), bindings=None), block.bindings)
 
     for each in (each for each in found if len(each.block)):
         waiting[rule := each.block.rule].append(replace(each.block, bindings=each.bindings))

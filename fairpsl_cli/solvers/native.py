@@ -9,6 +9,7 @@ import numpy as np
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.memory import return_free_memory
 from fairpsl_cli.solvers.certificate import Certificate, certify, proves_infeasible
 from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.halpern import Halpern
@@ -23,7 +24,7 @@ _FIRST_BALANCE = 0.35
 _NEARLY_ALL, _FAR_SHARE = 0.9, 0.15
 # Work is counted in visits to matrix entries. The solver gives up after this much, or this many steps if that is more.
 _MOST_WORK, _MOST_STEPS = 5e9, 200_000
-_LAST_SECONDS = 1.0
+_LAST_SECONDS, _MANY_ROWS = 1.0, 5_000_000
 
 
 class _Standing(Enum):
@@ -38,11 +39,13 @@ class NativeSearch:
     def __init__(self, form: StandardForm, goal: Goal, journal: Journal, start: Point | None) -> None:
         self._form, self._goal, self._journal, self._stepper = form, goal, journal, Stepper(journal)
         # Starting all variables alike gives identically placed people equal values.
-        start = start or Point(np.full(form.size, 0.5), np.zeros(len(form.constant)))
-        x = np.clip(start.x, form.pieces.lower, form.pieces.upper)
+        x = np.clip(start.x if start else np.full(form.size, 0.5), form.pieces.lower, form.pieces.upper)
+        y = np.zeros(len(form.constant))
+        for part, rows in form.stretches() if start else ():
+            y[rows] = np.clip(start.y[rows], *part.dual_range)  # type: ignore[union-attr]
         self._rebuilds, self._steps, self._work = 0, 0, 0.0
         self._hard = form.restricted(form.hard)
-        self._rebuild(Point(x, np.clip(start.y, *form.dual_range), start.balance or _FIRST_BALANCE), form.hard)
+        self._rebuild(Point(x, y, (start and start.balance) or _FIRST_BALANCE), form.hard)
         self._proven: Point | None = None
         self._last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
 
@@ -52,8 +55,11 @@ class NativeSearch:
         for part, rows in self._form.stretches():
             self._working[rows] |= part.residuals(point.x) > -_MARGIN
         self._working |= np.count_nonzero(self._working) > _NEARLY_ALL * len(self._working)
+        point = replace(point, y=point.y[self._working])
+        if len(self._working) > _MANY_ROWS:
+            return_free_memory()
         part = self._form.restricted(self._working)
-        self._method = Halpern(part, Point(point.x, point.y[self._working]), point.balance or 1.0, self._stepper)
+        self._method = Halpern(part, point, point.balance or 1.0, self._stepper)
         self._entries = part.entries + part.size + 1000
         self._rebuilds += 1
 
