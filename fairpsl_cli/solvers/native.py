@@ -7,24 +7,20 @@ from enum import Enum, auto
 import numpy as np
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.memory import return_free_memory
 from fairpsl_cli.solvers.certificate import Certificate, certify, proves_infeasible
 from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.halpern import Halpern
 from fairpsl_cli.solvers.repair import repaired
 from fairpsl_cli.solvers.stepping import Stepper
+from fairpsl_cli.solvers.working import WorkingSet
 
-# A row joins the working set when it is this near to being broken. No round number, so no row sits on the edge.
-_MARGIN = 0.0137
 _REBUILDS_THAT_DROP_ROWS = 6
 _FIRST_BALANCE = 0.35
-# With this share of the rows near, all are used, which needs no copy.
-_NEARLY_ALL, _FAR_SHARE = 0.9, 0.15
+_FAR_SHARE = 0.15
 # Work is counted in visits to matrix entries. The solver gives up after this much, or this many steps if that is more.
 _MOST_WORK, _MOST_STEPS = 5e9, 200_000
-_LAST_SECONDS, _MANY_ROWS = 1.0, 5_000_000
+_LAST_SECONDS = 1.0
 
 
 class _Standing(Enum):
@@ -44,29 +40,21 @@ class NativeSearch:
         for part, rows in form.stretches() if start else ():
             y[rows] = np.clip(start.y[rows], *part.dual_range)  # type: ignore[union-attr]
         self._rebuilds, self._steps, self._work = 0, 0, 0.0
-        self._hard = form.restricted(form.hard)
-        self._rebuild(Point(x, y, (start and start.balance) or _FIRST_BALANCE), form.hard)
+        self._hard, self._working = form.restricted(form.hard), WorkingSet(form)
+        self._rebuild(Point(x, y, (start and start.balance) or _FIRST_BALANCE), may_drop=True)
         self._proven: Point | None = None
         self._last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
 
-    def _rebuild(self, point: Point, kept: Mask) -> None:
+    def _rebuild(self, point: Point, may_drop: bool) -> None:
         vars(self).pop("_method", None)  # Frees the old working set before the new one is built.
-        self._working = kept | (point.y != 0)
-        for part, rows in self._form.stretches():
-            self._working[rows] |= part.residuals(point.x) > -_MARGIN
-        self._working |= np.count_nonzero(self._working) > _NEARLY_ALL * len(self._working)
-        point = replace(point, y=point.y[self._working])
-        if len(self._working) > _MANY_ROWS:
-            return_free_memory()
-        part = self._form.restricted(self._working)
+        part, y = self._working.renewed(point.x, point.y, may_drop)
+        point = replace(point, y=y)
         self._method = Halpern(part, point, point.balance or 1.0, self._stepper)
         self._entries = part.entries + part.size + 1000
         self._rebuilds += 1
 
     def _widened(self, point: Point) -> Point:
-        y = np.zeros(len(self._working))
-        y[self._working] = point.y
-        return Point(point.x.copy(), y, self._method.balance)
+        return Point(point.x.copy(), self._working.widened(point.y), self._method.balance)
 
     def _candidate(self) -> tuple[Point, Certificate]:
         """The latest point, with its hard rows repaired if that alone keeps it from the goal."""
@@ -129,21 +117,10 @@ class NativeSearch:
             return _Standing.FAR
         return _Standing.DONE if certificate.error <= self._goal.error else _Standing.CLOSE
 
-    def _survey(self, x: Floats) -> tuple[float, float, int]:
-        """The cost of the rows outside the working set, the distance of the worst, and how many inside it are far."""
-        cost, worst, far = 0.0, 0.0, 0
-        for part, rows in self._form.stretches():
-            residuals, working = part.residuals(x), self._working[rows]
-            far += int(np.count_nonzero((residuals <= -_MARGIN) & working & ~part.hard))
-            if not working.all():
-                residuals[working] = -1.0
-                cost, worst = cost + part.soft_cost(residuals), max(worst, residuals.max())
-        return cost, worst, far
-
     def _review_against_all_rows(self, point: Point, certificate: Certificate, standing: _Standing) -> bool:
         """Keeps the point if it is proven, and widens the working set if that lacks rows. Says whether to stop."""
-        (missed, worst, far), close = self._survey(point.x), standing is not _Standing.FAR
-        complete = worst <= self._goal.error
+        survey, close = self._working.survey(point.x), standing is not _Standing.FAR
+        missed, complete = survey.cost, survey.worst <= self._goal.error
         whole = replace(certificate, objective=certificate.objective + missed, regret=certificate.regret + missed)
         if close and whole.meets(self._goal):
             self._keep(point)
@@ -151,12 +128,9 @@ class NativeSearch:
                 return True
         may_drop = self._rebuilds <= _REBUILDS_THAT_DROP_ROWS
         # Far rows cost time, and make the steps of a variable with many of them far too short.
-        is_bloated = (
-            may_drop and self._steps >= 32 * self._rebuilds and far > _FAR_SHARE * np.count_nonzero(self._working)
-        )
+        is_bloated = may_drop and self._steps >= 32 * self._rebuilds and survey.far > _FAR_SHARE * survey.rows
         if missed > 0.25 * (max(certificate.regret, 0) + certificate.credit) or (close and not complete) or is_bloated:
-            kept = self._form.hard if may_drop else self._working
-            self._rebuild(self._widened(point), kept)
+            self._rebuild(self._widened(point), may_drop)
         return False
 
     def _keep(self, point: Point) -> None:

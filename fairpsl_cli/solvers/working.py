@@ -1,0 +1,61 @@
+"""The working set: the rows that are broken or nearly so, which are all that the steps need to visit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.memory import return_free_memory
+from fairpsl_cli.solvers.form import StandardForm
+
+# A row joins when it is this near to being broken. No round number, so no row sits on the edge.
+_MARGIN = 0.0137
+# With this share of the rows near, all are used, which needs no copy.
+_NEARLY_ALL = 0.9
+_MANY_ROWS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The `cost` of the rows outside a working set, and the distance of the `worst`. Of its `rows`, some are `far`."""
+
+    cost: float
+    worst: float
+    far: int
+    rows: int
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.cost + other.cost, max(self.worst, other.worst), self.far + other.far, self.rows + other.rows
+        )
+
+
+class WorkingSet:
+    def __init__(self, form: StandardForm) -> None:
+        self._form, self._rows = form, form.hard
+
+    def renewed(self, x: Floats, y: Floats, may_drop: bool) -> tuple[StandardForm, Floats]:
+        """The rows to work on from this point, and their multipliers."""
+        self._rows = (self._form.hard if may_drop else self._rows) | (y != 0)
+        for part, rows in self._form.stretches():
+            self._rows[rows] |= part.residuals(x) > -_MARGIN
+        self._rows |= np.count_nonzero(self._rows) > _NEARLY_ALL * len(self._rows)
+        if len(self._rows) > _MANY_ROWS:
+            return_free_memory()
+        return self._form.restricted(self._rows), y[self._rows]
+
+    def widened(self, y: Floats) -> Floats:
+        """Multipliers for all the rows."""
+        whole = np.zeros(len(self._rows))
+        whole[self._rows] = y
+        return whole
+
+    def survey(self, x: Floats) -> Survey:
+        cost, worst, far = 0.0, 0.0, 0
+        for part, rows in self._form.stretches():
+            residuals, working = part.residuals(x), self._rows[rows]
+            far += int(np.count_nonzero((residuals <= -_MARGIN) & working & ~part.hard))
+            if not working.all():
+                residuals[working] = -1.0
+                cost, worst = cost + part.soft_cost(residuals), max(worst, residuals.max())
+        return Survey(cost, worst, far, int(np.count_nonzero(self._rows)))
