@@ -32,6 +32,10 @@ class Timing:
     mebibytes: float
 
 
+class Failed(SystemExit):
+    pass
+
+
 def timed(*command: Any, output: Path = WORK / "output") -> Timing:
     """Standard output goes to `output`."""
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -39,7 +43,7 @@ def timed(*command: Any, output: Path = WORK / "output") -> Timing:
         [sys.executable, "-c", _STOPWATCH, output, *map(str, command)]
     ).split()
     if int(code):
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{Path(f'{output}.err').read_text()[-2000:]}")
+        raise Failed(f"{' '.join(map(str, command))} failed:\n{Path(f'{output}.err').read_text()[-2000:]}")
     return Timing(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from fairpsl_cli.core.options import Rules
     from fairpsl_cli.fairness.measuring import Measurement
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "FairPSLError",
     "InfeasibleError",

@@ -54,6 +54,12 @@ def _frame(value: Any) -> Any:
     return value
 
 
+def _client(value: Any) -> Any:
+    if not hasattr(value, "scheduler") or not hasattr(value, "submit"):
+        raise TypeError
+    return value
+
+
 def _texts(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(map(_text, value))
 
@@ -128,6 +134,7 @@ _ACCEPTED = {
     "example": _choice("paper-review", "company"),
     "solver": _Accepted("a string", _of_type(str, then=str.lower)),
     "max_ground_rules": _Accepted("a number", _first_of(_integer, _number)),
+    "scheduler": _Accepted("an address such as 'tcp://127.0.0.1:8786', or a Dask Client", _first_of(_text, _client)),
     "seed": _whole(0),
     "hops": _whole(0, 2),
     "min_group_size": _Accepted(

@@ -1,9 +1,10 @@
 """One call of a command, from Python or from the command line."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -58,6 +59,20 @@ class Call:
             if spec is not None
             else model._loader
         )
+
+    @contextmanager
+    def clustered_loader(self) -> Iterator[Loader]:
+        """With a `scheduler`, it has the cluster's workers until the block ends."""
+        if self.options["scheduler"] is None:
+            yield self.loader
+            return
+        from fairpsl_cli.cluster.sharing import share_out
+        from fairpsl_cli.cluster.workers import connected
+
+        if self.options["solver"] not in ("auto", "native"):
+            raise InputError("only the native solver runs on a cluster", remedy="leave out --solver, or --scheduler")
+        with connected(self.options["scheduler"], self.journal) as workers:
+            yield replace(self.loader, share_out=partial(share_out, workers))
 
     @property
     def windows(self) -> tuple[Window, ...] | None:

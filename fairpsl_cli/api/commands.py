@@ -87,18 +87,19 @@ def infer(
     encoding: str | None = None,
     header: str = "auto",
     max_ground_rules: int | None = None,
+    scheduler: Any = None,
 ) -> Result:
     """Infers truth values under fairness constraints, and with `decide` makes yes/no decisions."""
     if psl_layout and not out:
         raise InputError("--psl-layout writes files", remedy="add --out; `--out .` gives ./inferred-predicates")
     solving, journal = call.filled(SolverOptions), call.journal
-    if fitted := call.policy:
-        from fairpsl_cli.policies.applying import infer_by_policy
+    with call.clustered_loader() as loader:
+        if fitted := call.policy:
+            from fairpsl_cli.policies.applying import infer_by_policy
 
-        inference = infer_by_policy(call.loader, fitted, solving, journal, baseline, predicates)
-    else:
-        deciding = call.deciding
-        inference = pipeline.infer(call.loader, call.windows, solving, journal, baseline, deciding, predicates)
+            inference = infer_by_policy(loader, fitted, solving, journal, baseline, predicates)
+        else:
+            inference = pipeline.infer(loader, call.windows, solving, journal, baseline, call.deciding, predicates)
     journal.warn_all(inference_warnings(inference))
     result = Result(inference, call.circumstances)
     if inference.stopped:
@@ -198,6 +199,7 @@ def sweep(
     encoding: str | None = None,
     header: str = "auto",
     max_ground_rules: int | None = None,
+    scheduler: Any = None,
 ) -> Sweep:
     """Shows what fairness costs, over measures and deltas."""
     from fairpsl_cli.inference.sweep import sweep as run_sweep
@@ -205,9 +207,9 @@ def sweep(
     if plot:
         plot_format(Path(plot))
     chosen = named_measures(names_from(measures) or [""])
-    found = run_sweep(
-        call.loader, chosen, call.options["deltas"], call.filled(SolverOptions), call.deciding, call.journal
-    )
+    with call.clustered_loader() as loader:
+        deltas = call.options["deltas"]
+        found = run_sweep(loader, chosen, deltas, call.filled(SolverOptions), call.deciding, call.journal)
     result = call.stored(Sweep(found, call.circumstances))
     if plot:
         result.plot(plot)

@@ -30,6 +30,7 @@ from fairpsl_cli.cli.shared import example
 @shared.solving
 @shared.canonical
 @shared.grounding
+@shared.scheduler
 @shared.quiet
 def infer(**options: Any) -> int:
     """Infer truth values under fairness constraints.
@@ -110,6 +111,7 @@ def ground(**options: Any) -> int:
 @shared.solving
 @shared.canonical
 @shared.grounding
+@shared.scheduler
 @shared.quiet
 def sweep(**options: Any) -> int:
     """Show what fairness costs, over measures and deltas.

@@ -106,6 +106,7 @@ solving = _together(
     ),
     click.option("--time-limit", type=float, metavar="S", help="Stop with exit code 4 after this many seconds."),
 )
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Ground and solve on this Dask cluster.")
 canonical = click.option("--canonical", is_flag=True, help="Break ties toward 0.5 even above 100,000 ground rules.")
 reading = _together(
     click.option(

@@ -1,7 +1,7 @@
 """Grounding a whole model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +21,11 @@ from fairpsl_cli.grounding.logical import Found, Reporter, check_size, find_rows
 from fairpsl_cli.grounding.planning import plan_alone, plan_joins
 from fairpsl_cli.grounding.scans import Scans
 from fairpsl_cli.language.syntax import Atom, Clause, Rule
-from fairpsl_cli.solvers.program import Block, Program
+from fairpsl_cli.solvers.program import Block, Program, RemoteRules
 
 _BLOCK_ROWS = 1_000_000
+# Has workers ground some rules, and keep their rows.
+ShareOut = Callable[[Mapping[int, Rule], Scans, Inputs, Journal], RemoteRules]
 
 
 def stream_groundings(
@@ -52,7 +54,7 @@ def stream_groundings(
             if index in plans:
                 found = find_rows(Join(plans[index], scans), size, journal, with_bindings=with_bindings)
                 found = Reporter(plans[index], evidence, inputs, journal).watching(found)
-                yield from _in_blocks(each for each in found if each.block.rule in wanted)
+                yield from in_blocks(each for each in found if each.block.rule in wanted)
             elif index in wanted and index not in logical:
                 groundings = ground_arithmetic(index, rule, evidence, size, limit, journal)
                 if len(groundings.block):
@@ -60,7 +62,7 @@ def stream_groundings(
     mistakes.raise_if_any()
 
 
-def _in_blocks(found: Iterable[Found]) -> Iterator[Groundings]:
+def in_blocks(found: Iterable[Found]) -> Iterator[Groundings]:
     waiting, rows = defaultdict[int, list[Block]](list), Counter[int]()
 
     def taken(rule: int) -> Groundings:
@@ -75,7 +77,9 @@ def _in_blocks(found: Iterable[Found]) -> Iterator[Groundings]:
     yield from map(taken, sorted(waiting))
 
 
-def ground(rules: Sequence[Rule], evidence: Evidence, inputs: Inputs, journal: Journal) -> Program:
+def ground(
+    rules: Sequence[Rule], evidence: Evidence, inputs: Inputs, journal: Journal, share_out: ShareOut | None = None
+) -> Program:
     scans, mistakes, lazy = Scans(evidence), Mistakes(), dict[int, LazyRule]()
     refused = set[int]()
     for index, rule in enumerate(rules):
@@ -87,23 +91,34 @@ def ground(rules: Sequence[Rule], evidence: Evidence, inputs: Inputs, journal: J
                     check_size(plan_alone(index, rule, scans), scans, inputs.max_ground_rules, journal)
                 lazy |= {index: each} if (each := if_lazy(index, rule, scans, inputs, journal)) else {}
                 refused.remove(index)
-    # A limit that the user set is on all ground rules. The default is on those held.
-    limit = inputs.max_ground_rules or limits.HELD_RULES
-    blocks, total = [], sum(each.count for each in lazy.values()) if inputs.max_ground_rules else 0
-    _check_total(total, limit, rules[max(lazy, default=0)] if rules else None)
+    remote, logical = None, (index for index, rule in enumerate(rules) if index not in {*lazy, *refused})
+    if shared := {index: rules[index] for index in logical if share_out and _links_unknowns(rules[index], scans)}:
+        assert share_out
+        with mistakes.collect():
+            remote = share_out(shared, scans, inputs, journal)
+    # A limit that the user set is on all ground rules. The default is on those held here.
+    limit, blocks = inputs.max_ground_rules or limits.HELD_RULES, []
+    elsewhere = sum(each.count for each in lazy.values()) + sum(remote.counts.values() if remote else ())
+    total = elsewhere if inputs.max_ground_rules else 0
+    _check_total(total, limit, rules[max([0, *lazy, *shared])] if rules else None)
     with mistakes.collect():
-        for groundings in stream_groundings(rules, scans, inputs, journal, apart={*lazy, *refused}):
+        for groundings in stream_groundings(rules, scans, inputs, journal, apart={*lazy, *refused, *shared}):
             blocks.append(groundings.block)
             _check_total(total := total + len(groundings.block), limit, rules[groundings.block.rule])
             journal.on_progress(f"grounding: rule {groundings.block.rule + 1} of {len(rules)}, {total:,} ground rules")
     mistakes.raise_if_any()
     held = tuple(sorted(blocks, key=lambda block: block.rule))
-    program = Program(
-        evidence.target_count, len(rules), held, tuple((each, rules[index].weight) for index, each in lazy.items())
-    )
+    weighted = tuple((each, rules[index].weight) for index, each in lazy.items())
+    program = Program(evidence.target_count, len(rules), held, weighted, remote)
     _warn_of_idle_rules(rules, program, evidence, journal)
     _warn_of_untouched_targets(program, evidence, journal)
     return program
+
+
+def _links_unknowns(rule: Rule, scans: Scans) -> bool:
+    """Whether it is a weighted logical rule with rows that presolve could not fold into one variable's cost."""
+    atoms = {each for each in rule.operands if isinstance(each, Atom)} if isinstance(rule.statement, Clause) else ()
+    return bool(rule.weight) and sum(scans[atom].has_targets for atom in atoms) > 1
 
 
 def _check_coefficients(rule: Rule, evidence: Evidence) -> None:
@@ -134,6 +149,8 @@ def _warn_of_untouched_targets(program: Program, evidence: Evidence, journal: Jo
     for block in sorted(program.blocks, key=len):
         if block.weight != 0 and not touched.all():
             touched[block.matrix.indices] = True
+    if program.remote and not touched.all():
+        program.remote.mark_touched(touched)
     for each in (each for each, weight in program.lazy if weight != 0 and not touched.all()):
         touched |= each.touched(journal)
     for relation in evidence.inferred:

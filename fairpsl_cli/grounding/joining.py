@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
@@ -10,11 +11,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.formulas import comparison_kind
 from fairpsl_cli.evidence.joins import Bindings
 from fairpsl_cli.evidence.kinds import Kind
+from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.grounding.planning import Plan, Step, literals_of
 from fairpsl_cli.grounding.scans import Index, Scan, Scans
 from fairpsl_cli.kernels import layouts as at
@@ -51,7 +53,7 @@ class Join:
 
     def __init__(self, plan: Plan, scans: Scans, steps: int | None = None) -> None:
         """With `steps`, only the start of the join."""
-        self.plan, self._steps, self._evidence = plan, plan.steps[:steps], scans.evidence
+        self.plan, self._steps = plan, plan.steps[:steps]
         self._slots, self._indexes, self._names = dict[object, int](), list[Index](), list[list[str]]()
         self._table, self._tests = np.zeros((len(self._steps), at.STEP_FIELDS), np.int64), list[list[int]]()
         self._constants, self._is_open, waiting = dict[int, int](), [], list(plan.selectors)
@@ -61,10 +63,10 @@ class Join:
             fields[at.FIRST_TEST] = len(self._tests)
             for selector in [each for each in waiting if all(map(self._is_bound, free_variables(each.operand)))]:
                 waiting.remove(selector)
-                self._tests.append(self._test(selector))
+                self._tests.append(self._test(selector, scans.evidence))
             fields[at.LAST_TEST] = len(self._tests)
         numeric = any(test[at.RANKS] for test in self._tests)
-        self._ranks = self._evidence.constants.numeric_rank.astype(np.int32) if numeric else None
+        self._ranks = scans.evidence.constants.numeric_rank.astype(np.int32) if numeric else None
 
     def _is_bound(self, name: str) -> bool:
         return self.plan.aliases.get(name, name) in self._slots
@@ -89,8 +91,8 @@ class Join:
         self._indexes.append(index)
         self._names.append([names[position] for position in order])
 
-    def _test(self, selector: Literal) -> list[int]:
-        comparison, evidence = selector.operand, self._evidence
+    def _test(self, selector: Literal, evidence: Evidence) -> list[int]:
+        comparison = selector.operand
         assert isinstance(comparison, Comparison)
         kind, slots = (
             comparison_kind(comparison, evidence.kinds_of_variables(step.atom for step in self.plan.steps)),
@@ -110,6 +112,19 @@ class Join:
     @property
     def targets(self) -> Ints:
         return np.concatenate([index.column[index.column >= 0] for index in self._indexes])
+
+    def driving_ids(self, name: str) -> Ints:
+        """A variable's value on each row of the first step."""
+        return self._indexes[0].ids[self._names[0].index(name)]
+
+    def part(self, drivers: Mask) -> "Join":
+        """The join from only some rows of its first step. It is all that a worker needs to ground them."""
+        part, first = copy(self), self._indexes[0]
+        ids = np.ascontiguousarray(first.ids[:, drivers])
+        part._indexes = [Index(ids, first.column[drivers], first.value[drivers], None, 0), *self._indexes[1:]]
+        part._table = self._table.copy()
+        part._table[0, [at.LENGTH, at.SPAN]] = part.drivers, 0
+        return part
 
     def slices(self, whole: Span | None = None) -> list[Span]:
         whole = whole or Span(0, self.drivers)

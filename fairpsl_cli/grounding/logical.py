@@ -23,7 +23,7 @@ from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, Rule
 from fairpsl_cli.solvers.program import Block
 
-_EXAMPLES = 3
+_EXAMPLES, MOST_UNLISTED = 3, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Reporter:
                 self._journal.warn(message, self._rules[number].location)
             elif each.unlisted is not None:
                 self._unlisted.setdefault(number, []).append(each.unlisted)
-                if (unlisted := unlisted + len(each.unlisted)) > 4_000_000:
+                if (unlisted := unlisted + len(each.unlisted)) > MOST_UNLISTED:
                     break
             yield each
         for number, (first, count) in self._broken.items():

@@ -23,9 +23,10 @@ class Provenance:
         if (kept := self._program.blocks[block].bindings) is not None:
             return kept
         if block not in self._bindings:
-            rule, lazy = self._program.blocks[block].rule, [each.number for each, _ in self._program.lazy]
+            rule, apart = self._program.blocks[block].rule, [each.number for each, _ in self._program.lazy]
+            apart += self._program.remote.counts if self._program.remote else ()
             blocks = [index for index, each in enumerate(self._program.blocks) if each.rule == rule]
-            again = stream_groundings(self._rules, Scans(self._evidence), self._inputs, Journal(), True, [rule], lazy)
+            again = stream_groundings(self._rules, Scans(self._evidence), self._inputs, Journal(), True, [rule], apart)
             for index, groundings in zip(blocks, again, strict=True):
                 assert groundings.bindings is not None
                 self._bindings[index] = groundings.bindings

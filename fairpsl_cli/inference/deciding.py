@@ -69,7 +69,7 @@ class WideningDecider:
     def _under_held_rules(self) -> "Decider":
         from fairpsl_cli.decisions.deciding import Decider
 
-        held = replace(self._presolved.program, lazy=())
+        held = replace(self._presolved.program, lazy=(), remote=None)
 
         def verified(values: Floats, decided: Mask) -> bool:
             return not verify(held, self._evidence, self._rows, values, decided)[1]

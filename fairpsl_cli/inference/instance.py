@@ -15,7 +15,7 @@ from fairpsl_cli.fairness.grouping import census_of_listed
 from fairpsl_cli.fairness.labels import label_is_the_outcome, with_expected_labels
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.patterns import EXPECTED
-from fairpsl_cli.grounding.grounder import ground
+from fairpsl_cli.grounding.grounder import ShareOut, ground
 from fairpsl_cli.inference.infeasibility import explain_infeasibility
 from fairpsl_cli.solvers.form import Infeasible
 from fairpsl_cli.solvers.presolve import Presolved, presolve
@@ -69,6 +69,7 @@ class Loader:
 
     inputs: Inputs
     kept: Instance | None = None
+    share_out: ShareOut | None = None
 
     def study(
         self,
@@ -97,8 +98,8 @@ class Loader:
         return replace(self.kept.study, spec=spec, patterns=patterns)
 
     def instance(self, study: Study, journal: Journal) -> Instance:
-        if self.kept is None or self.kept.study.evidence is not study.evidence:
-            return prepare(study, journal)
+        if self.kept is None or self.kept.study.evidence is not study.evidence or self.share_out:
+            return prepare(study, journal, self.share_out)
         with journal.stage("groups"):
             return replace(self.kept, study=study, censuses=take_censuses(study, journal))
 
@@ -141,11 +142,11 @@ def _warn_if_the_label_is_the_outcome(census: Census, study: Study, journal: Jou
         )
 
 
-def prepare(study: Study, journal: Journal) -> Instance:
+def prepare(study: Study, journal: Journal, share_out: ShareOut | None = None) -> Instance:
     with journal.stage("groups"):
         censuses = take_censuses(study, journal)
     with journal.stage("ground"):
-        program = ground(study.rules, study.evidence, study.inputs, journal)
+        program = ground(study.rules, study.evidence, study.inputs, journal, share_out)
     with journal.stage("presolve"):
         try:
             return Instance(study, censuses, presolve(program))

@@ -38,7 +38,7 @@ def optimise(
         return Point(np.empty(0), np.zeros(len(form.constant))), solver.replace(ADAPTIVE, "native")
     if solver not in ("native", ADAPTIVE):
         return _with_cvxpy(form, solver, goal, journal), solver
-    if not len(form.constant):
+    if not form.has_rows:
         return Point(_settled(form, np.full(form.size, 0.5)), np.empty(0)), "native"
     search = NativeSearch(form, goal, journal, start)
     point = search.run(
@@ -92,7 +92,7 @@ def best_answer(
             failures.append(f"{solver.replace(ADAPTIVE, 'native')} could not prove an optimum: {failure}")
             continue
         # CVXPY may return a corner of the optima, which treats equals unequally, so its ties are always broken.
-        if rough or (used == "native" and not goal.exact and len(form.constant)):
+        if rough or (used == "native" and not goal.exact and form.has_rows):
             return Answer(point, used, False)
         x, canonical = _break_ties(form, point, used, solver, goal, journal)
         if canonical or not goal.exact:

@@ -8,17 +8,8 @@ from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, dot
 from fairpsl_cli.kernels import layouts as at
 from fairpsl_cli.kernels.loading import kernels
-from fairpsl_cli.solvers.form import Goal, Point, StandardForm
+from fairpsl_cli.solvers.form import Goal, Point, StandardForm, Tally
 from fairpsl_cli.solvers.sparse import arrays_of
-
-
-@dataclass(frozen=True)
-class Tally:
-    """What some rows add to a certificate: its `sums`, and each variable's force and the bend in its cost."""
-
-    sums: Floats
-    force: Floats
-    bend: Floats
 
 
 @dataclass(frozen=True)
@@ -42,7 +33,7 @@ class Certificate:
         return self.gap(goal.floor) <= goal.tolerance and self.violation <= tolerances.FEASIBLE
 
 
-def tally(form: StandardForm, point: Point) -> Tally:
+def tally(form: StandardForm, point: Point, force_unit: float) -> Tally:
     found, x = Tally(np.zeros(at.SUMS), np.zeros(form.size), np.zeros(form.size)), np.ascontiguousarray(point.x)
     for block, rows in form.spans:
         starts, indices, data = arrays_of(block)
@@ -52,12 +43,14 @@ def tally(form: StandardForm, point: Point) -> Tally:
             *terms,
             x,
             np.ascontiguousarray(point.y[rows]),
-            form.force_unit,
+            force_unit,
             found.force,
             found.bend,
             found.sums,
         )
         kernels("tallies")["tally_rows"](block.shape[0], starts, indices, *either, *arguments)
+    if form.remote:
+        form.remote.add_tally(found, x, force_unit)
     return found
 
 
@@ -66,9 +59,12 @@ def certify(form: StandardForm, point: Point, strictly: bool = False) -> Certifi
 
     `strictly`, it allows for rounding in the forces.
     """
-    rows, pieces, doubt = tally(form, point), form.pieces, None
+    rows, pieces, doubt = tally(form, point, form.force_unit), form.pieces, None
     if strictly:
-        doubt = tolerances.FORCE_ROUNDING * (pieces.steepest + form.forces(np.abs(point.y), magnitudes=True))
+        doubt = pieces.steepest + form.forces(np.abs(point.y), magnitudes=True)
+        if form.remote:
+            form.remote.add_magnitudes(doubt)
+        doubt *= tolerances.FORCE_ROUNDING
     # A window's helper feels the force on a whole group, and moves only as all of its members do.
     rows.bend[form.multiplicity == 0] += form.size * form.force_unit
     arrays = map(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,12 +29,34 @@ class Unsolved(Exception):
 
 
 @dataclass(frozen=True)
+class Tally:
+    """What some rows add to a certificate: its `sums`, and each variable's force and the bend in its cost."""
+
+    sums: Floats
+    force: Floats
+    bend: Floats
+
+    def add_sums(self, sums: Floats) -> None:
+        worst = [layouts.VIOLATION, layouts.ERROR]
+        greatest = np.maximum(self.sums[worst], sums[worst])
+        self.sums[:] += sums
+        self.sums[worst] = greatest
+
+
+class Remote(Protocol):
+    """Weighted rows that workers hold, with their multipliers."""
+
+    def add_tally(self, total: Tally, x: Floats, force_unit: float) -> None: ...
+    def add_magnitudes(self, total: Floats) -> None: ...
+
+
+@dataclass(frozen=True)
 class StandardForm:
     """Minimise `offset`, the pieces and the soft rows, subject to the hard rows. The rows are kept in blocks.
 
     `multiplicity` says how many atoms each variable stands for, which is its weight in the tie-break.
     `force_unit` is the smallest weight of a rule: forces are small or large against it. `lightest` is the smallest on
-    each variable.
+    each variable. Only certificates and the native solver see the `remote` rows.
     """
 
     pieces: Pieces
@@ -45,10 +68,15 @@ class StandardForm:
     force_unit: float = 1.0
     offset: float = 0.0
     lightest: Floats | None = None
+    remote: Remote | None = None
 
     @property
     def size(self) -> int:
         return len(self.multiplicity)
+
+    @property
+    def has_rows(self) -> bool:
+        return len(self.constant) > 0 or self.remote is not None
 
     @property
     def entries(self) -> int:

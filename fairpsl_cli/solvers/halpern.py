@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.solvers.form import Point, StandardForm
+from fairpsl_cli.solvers.remote import Exchange, remote_rows
 from fairpsl_cli.solvers.sparse import absolute, row_norms
 from fairpsl_cli.solvers.stepping import Dual, Primal, Stepper
 
@@ -16,7 +17,7 @@ _SUFFICIENT, _NECESSARY, _ARTIFICIAL = 0.4, 0.8, 0.2
 _BALANCE_RANGE = 1e7
 
 
-def likely_sizes(form: StandardForm) -> Floats:
+def likely_sizes(form: StandardForm, outside: Floats | float = 0.0) -> Floats:
     """The size that each multiplier is likely to have: a soft row's weight, or the forces that a hard row opposes.
 
     Scaling by it is what keeps dense fairness rows, and weights of very different size, from slowing the rest.
@@ -26,7 +27,7 @@ def likely_sizes(form: StandardForm) -> Floats:
     sizes, rows = form.weight.copy(), np.flatnonzero(form.hard)
     hard = absolute(form.restricted(form.hard).matrix)
     pattern = csr_array((np.ones(hard.nnz), hard.indices, hard.indptr), shape=hard.shape)
-    forces, opposed = form.forces(sizes, magnitudes=True) + form.pieces.steepest, np.zeros(len(rows))
+    forces, opposed = form.forces(sizes, magnitudes=True) + form.pieces.steepest + outside, np.zeros(len(rows))
     # The second pass reaches rows whose variables feel only other hard rows, such as the helpers of a window.
     for _ in range(2):
         felt = forces + opposed @ hard
@@ -37,14 +38,25 @@ def likely_sizes(form: StandardForm) -> Floats:
 
 
 class Halpern:
-    """`balance` trades the size of the primal steps against the dual ones, and adapts at each restart."""
+    """`balance` trades the size of the primal steps against the dual ones, and adapts at each restart.
 
-    def __init__(self, form: StandardForm, start: Point, balance: float, stepper: Stepper) -> None:
-        self.form, self.balance, self._stepper = form, balance, stepper
-        sizes = likely_sizes(form)
-        self._primal = Primal(form.pieces, form.forces(sizes, magnitudes=True) + 1e-3 * form.force_unit, start.x)
-        self._dual = Dual(form, sizes, start.y)
+    `outside` is the most force that remote rows are likely to put on each variable.
+    """
+
+    def __init__(
+        self, form: StandardForm, start: Point, balance: float, stepper: Stepper, outside: Floats | float = 0.0
+    ) -> None:
+        self.form, self.balance, self._stepper, self._remote = form, balance, stepper, remote_rows(form)
+        sizes = likely_sizes(form, outside)
+        stiffness = form.forces(sizes, magnitudes=True) + outside + 1e-3 * form.force_unit
+        self._primal, self._dual = Primal(form.pieces, stiffness, start.x), Dual(form, sizes, start.y)
+        self._exchange = Exchange(self._remote, self._primal, self._dual, stepper) if form.remote else None
         self._since_restart, self._first_error, self.error = 0, 0.0, 0.0
+
+    @property
+    def anchor(self) -> Point:
+        """The point of the last restart, which is whole even in the middle of a round."""
+        return Point(self._primal.anchor, self._dual.anchor, self.balance)
 
     @property
     def point(self) -> Point:
@@ -71,14 +83,18 @@ class Halpern:
 
     def _run(self, steps: int) -> float:
         """Returns the length of the last step, in the norm in which PDHG contracts."""
-        self._stepper.run(self._primal, self._dual, self._since_restart, steps, self.balance)
+        if self._exchange:
+            self._exchange.run(self._since_restart, steps, self.balance)
+        else:
+            self._stepper.run(self._primal, self._dual, self._since_restart, steps, self.balance)
         self._since_restart += steps
         move = self._primal.reflected - self._primal.latest
-        dual, crossed = self._dual.lengths(move)
+        dual, crossed = map(sum, zip(self._dual.lengths(move), *self._remote.at("lengths", move), strict=True))
         return math.sqrt(max(self._primal.squared_length(move) * self.balance + dual / self.balance - 2 * crossed, 0))
 
     def _restart(self) -> None:
-        primal, dual = self._primal.squared_length(self._primal.latest - self._primal.anchor), self._dual.restart()
+        dual = sum(self._remote.all("restart")) + self._dual.restart()
+        primal = self._primal.squared_length(self._primal.latest - self._primal.anchor)
         if primal > 0 or dual > 0:
             wanted = math.sqrt((dual + 1e-300) / (primal + 1e-300)) if primal > 1e-200 else math.inf
             change = math.sqrt(min(max(wanted / self.balance, 0.01), 100))

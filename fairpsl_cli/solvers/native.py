@@ -11,6 +11,7 @@ from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import Certificate, certify, proves_infeasible
 from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.halpern import Halpern
+from fairpsl_cli.solvers.remote import RowsLost, remote_rows
 from fairpsl_cli.solvers.repair import repaired
 from fairpsl_cli.solvers.stepping import Stepper
 from fairpsl_cli.solvers.working import WorkingSet
@@ -41,6 +42,8 @@ class NativeSearch:
             y[rows] = np.clip(start.y[rows], *part.dual_range)  # type: ignore[union-attr]
         self._rebuilds, self._steps, self._work = 0, 0, 0.0
         self._hard, self._working = form.restricted(form.hard), WorkingSet(form)
+        self._remote = remote_rows(form)
+        self._remote.all("begin", start is not None)
         self._rebuild(Point(x, y, (start and start.balance) or _FIRST_BALANCE), may_drop=True)
         self._proven: Point | None = None
         self._last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
@@ -48,9 +51,9 @@ class NativeSearch:
     def _rebuild(self, point: Point, may_drop: bool) -> None:
         vars(self).pop("_method", None)  # Frees the old working set before the new one is built.
         part, y = self._working.renewed(point.x, point.y, may_drop)
-        point = replace(point, y=y)
-        self._method = Halpern(part, point, point.balance or 1.0, self._stepper)
-        self._entries = part.entries + part.size + 1000
+        point, (entries, outside) = replace(point, y=y), self._remote.renew(point.x, may_drop)
+        self._method = Halpern(part, point, point.balance or 1.0, self._stepper, outside)
+        self._entries = part.entries + entries + part.size + 1000
         self._rebuilds += 1
 
     def _widened(self, point: Point) -> Point:
@@ -75,6 +78,13 @@ class NativeSearch:
 
         Where the goal's `error` proves out of reach, it returns a point that only meets the tolerance.
         """
+        try:
+            return self._search(work)
+        except RowsLost as loss:
+            loss.recent = self._widened(self._method.anchor) if hasattr(self, "_method") else None
+            raise
+
+    def _search(self, work: float) -> Point | None:
         gap = error = math.inf
         while self._may_go_on():
             if self._work >= work:
@@ -94,6 +104,7 @@ class NativeSearch:
             raise Unsolved(f"after {self._steps:,} steps its gap is {gap:.1e}")
         if error > max(self._goal.error, tolerances.PERSON):
             self._journal.warn("the gap is proven, but some single values had not settled when the solver stopped")
+        self._remote.all("settle")
         return self._proven
 
     def _may_go_on(self) -> bool:
@@ -119,7 +130,7 @@ class NativeSearch:
 
     def _review_against_all_rows(self, point: Point, certificate: Certificate, standing: _Standing) -> bool:
         """Keeps the point if it is proven, and widens the working set if that lacks rows. Says whether to stop."""
-        survey, close = self._working.survey(point.x), standing is not _Standing.FAR
+        survey, close = self._remote.survey(point.x, self._working.survey(point.x)), standing is not _Standing.FAR
         missed, complete = survey.cost, survey.worst <= self._goal.error
         whole = replace(certificate, objective=certificate.objective + missed, regret=certificate.regret + missed)
         if close and whole.meets(self._goal):
@@ -138,3 +149,4 @@ class NativeSearch:
             polishing = 20 * self._steps + _MOST_WORK / 5 / (self._entries + 3000)
             self._last_step = min(self._last_step, polishing)
         self._proven = self._widened(point)
+        self._remote.all("keep")

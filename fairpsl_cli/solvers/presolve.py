@@ -16,6 +16,7 @@ from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, totals
 from fairpsl_cli.solvers.folding import Hinges, fold
 from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, StandardForm
+from fairpsl_cli.solvers.pieces import Pieces
 from fairpsl_cli.solvers.program import Block, Constraints, Program, normalised
 from fairpsl_cli.solvers.sparse import gathered, rows_of, times, widened
 
@@ -113,7 +114,19 @@ def presolve(whole: Program) -> Presolved:
     blocks, constant, kind, weight, origins = _merge_equal_rows(sides, several, size)
     force_unit = min((_force_of(side) for side in sides if side.weight), default=1.0)
     form = StandardForm(pieces, blocks, constant, kind, weight, multiplicity, force_unit, offset, lightest)
+    if whole.remote:
+        remote, lightest_there = whole.remote.presolved(variable_of)
+        force_unit = min([lightest_there, *(_force_of(side) for side in sides if side.weight)])
+        form = replace(form, remote=remote, force_unit=force_unit if force_unit < np.inf else 1.0)
     return Presolved(program, form, variable_of, origins).holding(whole.blocks[len(program.blocks) :])
+
+
+def as_rows(blocks: Sequence[Block], variable_of: Ints, size: int) -> StandardForm:
+    """Weighted ground rules as rows alone. Their variables' own costs are kept elsewhere, so nothing is folded."""
+    sides = list(_sides(dict(enumerate(blocks)), variable_of, size))
+    rows = _merge_equal_rows(sides, [np.diff(side.matrix.indptr) > 0 for side in sides], size)[:-1]
+    nothing, unit = np.broadcast_to(0.0, size), min(map(_force_of, sides), default=np.inf)
+    return StandardForm(Pieces.free(nothing[:0], nothing[:0]), *rows, nothing, unit)
 
 
 def _fixed_cost(side: _Side, empty: Mask) -> float:

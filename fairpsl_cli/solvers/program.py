@@ -8,9 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats, Mask, dot
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, dot
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.joins import Bindings, lookup
+from fairpsl_cli.solvers.form import Remote
 from fairpsl_cli.solvers.sparse import rows_of, stacked, times
 
 
@@ -93,14 +94,25 @@ class Lazy(Protocol):
     def near(self, values: Floats, floor: float, journal: Journal) -> Block: ...
 
 
+class RemoteRules(Protocol):
+    """Weighted rules whose ground rules workers hold. `counts` has the number of each rule's."""
+
+    @property
+    def counts(self) -> dict[int, int]: ...
+    def assess(self, values: Floats) -> list[Assessment]: ...
+    def mark_touched(self, touched: Mask) -> None: ...
+    def presolved(self, variable_of: Ints) -> tuple[Remote, float]: ...
+
+
 @dataclass(frozen=True)
 class Program:
-    """The `blocks` are the rows held. Those of the `lazy` rules, each given with its weight, come last."""
+    """The `blocks` are the rows held here. Those of the `lazy` rules, each given with its weight, come last."""
 
     size: int
     rule_count: int
     blocks: tuple[Block, ...]
     lazy: tuple[tuple[Lazy, float | None], ...] = ()
+    remote: RemoteRules | None = None
 
     @property
     def ground_rules(self) -> int:
@@ -108,7 +120,7 @@ class Program:
 
     @property
     def held_rules(self) -> int:
-        return sum(map(len, self.blocks))
+        return sum(map(len, self.blocks)) + sum(self.remote.counts.values() if self.remote else ())
 
     @property
     def groundings(self) -> list[int]:
@@ -117,6 +129,8 @@ class Program:
             counts[block.rule] += len(block)
         for each, _ in self.lazy:
             counts[each.number] = each.count
+        for number, count in self.remote.counts.items() if self.remote else ():
+            counts[number] = count
         return counts
 
     def reweighted(self, weights: Sequence[float | None]) -> "Program":
@@ -164,6 +178,11 @@ class Program:
                 penalty[block.rule] += total
                 objective += block.weight * total
             violated[block.rule] += int(np.count_nonzero(broken))
+        for share in self.remote.assess(values) if self.remote else ():
+            objective += share.objective
+            for rule, count in enumerate(share.violated):
+                violated[rule] += count
+                penalty[rule] += share.penalty[rule]
         return Assessment(objective, worst, hold, violated, penalty)
 
 

@@ -16,6 +16,7 @@ from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm
 from fairpsl_cli.solvers.parts import Part, bundles, parts_of
 from fairpsl_cli.solvers.presolve import Presolved
 from fairpsl_cli.solvers.program import Block, Constraints
+from fairpsl_cli.solvers.remote import RowsLost
 from fairpsl_cli.solvers.sparse import times
 
 CANONICAL_GROUND_RULES = 100_000
@@ -85,7 +86,7 @@ def solve(
         except Infeasible:
             raise InfeasibleRows(presolved) from None
         rough = rough if missing else []
-        if presolved.program.held_rules > limits.HELD_RULES:
+        if sum(map(len, presolved.program.blocks)) > limits.HELD_RULES:
             raise LimitError(f"the answer needs over {limits.HELD_RULES:,} ground rules to be held, which is the limit")
         journal.on_progress(f"solving: {presolved.program.held_rules:,} ground rules are held")
 
@@ -96,7 +97,7 @@ def _missing(optimum: Optimum, goal: Goal, journal: Journal) -> list[Block]:
     near = program.not_held(x, -_MARGIN, journal)
     residuals = [times(block.matrix, x) + block.constant for block in near]
     bearable = [tolerances.FEASIBLE if block.weight is None else goal.error for block in near]
-    cost = replace(program, blocks=tuple(near)).assess_held(x).objective
+    cost = replace(program, blocks=tuple(near), remote=None).assess_held(x).objective
     spare = goal.tolerance * (1 / tolerances.SHARE_OF_GAP - 1) / 2 * max(1.0, optimum.bound)
     if cost <= spare and all(each.max() <= most for each, most in zip(residuals, bearable, strict=True)):
         return []
@@ -119,17 +120,17 @@ def _solve_held(
     form, ground_rules = presolved.with_constraints(constraints), presolved.program.ground_rules
     start, bundle = (
         _warm_start(presolved, form, warm),
-        bundles(form) if ground_rules >= NATIVE_GROUND_RULES else np.zeros(0, int),
+        bundles(form) if ground_rules >= NATIVE_GROUND_RULES and not form.remote else np.zeros(0, int),
     )
     goal, answers, regret = replace(goal, floor=1 / (bundle.max(initial=0) + 1)), list[tuple[Part, Answer]](), 0.0
     for part in parts_of(form, bundle):
         own = start and Point(
             start.x[part.variables], start.y[part.rows], start.balance if _is_most(part, form) else None
         )
-        answer = best_answer(
-            part.form, _candidates(part.form, ground_rules, options), goal, journal, own, options.rough
+        answer, own_regret = _proven(
+            part.form, _candidates(part.form, ground_rules, options), goal, journal, own, options
         )
-        regret += proven_regret(part.form, answer.point)
+        regret += own_regret
         answers.append((replace(part, form=form), answer))
     del start
     x, y = np.empty(form.size), np.empty(len(form.constant))
@@ -149,14 +150,26 @@ def _solve_held(
     )
 
 
+def _proven(
+    form: StandardForm, solvers: list[str], goal: Goal, journal: Journal, start: Point | None, options: SolverOptions
+) -> tuple[Answer, float]:
+    """An answer, and the most by which it can be above the optimum."""
+    while True:
+        try:
+            answer = best_answer(form, solvers, goal, journal, start, options.rough)
+            return answer, proven_regret(form, answer.point)
+        except RowsLost as loss:
+            start = loss.recent or start
+
+
 def _is_most(part: Part, form: StandardForm) -> bool:
     return 2 * len(part.form.constant) > len(form.constant)
 
 
 def _candidates(form: StandardForm, ground_rules: int, options: SolverOptions) -> list[str]:
     """The backends to try. Under `auto`, a second one stands by unless the program is too large for it."""
-    if options.solver != "auto":
-        return [options.solver]
+    if options.solver != "auto" or form.remote:
+        return [options.solver.replace("auto", "native")]
     if ground_rules >= NATIVE_GROUND_RULES:
         return [ADAPTIVE, "clarabel"] if ground_rules <= CANONICAL_GROUND_RULES else [ADAPTIVE]
     from fairpsl_cli.solvers.cvxpy_backend import solver_for

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Primal:
         )
         first, arrays = pieces.first.astype(np.int32), (pieces.left, pieces.right, pieces.slope, pieces.curvature)
         self.arguments: tuple[Any, ...] = (first, first[:-1].copy(), stiffness, *map(np.ascontiguousarray, arrays))
-        self.arguments += (self.current, self.anchor, self.latest, self.reflected)
+        self.arguments += (self.current, self.anchor, self.latest)
 
     def squared_length(self, move: Floats) -> float:
         return dot(move * self.stiffness, move)
@@ -48,13 +49,20 @@ class Dual:
         self._step = np.empty(len(y), np.float32)
         for part, rows in form.stretches():
             self._step[rows] = np.clip(0.998 * sizes[rows] / np.maximum(part.norms, 1e-9), 1e-37, 1e37)
-        wanted = np.clip(form.entries / (3 * form.size), 2, _MOST_SHARDS) if form.entries >= _PARALLEL_ENTRIES else 1
+        wanted = (
+            np.clip(form.entries / (3 * form.size or 1), 2, _MOST_SHARDS) if form.entries >= _PARALLEL_ENTRIES else 1
+        )
         self.forces = np.zeros((2 ** int(np.log2(wanted)), form.size))
         self.forces[0] = form.forces(y)
         self._blocks = list(map(arrays_of, form.blocks))
         self.arguments = (*map(np.ascontiguousarray, (form.constant, form.weight, form.kind)), self._step)
         self.arguments += (self.current, self.anchor, self.latest, self.move)
         self.first_block, self.table = self._in_shards()
+
+    def own_constants(self) -> Floats:
+        """A copy that the steps use from now on, and that the caller may change between them."""
+        self.arguments = (constant := self.form.constant.copy(), *self.arguments[1:])
+        return constant
 
     def _in_shards(self) -> tuple[Ints, Ints]:
         shards, work = len(self.forces), self.form.entries + 2 * len(self.current)
@@ -99,31 +107,43 @@ class Stepper:
     The threads are our own and last for one call, so they survive a fork and a second caller.
     """
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, threads: int | None = None) -> None:
         self._iterate, self._calls = kernels("steps", journal)["iterate"], 0
-        self._seconds = {True: 0.0, False: np.inf}
+        self._seconds, self._threads = {True: 0.0, False: np.inf}, threads or thread_count()
 
     def run(self, primal: Primal, dual: Dual, start: int, steps: int, balance: float) -> None:
-        size, shards = len(primal.current), len(dual.forces)
-        arguments = (
-            np.zeros(at.COUNTERS, np.int64),
-            start,
-            steps,
-            balance,
-            size,
-            _CHUNK,
-            -(-size // _CHUNK),
-            shards,
-            shards,
-        )
-        tables = (dual.first_block, dual.table, np.array([address(each) for each in dual.forces]))
-        shared = (*arguments, *tables, *primal.arguments, *dual.arguments)
         self._calls += steps > 1
         is_trial = self._calls % 32 == 2
         parallel = (self._seconds[True] <= self._seconds[False]) != is_trial
         started = time.perf_counter()
-        for _ in range(parallel * (min(thread_count(), shards) - 1)):
+        self._launch(primal, dual, primal.reflected, dual.forces, (start, steps, balance), parallel)
+        if steps > 1:
+            self._seconds[parallel] = (
+                (time.perf_counter() - started) / steps / (dual.form.entries + len(primal.current))
+            )
+
+    def move_variables(self, primal: Primal, forces: Sequence[Floats], number: int, balance: float) -> None:
+        """The first half of a step."""
+        self._launch(primal, None, primal.reflected, forces, (number, 1, balance), parallel=True)
+
+    def move_rows(self, dual: Dual, reflected: Floats, number: int, balance: float) -> None:
+        """The second half."""
+        self._launch(None, dual, reflected, dual.forces, (number, 1, balance), parallel=True)
+
+    def _launch(
+        self,
+        primal: Primal | None,
+        dual: Dual | None,
+        reflected: Floats,
+        forces: Sequence[Floats] | Floats,
+        steps: tuple[int, int, float],
+        parallel: bool,
+    ) -> None:
+        size, shards = len(reflected), len(forces)
+        jobs = (-(-size // _CHUNK) if primal else 0, shards, shards if dual else 0)
+        tables = (dual and dual.first_block, dual and dual.table, np.array([address(each) for each in forces]))
+        sides = (*(primal.arguments if primal else [None] * 10), reflected, *(dual.arguments if dual else [None] * 8))
+        shared = (np.zeros(at.COUNTERS, np.int64), *steps, size, _CHUNK, *jobs, *tables, *sides)
+        for _ in range(parallel * (min(self._threads, shards, jobs[0] + jobs[2]) - 1)):
             threading.Thread(target=self._iterate, args=shared).start()
         self._iterate(*shared)
-        if steps > 1:
-            self._seconds[parallel] = (time.perf_counter() - started) / steps / (dual.form.entries + size)

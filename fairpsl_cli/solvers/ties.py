@@ -11,9 +11,10 @@ from scipy.sparse import diags_array
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
-from fairpsl_cli.solvers.certificate import force_scales
+from fairpsl_cli.solvers.certificate import force_scales, tally
 from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, Point, StandardForm
 from fairpsl_cli.solvers.pieces import Pieces
+from fairpsl_cli.solvers.remote import remote_rows
 from fairpsl_cli.solvers.sparse import absolute
 
 _PINNING_ROUNDS = 20
@@ -28,8 +29,11 @@ class Ties:
 
 
 def find_ties(form: StandardForm, point: Point) -> Ties:
+    force = tally(form, point, form.force_unit).force if form.remote else point.y @ form.matrix
+    lower, upper = _flat_ranges(form, point, force)
+    if form.remote:
+        form, point = remote_rows(form).fetched(form, point, upper - lower > tolerances.FEASIBLE)
     x, y = point.x, point.y
-    lower, upper = _flat_ranges(form, point)
     residuals, scale = form.residuals(x), force_scales(form)
     # An interior-point solver leaves a little force on a slack row, but less than the row's distance from its kink.
     distance = residuals / np.maximum(form.norms, 1e-12)
@@ -59,10 +63,10 @@ def find_ties(form: StandardForm, point: Point) -> Ties:
     return Ties(free, StandardForm(pieces, (matrix[matters],), constant[matters], kind, np.zeros(len(kind)), weight))
 
 
-def _flat_ranges(form: StandardForm, point: Point) -> tuple[Floats, Floats]:
+def _flat_ranges(form: StandardForm, point: Point, of_rows: Floats) -> tuple[Floats, Floats]:
     """For each variable, the span of its value and of the pieces on which its net force is zero."""
     pieces, owner = form.pieces, form.pieces.owner
-    slope = pieces.slope + (point.y @ form.matrix)[owner]
+    slope = pieces.slope + of_rows[owner]
     force = np.maximum(*(np.abs(slope + pieces.curvature * end) for end in (pieces.left, pieces.right)))
     depth = np.minimum(point.x[owner] - pieces.left, pieces.right - point.x[owner])
     straight = pieces.curvature <= tolerances.TIE * form.force_unit

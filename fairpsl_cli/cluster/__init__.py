@@ -1,0 +1,1 @@
+"""Grounding and solving on a Dask cluster."""

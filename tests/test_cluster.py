@@ -1,0 +1,193 @@
+"""Runs on real worker processes, over the loopback, against runs on one machine."""
+
+import os
+import signal
+import socket
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from helpers import HIRING, INFER, finish, in_a_process, read_json, start_process, tsv
+from test_lazy import random_project
+
+import fairpsl_cli
+from fairpsl_cli.cluster import workers
+from fairpsl_cli.solvers.remote import Exchange
+
+
+@contextmanager
+def running(count, **options):
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=count, threads_per_worker=1, **settings, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def pair():
+    with running(2) as client:
+        yield client
+
+
+def villages(size=3000, rule="Tie(A, B) & Grant(A) -> Grant(B) ^2"):
+    """Thirty villages, with few ties between them, and ids that say nothing of who lives where."""
+    rng = np.random.default_rng(0)
+    people, first = np.char.add("p", rng.permutation(size).astype(str)), rng.integers(size, size=4 * size)
+    second = first // (size // 30) * (size // 30) + rng.integers(size // 30, size=len(first))
+    second[:30] = rng.integers(size, size=30)
+    return {
+        "model.psl": f"1: Grant(V) = Score(V) ^2\n2: {rule}\n",
+        "fairness.yaml": "decision: Grant(V)\nprotected: Female(V)\nmeasures: {rd: 0.01}\n",
+        "data/Tie_obs.tsv": tsv(people[np.unique([first, second], axis=1).T].tolist()),
+        "data/Score_obs.tsv": tsv(zip(people, (rng.random(size) * np.tile([0.6, 1], size // 2)).round(4), strict=True)),
+        "data/Female_obs.tsv": tsv(people[::2]),
+        "data/Grant_targets.tsv": tsv(people),
+    }
+
+
+def assert_like_local(scheduler, **options):
+    local = fairpsl_cli.infer("model.psl", "data", **options)
+    found = fairpsl_cli.infer("model.psl", "data", scheduler=scheduler, out="out", **options)
+    record = read_json("out/run.json")
+    assert record["canonical"] and record["gap"] <= 1e-5
+    assert found.objective == pytest.approx(local.objective, rel=1e-5, abs=1e-5)
+    assert found.values("Grant") == pytest.approx(local.values("Grant"), abs=1e-3)
+    ours, theirs = (each.frame("rules", "pandas") for each in (found, local))
+    assert list(ours.groundings) == list(theirs.groundings)
+    assert list(ours.cost) == pytest.approx(list(theirs.cost), rel=1e-3, abs=1e-3)
+    return found, local
+
+
+def actors(client):
+    return sum(client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_any_number_of_workers_gives_the_local_answer(fairpsl, files, count):
+    with running(count) as client:
+        for project in (random_project(count), villages()):
+            files(project)
+            assert_like_local(client.scheduler.address)
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_linear_and_hard_rules(fairpsl, files, pair, seed):
+    files(random_project(seed))
+    assert_like_local(pair)
+
+
+def test_decisions_a_baseline_and_a_sweep(fairpsl, files, pair):
+    files(villages(600))
+    found, local = assert_like_local(pair, baseline=True, decide=True, budget="20%")
+    assert found.baseline("Grant") == pytest.approx(local.baseline("Grant"), abs=1e-3)
+    assert found.decisions("Grant") == local.decisions("Grant")
+    sweep = ("sweep", "model.psl", "--data", "data", "--measures", "rd", "--deltas", "0.01,0.05")
+    there, here = fairpsl(*sweep, "--scheduler", pair.scheduler.address).rows, fairpsl(*sweep).rows
+    assert [float(row["objective"]) for row in there] == pytest.approx([float(row["objective"]) for row in here], 1e-5)
+
+
+def test_few_variables_travel_and_reruns_agree(fairpsl, files, pair, monkeypatch):
+    files(villages())
+    shared, run = [], Exchange.run
+    monkeypatch.setattr(Exchange, "run", lambda self, *more: (shared.append(self._shared), run(self, *more)))
+    first, second = (fairpsl(*INFER, "--scheduler", pair.scheduler.address).succeeded().out for _ in range(2))
+    assert first == second
+    assert 0 < len(np.unique(np.concatenate(shared[-1]))) < 0.25 * 3000
+    eventually(lambda: actors(pair) == 0)
+
+
+def test_a_mistake_found_by_a_worker_is_the_local_one(fairpsl, files, pair):
+    project = villages(600)
+    files(project | {"data/Grant_targets.tsv": project["data/Grant_targets.tsv"].replace("p77\n", "")})
+    there = fairpsl(*INFER, "--scheduler", pair.scheduler.address)
+    there.failed(2, "Grant('p77') is neither a target nor observed")
+    assert sorted(there.err.splitlines()) == sorted(fairpsl(*INFER).err.splitlines())
+
+
+def killing(monkeypatch, client, when):
+    """Kills the worker that holds the first share, at each round of steps whose number passes the test."""
+    rounds, ask = [], workers.Workers.ask
+
+    def asked(self, method, arguments):
+        rounds.extend([method] * (method == "enter"))
+        if method == "step" and when(len(rounds)) and rounds[-1] != "killed":
+            rounds[-1], address = "killed", self._seats[0].address
+            os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)
+        return ask(self, method, arguments)
+
+    monkeypatch.setattr(workers.Workers, "ask", asked)
+
+
+def test_a_lost_worker(fairpsl, files, monkeypatch):
+    files(villages())
+    with running(2) as client:
+        killing(monkeypatch, client, lambda number: number == 8)
+        assert_like_local(client)
+        assert [each for each in read_json("out/run.json")["warnings"] if "was lost, so its share is grounded" in each]
+
+
+def test_a_worker_that_the_nanny_stops_for_its_memory(fairpsl, files):
+    """Six million rows cannot fit in this worker, nor in any that takes its place."""
+    files(HIRING)
+    fairpsl(*INFER, "--out", "out").succeeded()
+    earlier, people = read_json("out/run.json"), tsv(f"p{index}" for index in range(2500))
+    rules = "1: Hire(A) & Known(B) -> Hire(B)\n1: !Hire(A)"
+    files({"model.psl": rules, "data/Known_obs.tsv": people, "data/Hire_targets.tsv": people})
+    with running(1, memory_limit="300MiB") as client:
+        fairpsl(*INFER, "--scheduler", client.scheduler.address, "--out", "out").failed(4, "memory", "add workers")
+    assert read_json("out/run.json") == earlier
+
+
+def test_no_scheduler_no_workers_and_another_version(fairpsl, files, pair, monkeypatch):
+    files(HIRING)
+    monkeypatch.setattr(workers, "_CONNECTING_SECONDS", 1.0)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        fairpsl(*INFER, "--scheduler", address).failed(2, f"cannot reach a Dask scheduler at {address}")
+    monkeypatch.setattr(workers, "_CONNECTING_SECONDS", 3.0)
+    with running(0) as client:
+        fairpsl(*INFER, "--scheduler", client.scheduler.address).failed(2, "has no workers", "dask worker tcp://")
+    monkeypatch.setattr(workers, "__version__", "9.9")
+    message = f"has fairpsl {fairpsl_cli.__version__}, and this is 9.9"
+    fairpsl(*INFER, "--scheduler", pair.scheduler.address).failed(2, message)
+    fairpsl(*INFER, "--scheduler", pair.scheduler.address, "--solver", "highs").failed(2, "only the native solver")
+
+
+def test_ctrl_c_and_the_time_limit_free_the_workers(fairpsl, files, pair):
+    # Spreading a value along a chain takes first-order steps a very long time.
+    people = [f"p{index}" for index in range(30_000)]
+    folder = files(
+        {
+            "model.psl": "1: Tie(A, B) & Level(A) -> Level(B) ^2\n1: Tie(A, B) & Level(B) -> Level(A) ^2\n",
+            "data/Tie_obs.tsv": tsv(zip(people, people[1:], strict=False)),
+            "data/Level_obs.tsv": tsv([(people[0], 0), (people[-1], 1)]),
+            "data/Level_targets.tsv": tsv(people[1:-1]),
+        }
+    )
+    fairpsl(*INFER, "--scheduler", pair.scheduler.address, "--time-limit", 3).failed(4, "time limit")
+    eventually(lambda: actors(pair) == 0)
+    process = start_process(*INFER, "--scheduler", pair.scheduler.address, folder=folder)
+    eventually(lambda: actors(pair) == 2)
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130
+    eventually(lambda: actors(pair) == 0)
+
+
+def test_one_machine_needs_nothing_of_dask(fairpsl, files, monkeypatch):
+    without = "import sys; sys.modules['dask'] = sys.modules['distributed'] = None"
+    in_a_process(*INFER, folder=files(HIRING), prelude=without).succeeded()
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    fairpsl(*INFER, "--scheduler", "tcp://127.0.0.1:1").failed(2, "pip install '.[cluster]'")
