@@ -20,3 +20,5 @@ LINEAR, SQUARED, INEQUALITY, EQUALITY = range(4)
 CLAIMED, FINISHED, COUNTERS = 0, 16, 32
 # The sums of a certificate.
 COST, REGRET, CREDIT, VIOLATION, ERROR, SUMS = range(6)
+# How many entries ahead to ask for a value from memory.
+AHEAD = 32

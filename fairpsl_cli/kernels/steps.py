@@ -17,23 +17,25 @@ from fairpsl_cli.kernels.compiling import (
     read,
 )
 
-# How many entries ahead to ask for a value from memory.
-_AHEAD = 32
 _SPINS_BEFORE_YIELDING = 2_000
 
 
 def multiply(rows: int, starts: I4, indices: I4, data: I1, magnitudes: int, x: F8, product: F8) -> int:
+    last = starts[rows] - 1
     for row in range(rows):
         total = 0.0
         for entry in range(starts[row], starts[row + 1]):
+            prefetch(x, indices[min(entry + at.AHEAD, last)])
             total += (abs(data[entry]) if magnitudes else data[entry]) * x[indices[entry]]
         product[row] = total
     return 0
 
 
 def add_transposed(rows: int, starts: I4, indices: I4, data: I1, magnitudes: int, y: F8, total: F8) -> int:
+    last = starts[rows] - 1
     for row in range(rows):
         for entry in range(starts[row], starts[row + 1]):
+            prefetch(total, indices[min(entry + at.AHEAD, last)])
             total[indices[entry]] += (abs(data[entry]) if magnitudes else data[entry]) * y[row]
     return 0
 
@@ -67,7 +69,7 @@ def _step_rows(
     last_entry = starts[rows] - 1
     for own in range(rows):
         row, begin, end = first + own, starts[own], starts[own + 1]
-        residual, ahead = constant[row], begin + _AHEAD
+        residual, ahead = constant[row], begin + at.AHEAD
         if ahead < last_entry:
             prefetch(x, indices[ahead])
             prefetch(force, indices[ahead])

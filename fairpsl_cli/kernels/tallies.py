@@ -1,7 +1,7 @@
 """The sums of a certificate, in one pass over the rows and one over the variables."""
 
 from fairpsl_cli.kernels import layouts as at
-from fairpsl_cli.kernels.compiling import F8, I1, I4, I8, inlined
+from fairpsl_cli.kernels.compiling import F8, I1, I4, I8, inlined, prefetch
 
 
 @inlined
@@ -12,6 +12,10 @@ def _tally(
     cost = regret = violation = credit = error = 0.0
     for row in range(rows):
         residual, norm, own = 0.0, 1e-12, y[row]
+        for entry in range(min(starts[row] + at.AHEAD, starts[rows]), min(starts[row + 1] + at.AHEAD, starts[rows])):
+            prefetch(x, indices[entry])
+            prefetch(force, indices[entry])
+            prefetch(bend, indices[entry])
         for entry in range(starts[row], starts[row + 1]):
             residual += data[entry] * x[indices[entry]]
             norm += abs(data[entry])
