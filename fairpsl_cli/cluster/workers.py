@@ -1,5 +1,6 @@
 """The Dask side: a `Holder` on each worker, calls to all of them at once, and what to do when one is lost."""
 
+import gc
 import importlib.metadata
 import time
 from collections import Counter
@@ -137,6 +138,8 @@ class Workers:
 
     def ask(self, method: str, arguments: Arguments) -> list[Any]:
         """Every share's answer, in order. Raises `RowsLost`, once they are all held again, if a worker was lost."""
+        # Dask's messages end in reference cycles, which would keep each step's arrays until a collection came.
+        gc.collect(1)
         pending, found, lost = [self._sent(share, method, arguments) for share in range(self.count)], [], []
         for share, reply in enumerate(pending):
             try:

@@ -120,7 +120,7 @@ class Exchange:
         for number in range(start, start + steps):
             outside = np.zeros(len(primal.current))
             for variables, force in zip(self._shared, forces, strict=True):
-                np.add.at(outside, variables, force)
+                outside[variables] += force
             self._stepper.move_variables(primal, [*dual.forces, outside], number, balance)
             forces, sums = zip(*self._step_shares(number, balance), strict=True)  # type: ignore[assignment]
             self._constant[self._long], primal.reflected[self._all_private] = sum(sums, self._fixed), 0.0
