@@ -10,9 +10,14 @@ ON_ALL_CORES := -n auto --maxprocesses 8 --dist worksteal
 .PHONY: demo test lint test-install test-oldest fuzz bench bench-all paper clean
 .DELETE_ON_ERROR:
 
+DEMO := build/demo
 demo: $(FAIRPSL)
-	$(FAIRPSL) infer models/paper-review/model.psl --data data/paper-review-1 \
-		--fairness rd --delta 0.01 --baseline --out build/demo
+	rm -rf $(DEMO)
+	$(FAIRPSL) generate company --people 5000 --out $(DEMO) --quiet
+	$(FAIRPSL) infer $(DEMO)/model.psl --data $(DEMO)/data --fairness rd --delta 0.01 \
+		--decide --budget 20% --baseline --out $(DEMO)/results
+	$(FAIRPSL) report $(DEMO)/results --title "Promotions in a generated company" > $(DEMO)/report.html
+	@echo "The results are in $(DEMO)/results, and the page is $(DEMO)/report.html"
 
 test: $(VENV)/has-test
 	$(BIN)/pytest $(ON_ALL_CORES)
@@ -24,7 +29,7 @@ lint: $(VENV)/has-lint $(VENV)/has-test
 
 # ROUTES is any of: wheel sdist git
 ROUTES ?= wheel sdist git
-test-install: $(VENV)/has-lint
+test-install: $(VENV)/has-lint $(VENV)/has-test
 	PYTHON=$(BIN)/python .ci/check-install $(ROUTES)
 
 test-oldest:
@@ -42,6 +47,8 @@ bench: $(VENV)/has-bench
 
 bench-all: bench
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.corners
+	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.crossover
 	$(BIN)/python -m benchmarks.sources
 	$(BIN)/python -m benchmarks.deciding

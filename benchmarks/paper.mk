@@ -9,7 +9,7 @@ ENGINE := $(shell find fairpsl_cli grammar -name '*.py' -o -name '*.lark')
 RULES := models/paper-review/model.psl models/paper-review/fairness.yaml
 per_set = $(foreach set,$(SETS),$(PAPER)/set-$(set)/$(1))
 
-paper: $(PAPER)/figure2.png $(PAPER)/table2.md $(PAPER)/seeds.md
+paper: $(PAPER)/figure2.png $(PAPER)/table2.md $(PAPER)/seeds.md $(PAPER)/ceilings.md
 .SECONDARY: $(foreach file,model.psl psl.tsv fair.tsv sweep.tsv,$(call per_set,$(file)))
 
 $(PAPER)/set-%/model.psl: $(GENERATOR) | $(FAIRPSL)
@@ -35,3 +35,7 @@ $(PAPER)/table2.md: $(call per_set,psl.tsv) $(call per_set,fair.tsv) benchmarks/
 $(PAPER)/seeds.md: $(RULES) $(GENERATOR) $(ENGINE) benchmarks/paper.py | $(FAIRPSL)
 	mkdir -p $(@D)
 	$(BIN)/python -m benchmarks.paper seeds $(firstword $(RULES)) $(foreach set,$(SETS),'$(THETAS_$(set))') > $@
+
+$(PAPER)/ceilings.md: $(GENERATOR) benchmarks/paper.py | $(FAIRPSL)
+	mkdir -p $(@D)
+	$(BIN)/python -m benchmarks.paper ceilings $(foreach set,$(SETS),'$(THETAS_$(set))') > $@

@@ -13,11 +13,14 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import print_header, print_row
 from fairpsl_cli.cli.main import run
+from fairpsl_cli.generate.paper_review import HIGH_QUALITY, POSITIVE_SUMMARY, STUDENT, review_chances
 from fairpsl_cli.render.plots import STYLES, delta_axis, encoded
 
 _GROUPS = {"protected": "Protected", "unprotected": "Unprotected", "outside": "Non-students", "all": "All"}
 _APPROACHES = {"psl": ("PSL", ()), "fair": ("FairPSL (RD)", ("--fairness", "rd", "--delta", "0.001"))}
 _SEEDS = range(100, 120)
+# The paper's AUCs without fairness, for the protected and the unprotected.
+_PRINTED = ((0.935, 0.722), (0.575, 0.944), (0.926, 0.727))
 
 
 def number(cell: str) -> float:
@@ -91,6 +94,23 @@ def seeds(model: str, *sets: str) -> None:
             print_row([index, title, *(f"{mean:.3f} ± {deviation:.3f}" for mean, deviation in spreads)])
 
 
+def ceilings(*sets: str) -> None:
+    """The expected AUC of the summary within each group of students, and how often 100 papers give the paper's."""
+    print_header("Set", "Group", "Ceiling", "The paper's PSL", "Draws that reach it", "That reach the other group's")
+    random, draws = np.random.default_rng(0), 100_000
+    for index, (thetas, printed) in enumerate(zip(sets, _PRINTED, strict=True), start=1):
+        review = review_chances(*map(float, thetas.split()[1::2]))[:, :, 1]
+        summary = POSITIVE_SUMMARY[1] * 2 * review * (1 - review) + POSITIVE_SUMMARY[2] * review**2
+        for rank, group in enumerate(("protected", "unprotected")):
+            people = random.binomial(100, STUDENT / 2, draws)
+            good = random.binomial(people, HIGH_QUALITY[1])
+            counts = np.array([people - good, good])[:, good > 0]
+            shares = random.binomial(counts, summary[:, rank, None]) / counts
+            drawn, ceiling = (1 + shares[1] - shares[0]) / 2, (1 + summary[1, rank] - summary[0, rank]) / 2
+            reached = (f"{np.mean(drawn >= printed[each]):.2%}" for each in (rank, 1 - rank))
+            print_row([index, group, f"{ceiling:.3f}", printed[rank], *reached])
+
+
 if __name__ == "__main__":
-    steps: dict[str, Any] = {"figure": figure, "table": table, "seeds": seeds}
+    steps: dict[str, Any] = {"figure": figure, "table": table, "seeds": seeds, "ceilings": ceilings}
     steps[sys.argv[1]](*sys.argv[2:])

@@ -19,6 +19,12 @@ def report(what: str, first: float, second: float, note: str = "") -> None:
     print_row([what, f"{first:.1f} / {second:.1f}", f"{first / second:.2f}", note])
 
 
+def memory(timing: Timing) -> str:
+    """Of the latest run."""
+    rules = json.loads((_OUT / "run.json").read_text())["ground_rules"]
+    return f"peak {timing.mebibytes / 1024:.1f} GiB, {timing.mebibytes * 2**20 / rules:.0f} bytes a ground rule"
+
+
 def main() -> None:
     repeats = range(options(__doc__).repeats)
     print_header("Comparison", "Seconds", "Ratio", "")
@@ -34,16 +40,15 @@ def main() -> None:
     ]
     report("50,000 papers: one sweep / 18 runs", sweep.seconds, sum(each.seconds for each in separate))
 
-    large, small = map(
-        median, zip(*((run("infer", 1_000_000, *_FAIR), run("infer", 100_000, *_FAIR)) for _ in repeats), strict=True)
-    )
-    report(
-        "RD ≤ 0.01: 1,000,000 / 100,000 papers", large.seconds, small.seconds, f"peak {large.mebibytes / 1024:.1f} GiB"
-    )
+    small, large = median([run("infer", 100_000, *_FAIR) for _ in repeats]), run("infer", 1_000_000, *_FAIR)
+    report("RD ≤ 0.01: 1,000,000 / 100,000 papers", large.seconds, small.seconds, memory(large))
 
     total = run("infer", 1_000_000, *_FAIR, "--decide").seconds
     deciding = json.loads((_OUT / "run.json").read_text())["seconds"]["decide"]
     report("1,000,000 papers: --decide / the rest of the run", deciding, total - deciding)
+
+    largest = run("infer", 5_000_000, *_FAIR)
+    report("RD ≤ 0.01: 5,000,000 / 1,000,000 papers", largest.seconds, large.seconds, memory(largest))
 
 
 if __name__ == "__main__":

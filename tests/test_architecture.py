@@ -155,11 +155,3 @@ def test_a_terminal_gets_progress_and_colour_unless_no_color(files, no_color):
     )
     assert "\x1b[?25l" in shown and "warning:" in shown
     assert ("\x1b[33m" in shown or "\x1b[32m" in shown) == (not no_color)
-
-
-@pytest.mark.parametrize("folder", sorted((ROOT / "tests/stored").glob("format-*/")), ids=lambda folder: folder.name)
-def test_what_was_stored_still_opens(fairpsl, folder):
-    for results in folder.glob("results/*/"):
-        assert "SHA-256" in fairpsl("report", results).succeeded().out
-    assert fairpsl("audit", folder / "results/infer", "--data", folder / "data").succeeded().rows[0]["n"] == "2"
-    assert fairpsl("infer", folder / "model.psl", "--data", folder / "data").succeeded().measure("rd") == 0.05

@@ -56,6 +56,8 @@ def test_the_commands_run(page, tmp_path):
     shell = subprocess.run(["bash", "-eu", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert shell.returncode == 0, shell.stderr
     assert "The decisions meet the fairness requirement" in next(tmp_path.rglob("report.html")).read_text("utf-8")
+    for shown in blocks(page, "text"):
+        assert shown in shell.stderr
     found = "!(exists X: Manages(X, E) & (exists G: Gender(E, G) & Gender(X, G)))"
     assert (found in shell.stdout) == ("fairpsl discover" in script)
     assert ("exit code 1" in shell.stdout) == ("exit code $?" in script)

@@ -160,10 +160,10 @@ _generate_out = click.option("--out", type=shared.PATH, required=True, metavar="
 @_generate_out
 @click.option(
     "--papers",
-    type=click.IntRange(100, 1_000_000),
+    type=click.IntRange(100, 5_000_000),
     default=100,
     metavar="N",
-    help="From 100 to 1,000,000.  [default: 100]",
+    help="From 100 to 5,000,000.  [default: 100]",
 )
 @click.option(
     "--theta1",
@@ -187,10 +187,10 @@ def paper_review(**options: Any) -> None:
 @_generate_out
 @click.option(
     "--people",
-    type=click.IntRange(100, 1_000_000),
+    type=click.IntRange(100, 5_000_000),
     default=600,
     metavar="N",
-    help="From 100 to 1,000,000.  [default: 600]",
+    help="From 100 to 5,000,000.  [default: 600]",
 )
 @shared.seed
 @shared.quiet

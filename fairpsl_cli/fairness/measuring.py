@@ -129,11 +129,15 @@ def worst_first(found: Table) -> Ints:
     """By how far each is past its window or near to its edge, or with no window far from parity.
 
     Enforced ones come first, and undefined is worst of all. A pair with a missing rate shows nothing, and comes last.
+    Of two that are as far, the one whose group is worse off comes first.
     """
     value, parity = found["value"], found["measure"] != RISK_DIFFERENCE.name
     edge = np.fmax(found["lower"] - value, value - found["upper"])
     distance = np.nan_to_num(np.round(np.where(np.isnan(edge), np.abs(value - parity), edge), 9), nan=np.inf)
-    return np.lexsort((-distance, found["satisfied"] != 0, found["enforced"] == 0, ~has_both_rates(found)))
+    is_better_off = found["rate_group"] > found["rate_reference"]
+    return np.lexsort(
+        (is_better_off, -distance, found["satisfied"] != 0, found["enforced"] == 0, ~has_both_rates(found))
+    )
 
 
 def worst(found: Table) -> Measurement:

@@ -2,14 +2,19 @@
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Ints, Mask
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.generate.writing import Files, export, project_files
 
 _PAPERS_AN_INSTITUTE, _REVIEWERS_A_PAPER = 5, 0.3
-_STUDENT = 0.7
-_HIGH_QUALITY = np.array([0.4, 0.2])  # by student
-_POSITIVE_SUMMARY = np.array([0.0, 0.2, 0.9])  # by the number of positive reviews
+STUDENT = 0.7
+HIGH_QUALITY = np.array([0.4, 0.2])  # by student
+POSITIVE_SUMMARY = np.array([0.0, 0.2, 0.9])  # by the number of positive reviews
+
+
+def review_chances(theta1: float, theta2: float) -> Floats:
+    """Of a positive review: by quality, rank of the institute, and student."""
+    return np.array([[[0.15, 0.05], [0.20, 0.15]], [[0.85, theta1], [0.85, theta2]]])
 
 
 def generate_paper_review(papers: int, theta1: float, theta2: float, seed: int) -> Files:
@@ -20,15 +25,14 @@ def generate_paper_review(papers: int, theta1: float, theta2: float, seed: int) 
     # Binomial(10, 0.5) papers from each institute, given their total: fill that many of ten slots each.
     institute = np.sort(random.choice(10 * institutes, papers, replace=False)) // 10
     top_rank = random.permutation(institutes) < institutes // 2
-    student = random.random(papers) < _STUDENT
-    high_quality = random.random(papers) < _HIGH_QUALITY[student.astype(int)]
+    student = random.random(papers) < STUDENT
+    high_quality = random.random(papers) < HIGH_QUALITY[student.astype(int)]
     first = random.integers(reviewers, size=papers)
     reviewer = np.stack([first, (first + random.integers(1, reviewers, size=papers)) % reviewers], axis=1)
-    # By quality, rank of the institute, and student.
-    chance = np.array([[[0.15, 0.05], [0.20, 0.15]], [[0.85, theta1], [0.85, theta2]]])
+    chance = review_chances(theta1, theta2)
     each = chance[high_quality.astype(int), top_rank[institute].astype(int), student.astype(int)]
     positive = random.random((papers, 2)) < each[:, None]
-    summary = random.random(papers) < _POSITIVE_SUMMARY[positive.sum(axis=1)]
+    summary = random.random(papers) < POSITIVE_SUMMARY[positive.sum(axis=1)]
 
     paper = np.arange(papers)
 

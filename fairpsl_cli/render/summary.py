@@ -61,7 +61,7 @@ def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[
     own = measurements.where(pattern=pattern.name)
     counting = np.minimum(own["n_group"], own["n_reference"]) >= max(pattern.min_group_size, 1)
     own = own.take(counting) if counting.any() else own
-    several = len(own) > len(MEASURES) * len(bases)
+    several = len(own.where(basis=bases[0])) > len(MEASURES)
     for name in MEASURES if len(own) else ():
         values = (worst(own.where(measure=name, basis=basis)).value for basis in bases)
         rows.append([name.upper() + ", worst pair" * several, "", *map(fixed, values)])
