@@ -11,7 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import workloads
-from benchmarks.harness import FAIRPSL, WORK, Failed, Timing, options, print_header, print_row, project_arguments, timed
+from benchmarks.harness import (
+    FAIRPSL,
+    WORK,
+    Failed,
+    Timing,
+    options,
+    print_header,
+    print_row,
+    project_arguments,
+    record,
+    timed,
+)
 
 _PEOPLE, _CAP_SHARE = 1_700_000, 0.6
 _OUT, _STEPS, _SCHEDULER = WORK / "results", WORK / "steps.json", WORK / "scheduler.json"
@@ -53,10 +64,6 @@ def cluster(count: int, cap: float | None) -> Iterator[Any]:
         client = stack.enter_context(Client(scheduler_file=str(_SCHEDULER)))
         client.wait_for_workers(count)
         yield client
-
-
-def record() -> dict[str, Any]:
-    return dict(json.loads((_OUT / "run.json").read_text()))
 
 
 def compare(folder: Path, local: Timing, count: int, cap: float | None) -> None:

@@ -1,6 +1,5 @@
 """Workloads that are hard for an inference engine, each against a yardstick from the same run."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +17,7 @@ from benchmarks.harness import (
     print_header,
     print_row,
     project_arguments,
+    record,
     timed,
 )
 
@@ -40,10 +40,6 @@ def run(folder: Path, *flags: Any, repeats: int = 1, command: tuple[str, ...] = 
 def report(what: str, first: Timing, second: Timing, note: str = "") -> None:
     seconds, memory = f"{first.seconds:.1f} / {second.seconds:.1f}", f"{first.mebibytes:,.0f} / {second.mebibytes:,.0f}"
     print_row([what, seconds, f"{first.seconds / second.seconds:.2f}", memory, note])
-
-
-def record() -> dict[str, Any]:
-    return dict(json.loads((_OUT / "run.json").read_text()))
 
 
 def grants(model: Path, data: Path) -> list[float]:

@@ -2,6 +2,7 @@
 
 import argparse
 import compileall
+import json
 import os
 import platform
 import statistics
@@ -45,6 +46,11 @@ def timed(*command: Any, output: Path = WORK / "output") -> Timing:
     if int(code):
         raise Failed(f"{' '.join(map(str, command))} failed:\n{Path(f'{output}.err').read_text()[-2000:]}")
     return Timing(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def record() -> dict[str, Any]:
+    """The `run.json` of the latest run."""
+    return dict(json.loads((WORK / "results/run.json").read_text()))
 
 
 def median(timings: Sequence[Timing]) -> Timing:

@@ -15,6 +15,7 @@ from test_lazy import random_project
 
 import fairpsl_cli
 from fairpsl_cli.cluster import workers
+from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.remote import Exchange
 
 
@@ -86,6 +87,25 @@ def test_any_number_of_workers_gives_the_local_answer(fairpsl, files, count):
 def test_linear_and_hard_rules(fairpsl, files, pair, seed):
     files(random_project(seed))
     assert_like_local(pair)
+
+
+def test_a_rule_with_no_variable_counts_once(fairpsl, files, pair):
+    rules = "1: Waived('x') | Grant('a') | Grant('b')\n4: !Grant(V) ^2"
+    files({"model.psl": rules, "data/Waived_obs.tsv": "y\n", "data/Grant_targets.tsv": "a\nb\n"})
+    assert fairpsl_cli.infer("model.psl", "data", scheduler=pair).values("Grant") == {("a",): 0.125, ("b",): 0.125}
+
+
+class Unreadable:
+    def __reduce__(self):
+        return int, ("as if from another NumPy",)
+
+
+def test_a_message_that_a_worker_cannot_read(pair):
+    with (
+        workers.connected(pair, Journal(60)) as held,
+        pytest.raises(fairpsl_cli.LimitError, match="not take a message"),
+    ):
+        held.ask("greet", lambda _: (Unreadable(),))
 
 
 def test_decisions_a_baseline_and_a_sweep(fairpsl, files, pair):

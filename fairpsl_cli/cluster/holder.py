@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.core import limits
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
@@ -34,17 +33,23 @@ class Holder:
     def __init__(self, threads: int) -> None:
         self._threads, self._blocks, self._size = threads, dict[int, list[Block]](), 0
         self._share: Share | None = None
+        self._error: Exception | None = None
 
     def answer(self, call: Message) -> Message:
         """Its own errors travel inside the reply, so that they are never taken for those of the network."""
         try:
-            method = getattr(self if hasattr(self, call.method) else self._share, call.method)
-            return Message(call.method, method(*call.content))
+            if not self._error:
+                method = getattr(self if hasattr(self, call.method) else self._share, call.method)
+                return Message(call.method, method(*call.content))
         except Exception as error:
             self._blocks, self._share = {}, None
-            return Message(call.method, None, error.with_traceback(None) if isinstance(error, MemoryError) else error)
+            self._error = MemoryError() if isinstance(error, MemoryError) else error
+        return Message(call.method, None, self._error)
 
-    def ground(self, join: Join, size: int, seconds: float) -> tuple[int, list[Found]]:
+    def greet(self) -> None:
+        """Shows that the driver can reach this worker."""
+
+    def ground(self, join: Join, size: int, limit: int, seconds: float) -> tuple[int, list[Found]]:
         """Returns the number of ground rules, and those that are amiss."""
         [number], amiss, self._size = join.plan.rules, list[Found](), size
         blocks = self._blocks[number] = []
@@ -59,8 +64,8 @@ class Holder:
 
         for groundings in in_blocks(watched()):
             blocks.append(groundings.block)
-            if self._program.held_rules > limits.HELD_RULES:
-                message = f"with this rule a worker holds over {limits.HELD_RULES:,} ground rules, which is the limit"
+            if self._program.held_rules > limit:
+                message = f"with this rule a worker holds over {limit:,} ground rules, which is the limit"
                 raise LimitError(message, location_of(join.plan), "add workers")
         return sum(map(len, blocks)), amiss
 

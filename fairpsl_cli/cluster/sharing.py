@@ -62,10 +62,10 @@ def share_out(
         check_size(plan, scans, inputs.max_ground_rules or workers.count * limits.GROUND_RULES, journal)
     owner, counts, mistakes = owners(plans, scans, workers.count), {}, Mistakes()
 
-    def arguments(plan: Plan, share: int) -> tuple[Join, int, float]:
+    def arguments(plan: Plan, share: int) -> tuple[Join, int, int, float]:
         join, key = Join(plan, scans), _key_variable(plan, scans)
         mine = owner[join.driving_ids(key)] == share if key else np.full(join.drivers, share == 0)
-        return join.part(mine), evidence.target_count, journal.time_left()
+        return join.part(mine), evidence.target_count, inputs.max_ground_rules or limits.HELD_RULES, journal.time_left()
 
     for number, plan in zip(rules, plans, strict=True):
         found = workers.prepare("ground", partial(arguments, plan))

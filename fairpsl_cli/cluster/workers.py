@@ -1,10 +1,12 @@
 """The Dask side: a `Holder` on each worker, calls to all of them at once, and what to do when one is lost."""
 
+import asyncio
 import gc
 import importlib.metadata
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +21,8 @@ Arguments = Callable[[int], tuple[Any, ...]]
 _CONNECTING_SECONDS, _STARTING_SECONDS, _POLLING_SECONDS = 5.0, 60.0, 0.2
 # A share that kills a worker for the third time is too large for any.
 _MOST_LOSSES = 2
+# The scheduler may list a lost worker for a moment. After that, one at its address is a new one.
+_MOURNING_SECONDS = 3.0
 _MORE_MEMORY = "add workers, or raise their --memory-limit"
 
 
@@ -28,11 +32,10 @@ class _Lost(Exception):
 
 @dataclass(frozen=True)
 class _Seat:
-    """Where a share is held. Its actor lives as long as the `future`."""
+    """Where a share is held, by an actor that lives as long as its `future`."""
 
     address: str
     future: Any
-    actor: Any
 
 
 @contextmanager
@@ -71,7 +74,7 @@ class Workers:
 
     def __init__(self, client: Any, address: str, journal: Journal) -> None:
         self._client, self._address, self._journal = client, address, journal
-        self._history, self._losses, self._gone = list[tuple[str, Arguments]](), Counter[int](), set[str]()
+        self._history, self._losses, self._gone = list[tuple[str, Arguments]](), Counter[int](), dict[str, float]()
         if not (present := self._present()):
             remedy = f"start some with: dask worker {address} --nworkers 4"
             raise InputError(f"the cluster at {address} has no workers", remedy=remedy)
@@ -89,21 +92,27 @@ class Workers:
         """Each worker's threads. If there is no worker, it waits a little for one."""
         deadline = time.monotonic() + _CONNECTING_SECONDS
         while True:
-            self._check_scheduler()
-            found = {
-                name: threads for name, threads in sorted(self._client.nthreads().items()) if name not in self._gone
-            }
+            with self._scheduler():
+                listed = sorted(self._client.nthreads().items())
+            found = {name: threads for name, threads in listed if self._gone.get(name, 0) < time.monotonic()}
             if found or time.monotonic() > deadline:
                 return found
             time.sleep(_POLLING_SECONDS)
 
-    def _check_scheduler(self) -> None:
-        if self._client.status != "running":
-            raise LimitError(f"the scheduler at {self._address} was lost", remedy="start it, and run the command again")
+    @contextmanager
+    def _scheduler(self) -> Iterator[None]:
+        try:
+            if self._client.status != "running":
+                raise ConnectionError
+            yield
+        except OSError:
+            remedy = "start it, and run the command again"
+            raise LimitError(f"the scheduler at {self._address} was lost", remedy=remedy) from None
 
     def _check_versions(self, addresses: list[str]) -> None:
         # This function is Python's own, so it runs even where fairpsl is missing.
-        versions = self._client.run(importlib.metadata.version, "fairpsl", workers=addresses, on_error="return")
+        with self._scheduler():
+            versions = self._client.run(importlib.metadata.version, "fairpsl", workers=addresses, on_error="return")
         for address, version in sorted(versions.items()):
             if version != __version__ and not isinstance(version, OSError):
                 has = f"fairpsl {version}" if isinstance(version, str) else "no fairpsl"
@@ -111,8 +120,6 @@ class Workers:
                 raise InputError(f"the worker at {address} has {has}, and this is {__version__}", remedy=remedy)
 
     def _seated(self, address: str, threads: int) -> _Seat:
-        from distributed import Actor
-
         future = self._client.submit(Holder, threads, actor=True, workers=[address], pure=False)
         deadline = time.monotonic() + _STARTING_SECONDS
         while not future.done():
@@ -125,8 +132,15 @@ class Workers:
             time.sleep(_POLLING_SECONDS / 10)
         if future.status != "finished":
             raise InputError(f"the cluster cannot load fairpsl: {future.exception()}", remedy="install it everywhere")
-        with self._client.as_current():
-            return _Seat(address, future, Actor(Holder, address, future.key))
+        seat = _Seat(address, future)
+        try:
+            self._awaited(seat, self._sent(seat, "greet", ()))
+        except _Lost:
+            if future.status == "finished" and address in self._present():
+                remedy = "run the command where it can connect to the workers, and not only to the scheduler"
+                raise InputError(f"cannot reach the worker at {address}", remedy=remedy) from None
+            raise
+        return seat
 
     def prepare(self, method: str, arguments: Arguments) -> list[Any]:
         """Asks for something that lasts, and that is asked again of whoever takes over a lost share."""
@@ -140,48 +154,54 @@ class Workers:
         """Every share's answer, in order. Raises `RowsLost`, once they are all held again, if a worker was lost."""
         # Dask's messages end in reference cycles, which would keep each step's arrays until a collection came.
         gc.collect(1)
-        pending, found, lost = [self._sent(share, method, arguments) for share in range(self.count)], [], []
+        pending = [self._sent(seat, method, arguments(share)) for share, seat in enumerate(self._seats)]
+        found, lost = [], []
         for share, reply in enumerate(pending):
             try:
-                found.append(self._awaited(share, reply))
+                found.append(self._awaited(self._seats[share], reply))
             except _Lost:
                 lost.append(share)
-        self._gone.update(self._seats[share].address for share in lost)
+                self._gone[self._seats[share].address] = time.monotonic() + _MOURNING_SECONDS
         for share in lost:
             self._replace(share)
         if lost:
             raise RowsLost
         return found
 
-    def _sent(self, share: int, method: str, arguments: Arguments) -> Any:
-        call = Message(method, arguments(share))
-        with suppress(RuntimeError):
-            return self._seats[share].actor.answer(call)
-        return None
+    def _sent(self, seat: _Seat, method: str, arguments: tuple[Any, ...]) -> Future[Any]:
+        """This is the call that Dask's `Actor` makes. That never answers if a message cannot be read."""
+        from distributed.protocol import to_serialize
 
-    def _awaited(self, share: int, reply: Any) -> Any:
-        seat = self._seats[share]
-        while reply is not None and seat.future.status == "finished":
-            try:
-                message = reply.result(_POLLING_SECONDS)
-            except TimeoutError:
-                self._journal.time_left()
-                self._check_scheduler()
-                continue
-            except OSError:
-                break
-            if isinstance(message.error, MemoryError):
-                raise LimitError(f"the worker at {seat.address} is out of memory", remedy=_MORE_MEMORY)
-            if message.error:
-                self._journal.time_left()
-                raise message.error
-            return message.content
-        raise _Lost
+        async def call() -> Any:
+            worker, message = self._client.rpc(seat.address), to_serialize(Message(method, arguments))
+            return await worker.actor_execute(function="answer", actor=seat.future.key, args=[message], kwargs={})
+
+        return asyncio.run_coroutine_threadsafe(call(), self._client.loop.asyncio_loop)
+
+    def _awaited(self, seat: _Seat, reply: Future[Any]) -> Any:
+        while not wait([reply], _POLLING_SECONDS).done:
+            self._journal.time_left()
+            with self._scheduler():
+                if seat.future.status != "finished":
+                    reply.cancel()
+                    raise _Lost
+        if isinstance(failure := reply.exception(), OSError) or seat.future.status != "finished":
+            raise _Lost
+        message = None if failure else reply.result().get("result")
+        if isinstance(message.error if message else failure, MemoryError):
+            raise LimitError(f"the worker at {seat.address} is out of memory", remedy=_MORE_MEMORY)
+        if message is None:
+            remedy = "give it more memory, and the same versions of Python, NumPy and SciPy as here"
+            raise LimitError(f"the worker at {seat.address} could not take a message: {failure!r}", remedy=remedy)
+        if message.error:
+            self._journal.time_left()
+            raise message.error
+        return message.content
 
     def _replace(self, share: int) -> None:
         while True:
             lost = self._seats[share].address
-            self._gone.add(lost)
+            self._gone[lost] = time.monotonic() + _MOURNING_SECONDS
             self._losses[share] += 1
             if self._losses[share] > _MOST_LOSSES:
                 message = f"{_MOST_LOSSES + 1} workers in turn were lost with the same share of the ground rules"
@@ -192,7 +212,7 @@ class Workers:
             address = min(present, key=lambda name: sum(seat.address == name for seat in self._seats))
             with suppress(_Lost):
                 self._check_versions([address])
-                self._seats[share] = self._seated(address, present[address])
+                seat = self._seats[share] = self._seated(address, present[address])
                 for method, arguments in self._history:
-                    self._awaited(share, self._sent(share, method, arguments))
+                    self._awaited(seat, self._sent(seat, method, arguments(share)))
                 return

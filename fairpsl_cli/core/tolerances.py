@@ -27,6 +27,8 @@ FORCE_ROUNDING = 4 * sys.float_info.epsilon
 
 # A tenth of HARD_RULE, which leaves room for rounding and for windows chained through helpers.
 FEASIBLE = 1e-7
+# A row this near to being broken is worked on. No round number, so that no row sits on the edge.
+NEARLY_BROKEN = 0.0137
 # The share of the gap that a solver may use. The rest is left for rounding the values.
 SHARE_OF_GAP = 0.7
 # The native solver goes on until one proximal step moves no variable by more than this.

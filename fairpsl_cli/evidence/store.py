@@ -157,9 +157,9 @@ class Evidence:
         terms = tuple(term if isinstance(term, Variable) else Variable(f"#{i}") for i, term in enumerate(atom.terms))
         return self.select(Atom(atom.name, terms))[0]
 
-    def instantiate(self, atom: Atom, bindings: Bindings, kinds: Sequence[Kind] = ()) -> Ints:
+    def instantiate(self, atom: Atom, bindings: Bindings) -> Ints:
         """The arguments of `atom` under each binding."""
-        kinds = kinds or self.relations[atom.predicate].kinds
+        kinds = self.relations[atom.predicate].kinds
         ids = np.empty((len(atom.terms), len(bindings)), dtype=np.int32)
         for position, (term, kind) in enumerate(zip(atom.terms, kinds, strict=True)):
             ids[position] = self.constants.id_of(term.text, kind) if isinstance(term, Constant) else bindings[term.name]

@@ -20,7 +20,7 @@ from fairpsl_cli.grounding.lazy import LazyRule, if_lazy
 from fairpsl_cli.grounding.logical import Found, Reporter, check_size, find_rows
 from fairpsl_cli.grounding.planning import plan_alone, plan_joins
 from fairpsl_cli.grounding.scans import Scans
-from fairpsl_cli.language.syntax import Atom, Clause, Rule
+from fairpsl_cli.language.syntax import Atom, Clause, Rule, free_variables
 from fairpsl_cli.solvers.program import Block, Program, RemoteRules
 
 _BLOCK_ROWS = 1_000_000
@@ -109,16 +109,16 @@ def ground(
     mistakes.raise_if_any()
     held = tuple(sorted(blocks, key=lambda block: block.rule))
     weighted = tuple((each, rules[index].weight) for index, each in lazy.items())
-    program = Program(evidence.target_count, len(rules), held, weighted, remote)
+    program = Program(evidence.target_count, len(rules), held, weighted, remote, limit)
     _warn_of_idle_rules(rules, program, evidence, journal)
     _warn_of_untouched_targets(program, evidence, journal)
     return program
 
 
 def _links_unknowns(rule: Rule, scans: Scans) -> bool:
-    """Whether it is a weighted logical rule with rows that presolve could not fold into one variable's cost."""
+    """Whether it is a weighted logical rule with many rows, which cannot be folded into one variable's cost."""
     atoms = {each for each in rule.operands if isinstance(each, Atom)} if isinstance(rule.statement, Clause) else ()
-    return bool(rule.weight) and sum(scans[atom].has_targets for atom in atoms) > 1
+    return bool(rule.weight) and any(map(free_variables, atoms)) and sum(scans[atom].has_targets for atom in atoms) > 1
 
 
 def _check_coefficients(rule: Rule, evidence: Evidence) -> None:

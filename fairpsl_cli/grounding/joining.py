@@ -33,10 +33,11 @@ _PASSING = {"==": at.EQUAL, "!=": at.LESS | at.GREATER, "%": at.LESS}
 
 @dataclass(frozen=True)
 class Sieve:
-    """Only the ground rules whose distance at `values` is above the `floor` are wanted."""
+    """Only the ground rules whose distance at `values` is above the `floor` are wanted, and at `most` so many."""
 
     values: Floats
     floor: float
+    most: int
 
 
 @dataclass(frozen=True)
@@ -126,15 +127,10 @@ class Join:
         part._table[0, [at.LENGTH, at.SPAN]] = part.drivers, 0
         return part
 
-    def slices(self, whole: Span | None = None) -> list[Span]:
-        whole = whole or Span(0, self.drivers)
-        count = int(
-            np.clip(
-                self.plan.cost * (whole.stop - whole.start) / max(self.drivers, 1) // _SLICE_VISITS, 1, _MOST_SLICES
-            )
-        )
-        ends = np.unique(np.linspace(whole.start, whole.stop, count + 1).astype(np.int64)).tolist()
-        return [Span(*each) for each in pairwise(ends)] or [whole]
+    def slices(self) -> list[Span]:
+        count = int(np.clip(self.plan.cost // _SLICE_VISITS, 1, _MOST_SLICES))
+        ends = np.unique(np.linspace(0, self.drivers, count + 1).astype(np.int64)).tolist()
+        return [Span(*each) for each in pairwise(ends)] or [Span(0, 0)]
 
     def costs(self, sieve: Sieve) -> tuple[list[Floats | None], Floats]:
         """How true each step's literal is, row by row, and the sum at which a match is too true to be wanted."""

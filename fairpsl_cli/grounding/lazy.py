@@ -29,7 +29,7 @@ FEWEST_GROUNDINGS, MOST_NEAR = 200_000, 1 / 3
 _NEARLY = 0.05
 # Up to this many matches are all visited once, to count them and to find unlisted atoms.
 MOST_COUNTED = 300_000_000
-_SAMPLED_VISITS, _MOST_CANDIDATES = 60_000, 30_000_000
+_SAMPLED_VISITS, _LONGEST_SAMPLE, _MOST_CANDIDATES = 60_000, 100_000_000, 30_000_000
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,16 @@ class Estimate:
 
 
 def estimate(join: Join, size: int, sieve: Sieve, journal: Journal, pruned: bool = False) -> Estimate:
+    most_visits = max(limits.JOIN_VISITS, len(join.plan.steps) * sieve.most)
     [number], drivers = join.plan.rules, max(join.drivers, 1)
-    wanted = np.clip(drivers * _SAMPLED_VISITS / max(join.plan.cost, 1), 64, drivers)
+    each = max(join.plan.cost, 1) / drivers
+    wanted = min(max(_SAMPLED_VISITS / each, np.clip(_LONGEST_SAMPLE / each, 1, 64)), drivers)
     span = Span(0, join.drivers, int(drivers // wanted) | 1)
     totals, visits, scale = np.zeros(at.BROKEN_BY_OBSERVATIONS + 1), 0, drivers / math.ceil(drivers / span.stride)
     for matches, visits in join.matches(span, journal, join.costs(sieve) if pruned else None):
         totals += np.bincount(join.rows(number, matches, size, sieve)[1], minlength=len(totals))
-        if visits * scale > limits.JOIN_VISITS or visits > 100_000_000:
-            return Estimate(math.inf, math.inf, math.inf * bool(totals[at.NEAR]) or 0.0)
+        if visits * scale > most_visits or (visits > _LONGEST_SAMPLE and not pruned and join.plan.cost > most_visits):
+            return Estimate(math.inf, math.inf, math.inf)
     return Estimate(visits * scale, (totals[at.FAR] + totals[at.NEAR]) * scale, totals[at.NEAR] * scale)
 
 
@@ -61,7 +63,7 @@ class LazyRule:
     size: int
     count: int
     exact: bool
-    is_vast: bool
+    limit: int
 
     @property
     def number(self) -> int:
@@ -78,17 +80,18 @@ class LazyRule:
 
     def near(self, values: Floats, floor: float, journal: Journal) -> Block:
         """The ground rules whose distance is above the floor, with their bindings."""
-        sieve = Sieve(np.ascontiguousarray(values, np.float64), floor)
-        if self.is_vast:
-            expected = estimate(self.join, self.size, sieve, journal, pruned=True)
-            if expected.visits > limits.JOIN_VISITS or expected.near > 2 * limits.GROUND_RULES:
-                raise refusal(self.join.plan, limits.GROUND_RULES)
+        sieve = Sieve(np.ascontiguousarray(values, np.float64), floor, self.limit)
+        if (
+            self.count > self.limit
+            and estimate(self.join, self.size, sieve, journal, pruned=True).near > 2 * self.limit
+        ):
+            raise refusal(self.join.plan, self.limit)
         blocks, held = [], 0
         for each in find_rows(self.join, self.size, journal, sieve, with_bindings=True, pruned=True):
             assert each.bindings is not None
             blocks.append(replace(each.block, bindings=each.bindings))
-            if (held := held + len(each.block)) > limits.GROUND_RULES:
-                raise refusal(self.join.plan, limits.GROUND_RULES)
+            if (held := held + len(each.block)) > self.limit:
+                raise refusal(self.join.plan, self.limit)
         return Block.joined(blocks)
 
 
@@ -101,21 +104,21 @@ def if_lazy(number: int, rule: Rule, scans: Scans, inputs: Inputs, journal: Jour
     if _is_a_cross_product(plan) and plan.steps[-1].expected > inputs.row_limit:
         return None
     join, halves = Join(plan, scans), np.full(size, 0.5)
-    expected = estimate(join, size, Sieve(halves, -_NEARLY), journal)
-    if expected.visits > limits.JOIN_VISITS:
+    expected = estimate(join, size, Sieve(halves, -_NEARLY, inputs.row_limit), journal)
+    if expected.visits == math.inf:
         raise refusal(plan, inputs.row_limit)
     if expected.groundings <= fewest or expected.near > MOST_NEAR * expected.groundings:
         return None
-    nothing, is_vast = Sieve(halves, math.inf), expected.groundings > limits.GROUND_RULES
+    nothing = Sieve(halves, math.inf, inputs.row_limit)
     reporter = Reporter(plan, scans.evidence, inputs, journal)
     few = expected.visits <= MOST_COUNTED or expected.groundings <= 1.5 * min(limits.GROUND_RULES, MOST_COUNTED)
     searches = None if few or inputs.max_ground_rules else _searches_for_mistakes(plan, scans)
     if searches is None:
         count = sum(each.count for each in reporter.watching(find_rows(join, size, journal, nothing)))
-        return LazyRule(join, size, count, True, is_vast)
+        return LazyRule(join, size, count, True, inputs.row_limit)
     for _ in reporter.watching(_all_found(searches, size, nothing, journal)):
         pass
-    return LazyRule(join, size, round(expected.groundings), False, is_vast)
+    return LazyRule(join, size, round(expected.groundings), False, inputs.row_limit)
 
 
 def _all_found(joins: list[Join], size: int, sieve: Sieve, journal: Journal) -> Iterator[Found]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpsl_cli.core import limits
 from fairpsl_cli.core.arrays import Ints
 from fairpsl_cli.core.errors import InputError, LimitError, Location, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
@@ -44,7 +43,6 @@ def find_rows(
     sieve: Sieve | None = None,
     with_bindings: bool = False,
     pruned: bool = False,
-    spans: list[Span] | None = None,
 ) -> Iterator[Found]:
     """In an order that depends on nothing but the evidence. A `pruned` join of one rule skips what the sieve would."""
     pruning = join.costs(sieve) if pruned and sieve else None
@@ -60,11 +58,11 @@ def find_rows(
         found, held = [], 0
         for matches, _ in join.matches(span, journal, pruning):
             found += [of_batch(number, matches) for number in join.plan.rules]
-            if (held := held + len(found[-1].block)) > limits.GROUND_RULES and sieve:
-                raise too_large(f"over {held:,}", limits.GROUND_RULES, location_of(join.plan))
+            if sieve and (held := held + len(found[-1].block)) > sieve.most:
+                raise too_large(f"over {held:,}", sieve.most, location_of(join.plan))
         return found
 
-    for found in in_order(of_span, spans or join.slices()):
+    for found in in_order(of_span, join.slices()):
         yield from found
 
 

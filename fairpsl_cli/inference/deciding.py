@@ -72,7 +72,7 @@ class WideningDecider:
         held = replace(self._presolved.program, lazy=(), remote=None)
 
         def verified(values: Floats, decided: Mask) -> bool:
-            return not verify(held, self._evidence, self._rows, values, decided)[1]
+            return not verify(held, self._evidence, self._rows, values, self._journal, decided)[1]
 
         return Decider(self._relations, self._evidence, self._presolved, self._rows, self._journal, verified)
 

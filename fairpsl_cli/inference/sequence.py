@@ -110,7 +110,7 @@ def _solve_and_verify(
     with journal.stage("solve"):
         optimum = solve(instance.presolved, constraints, solving, journal, start.optimum if start else None)
     with journal.stage("verify"):
-        assessment, broken = verify(optimum.presolved.program, instance.study.evidence, rows, optimum.values)
+        assessment, broken = verify(optimum.presolved.program, instance.study.evidence, rows, optimum.values, journal)
     if broken:
         raise LimitError(
             f"the answer of {optimum.solver} breaks {broken} once rounded, so nothing is written",
@@ -143,7 +143,9 @@ def _with_room_for_rounding(
     )
     with suppress(Infeasible, LimitError), journal.stage("solve"):
         optimum = solve(verified.optimum.presolved, narrower, solving, journal, verified.optimum)
-        assessment, broken = verify(optimum.presolved.program, instance.study.evidence, verified.rows, optimum.values)
+        assessment, broken = verify(
+            optimum.presolved.program, instance.study.evidence, verified.rows, optimum.values, journal
+        )
         if not broken:
             return replace(verified, optimum=replace(optimum, bound=verified.optimum.bound), assessment=assessment)
     return verified

@@ -39,7 +39,7 @@ def _pointer_to(kind: Any) -> Any:
 
 
 # Each makes a pointer of an address that a table holds.
-bytes_at, ints_at, singles_at, floats_at = map(_pointer_to, (numba.int8, numba.int32, numba.float32, numba.float64))
+bytes_at, ints_at, floats_at = map(_pointer_to, (numba.int8, numba.int32, numba.float64))
 
 
 @intrinsic

@@ -49,13 +49,13 @@ def written_rows(table: Table) -> list[dict[str, str]]:
     return [{name: written(value, table.schema[name]) for name, value in row.items()} for row in table.rows()]
 
 
-def aligned(rows: Iterable[Sequence[Any]], left: int = 1) -> list[str]:
-    """Rows as indented columns. The first `left` are flush left, and the rest flush right."""
+def aligned(rows: Iterable[Sequence[Any]]) -> list[str]:
+    """Rows as indented columns. The first is flush left, and the rest flush right."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(len(row[column]) for row in cells if column < len(row)) for column in range(max(map(len, cells)))]
     padded = (
         (
-            cell.ljust(width) if column < left else cell.rjust(width)
+            cell.rjust(width) if column else cell.ljust(width)
             for column, (cell, width) in enumerate(zip(row, widths, strict=False))
         )
         for row in cells

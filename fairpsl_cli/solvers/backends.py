@@ -49,7 +49,8 @@ def optimise(
 
         if (point := search.run(_PATIENCE * factorising_work(form))) is None:
             journal.on_progress("solving: by factorisation")
-            with suppress(Unsolved):
+            # At the time limit, the search may still have a proven point that it was only polishing.
+            with suppress(Unsolved, LimitError):
                 return _with_cvxpy(form, "clarabel", goal, journal), "clarabel"
             point = search.run()
     assert point is not None

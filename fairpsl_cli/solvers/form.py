@@ -56,7 +56,7 @@ class StandardForm:
 
     `multiplicity` says how many atoms each variable stands for, which is its weight in the tie-break.
     `force_unit` is the smallest weight of a rule: forces are small or large against it. `lightest` is the smallest on
-    each variable. Only certificates and the native solver see the `remote` rows.
+    each variable. The `remote` rows are in none of the arrays.
     """
 
     pieces: Pieces

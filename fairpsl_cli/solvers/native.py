@@ -46,6 +46,7 @@ class NativeSearch:
         self._remote.all("begin", start is not None)
         self._rebuild(Point(x, y, (start and start.balance) or _FIRST_BALANCE), may_drop=True)
         self._proven: Point | None = None
+        self._proven_error = math.inf
         self._last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
 
     def _rebuild(self, point: Point, may_drop: bool) -> None:
@@ -85,13 +86,13 @@ class NativeSearch:
             raise
 
     def _search(self, work: float) -> Point | None:
-        gap = error = math.inf
+        gap = math.inf
         while self._may_go_on():
             if self._work >= work:
                 return None
             restarted = self._advance()
             point, certificate = self._candidate()
-            gap, error = certificate.gap(self._goal.floor), min(error, certificate.error)
+            gap = certificate.gap(self._goal.floor)
             self._journal.on_progress(
                 f"solving: step {self._steps:,}, gap {gap:.1e}, violation {certificate.violation:.1e}"
             )
@@ -102,7 +103,7 @@ class NativeSearch:
                 break
         if self._proven is None:
             raise Unsolved(f"after {self._steps:,} steps its gap is {gap:.1e}")
-        if error > max(self._goal.error, tolerances.PERSON):
+        if self._proven_error > max(self._goal.error, tolerances.PERSON):
             self._journal.warn("the gap is proven, but some single values had not settled when the solver stopped")
         self._remote.all("settle")
         return self._proven
@@ -135,6 +136,7 @@ class NativeSearch:
         whole = replace(certificate, objective=certificate.objective + missed, regret=certificate.regret + missed)
         if close and whole.meets(self._goal):
             self._keep(point)
+            self._proven_error = max(certificate.error, survey.worst)
             if standing is _Standing.DONE and complete:
                 return True
         may_drop = self._rebuilds <= _REBUILDS_THAT_DROP_ROWS

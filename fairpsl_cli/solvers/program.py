@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairpsl_cli.core import tolerances
+from fairpsl_cli.core import limits, tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, dot
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.joins import Bindings, lookup
@@ -113,6 +113,7 @@ class Program:
     blocks: tuple[Block, ...]
     lazy: tuple[tuple[Lazy, float | None], ...] = ()
     remote: RemoteRules | None = None
+    most_held: int = limits.HELD_RULES
 
     @property
     def ground_rules(self) -> int:
@@ -157,9 +158,9 @@ class Program:
     def holding(self, more: Sequence[Block]) -> "Program":
         return replace(self, blocks=(*self.blocks, *more))
 
-    def assess(self, values: Floats, exact: Mask | None = None) -> Assessment:
+    def assess(self, values: Floats, exact: Mask | None = None, journal: Journal | None = None) -> Assessment:
         """Under every ground rule, held or not."""
-        return self.holding(self.not_held(values, 0.0, Journal())).assess_held(values, exact)
+        return self.holding(self.not_held(values, 0.0, journal or Journal())).assess_held(values, exact)
 
     def assess_held(self, values: Floats, exact: Mask | None = None) -> Assessment:
         """A hard rule is allowed the rounding of each of its values, except the `exact` ones, such as decisions."""

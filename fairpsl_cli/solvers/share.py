@@ -36,8 +36,8 @@ class Share:
         self._dual: Dual | None = None
 
     def begin(self, warm: bool) -> None:
-        if not warm:
-            self._kept, self._dual = np.zeros(len(self._form.constant)), None
+        """A solve that a loss cut short goes on with its multipliers. No other depends on an earlier one's."""
+        self._kept, self._dual = (None, self._dual) if warm else (np.zeros(len(self._form.constant)), None)
 
     def renew(self, x: Floats, may_drop: bool) -> tuple[int, Floats]:
         """Takes a new working set. Returns its entries, and the most force that it may put on each variable."""
@@ -48,7 +48,7 @@ class Share:
         return part.entries, part.forces(part.weight, magnitudes=True)
 
     def _slopes(self, x: Floats) -> Floats:
-        """Multipliers that fit a point, for a share that takes the place of a lost one."""
+        """Multipliers that fit a point."""
         distance = np.maximum(self._form.residuals(x), 0)
         return self._form.weight * np.where(self._form.kind == SQUARED, 2 * distance, distance > 0)
 

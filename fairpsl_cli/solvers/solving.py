@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpsl_cli.core import limits, tolerances
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
@@ -24,8 +24,8 @@ CANONICAL_GROUND_RULES = 100_000
 NATIVE_GROUND_RULES = 10_000
 # While many ground rules are still missing, a rough answer is enough to find them.
 _ROUGH_GAPS = (1e-2, 1e-3)
-# Those that are this near to being broken are taken too, unless they are this many times the broken ones.
-_MARGIN, _MOST_NEAR = 0.0137, 5
+# Those that are nearly broken are taken too, unless they are this many times the broken ones.
+_MOST_NEAR = 5
 
 
 @dataclass(frozen=True)
@@ -86,15 +86,16 @@ def solve(
         except Infeasible:
             raise InfeasibleRows(presolved) from None
         rough = rough if missing else []
-        if sum(map(len, presolved.program.blocks)) > limits.HELD_RULES:
-            raise LimitError(f"the answer needs over {limits.HELD_RULES:,} ground rules to be held, which is the limit")
+        if sum(map(len, presolved.program.blocks)) > (limit := presolved.program.most_held):
+            message = f"the answer needs over {limit:,} ground rules to be held, which is the limit"
+            raise LimitError(message, remedy="raise the limit with --max-ground-rules")
         journal.on_progress(f"solving: {presolved.program.held_rules:,} ground rules are held")
 
 
 def _missing(optimum: Optimum, goal: Goal, journal: Journal) -> list[Block]:
     """Ground rules to hold next, or none if those that are not held change neither the gap nor anyone's value."""
     program, x = optimum.presolved.program, optimum.point.x[optimum.presolved.variable_of]
-    near = program.not_held(x, -_MARGIN, journal)
+    near = program.not_held(x, -tolerances.NEARLY_BROKEN, journal)
     residuals = [times(block.matrix, x) + block.constant for block in near]
     bearable = [tolerances.FEASIBLE if block.weight is None else goal.error for block in near]
     cost = replace(program, blocks=tuple(near), remote=None).assess_held(x).objective

@@ -6,10 +6,9 @@ import numpy as np
 
 from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.memory import return_free_memory
+from fairpsl_cli.core.tolerances import NEARLY_BROKEN
 from fairpsl_cli.solvers.form import StandardForm
 
-# A row joins when it is this near to being broken. No round number, so no row sits on the edge.
-_MARGIN = 0.0137
 # With this share of the rows near, all are used, which needs no copy.
 _NEARLY_ALL = 0.9
 _MANY_ROWS = 5_000_000
@@ -38,7 +37,7 @@ class WorkingSet:
         """The rows to work on from this point, and their multipliers."""
         self._rows = (self._form.hard if may_drop else self._rows) | (y != 0)
         for part, rows in self._form.stretches():
-            self._rows[rows] |= part.residuals(x) > -_MARGIN
+            self._rows[rows] |= part.residuals(x) > -NEARLY_BROKEN
         self._rows |= np.count_nonzero(self._rows) > _NEARLY_ALL * len(self._rows)
         if len(self._rows) > _MANY_ROWS:
             return_free_memory()
@@ -54,7 +53,7 @@ class WorkingSet:
         cost, worst, far = 0.0, 0.0, 0
         for part, rows in self._form.stretches():
             residuals, working = part.residuals(x), self._rows[rows]
-            far += int(np.count_nonzero((residuals <= -_MARGIN) & working & ~part.hard))
+            far += int(np.count_nonzero((residuals <= -NEARLY_BROKEN) & working & ~part.hard))
             if not working.all():
                 residuals[working] = -1.0
                 cost, worst = cost + part.soft_cost(residuals), max(worst, residuals.max())

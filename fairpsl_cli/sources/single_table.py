@@ -76,7 +76,7 @@ def table_project(
         survey = _Survey(database, given, request, inputs, journal)
         if request.prediction is None or not (request.group or everything):
             raise survey.how_to_ask("discover" if everything else "audit")
-        return survey.project(everything)
+        return survey.project()
 
 
 class _Survey:
@@ -109,7 +109,7 @@ class _Survey:
         query = f"SELECT DISTINCT c{index} FROM {cells.table} WHERE c{index} NOT IN ({self._missing})"
         return [value for (value,) in self._database.rows(f"{query} ORDER BY 1 LIMIT {most}")]
 
-    def project(self, everything: bool) -> TableProject:
+    def project(self) -> TableProject:
         request, names = self._request, self._table.names
         prediction, labels = self._with_labels(request.prediction or "", "--prediction")
         truth, true_labels = self._with_labels(request.truth, "--truth") if request.truth else (None, [])
