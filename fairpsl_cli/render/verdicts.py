@@ -60,7 +60,7 @@ def _gap(gap: Gap, verdict: Verdict) -> Diagnostic:
     else:
         own, others = (f"{listed - covered:,} of {listed:,}" for covered, listed in (gap.own, gap.others))
         who = f"{own} in group {gap.group} have no prediction, against {others} of the others"
-        remedy = "add the missing predictions, or say with `population` who was to get one"
+        remedy = "add the missing predictions, or leave out those who were due none (in a spec, with `population`)"
     return Diagnostic(f"pattern {gap.pattern.name}: {who}; they could turn the verdict ({as_it_stands})", remedy=remedy)
 
 
