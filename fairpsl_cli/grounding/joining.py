@@ -1,11 +1,9 @@
 """Running a plan: its matches in batches, and the rows that each rule makes of them."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -20,11 +18,10 @@ from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.grounding.planning import Plan, Step, literals_of
 from fairpsl_cli.grounding.scans import Index, Scan, Scans
 from fairpsl_cli.kernels import layouts as at
-from fairpsl_cli.kernels.loading import address, kernels, thread_count
+from fairpsl_cli.kernels.loading import address, kernels
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Literal, free_variables
 from fairpsl_cli.solvers.program import Block
 
-Made = TypeVar("Made")
 _BATCH_CELLS, _EFFORT = 2**19, 20_000_000
 # A slice is expected to visit about this many rows. The slices do not depend on the threads, so neither does the order.
 _SLICE_VISITS, _MOST_SLICES = 150_000, 512
@@ -216,14 +213,3 @@ class Join:
             ids[name] = next(each for other, each in ids.items() if self._slot(other) == self._slot(name))
         names = tuple(sorted(ids))
         return Bindings(names, np.array([ids[name] for name in names], np.int32).reshape(len(names), len(matches)))
-
-
-def in_order(work: Callable[[Span], Made], spans: list[Span]) -> Iterator[Made]:
-    """Does the slices on all cores, a few at a time, so that a reader who stops early wastes little."""
-    threads = min(thread_count(), len(spans))
-    if threads == 1:
-        yield from map(work, spans)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(spans), 4 * threads):
-            yield from pool.map(work, spans[start : start + 4 * threads])

@@ -9,12 +9,13 @@ from fairpsl_cli.core.arrays import Ints
 from fairpsl_cli.core.errors import InputError, LimitError, Location, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.core.threads import in_order
 from fairpsl_cli.evidence.formulas import too_large
 from fairpsl_cli.evidence.joins import Bindings, distinct, lookup
 from fairpsl_cli.evidence.near_misses import near_miss
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.grounding.groundings import broken_by_observations
-from fairpsl_cli.grounding.joining import Join, Sieve, Span, in_order
+from fairpsl_cli.grounding.joining import Join, Sieve, Span
 from fairpsl_cli.grounding.planning import Plan
 from fairpsl_cli.grounding.scans import Scans
 from fairpsl_cli.kernels import layouts as at

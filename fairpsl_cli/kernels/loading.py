@@ -29,13 +29,6 @@ _LOCK, _LOADED = threading.Lock(), dict[str, dict[str, Callable[..., int]]]()
 _ENGINES = list[Any]()
 
 
-def thread_count() -> int:
-    """NUMBA_NUM_THREADS sets it, as it does for numba's own kernels."""
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    wanted = os.environ.get("NUMBA_NUM_THREADS", "")
-    return max(int(wanted), 1) if wanted.isdecimal() else available
-
-
 def address(array: Any) -> int:
     """For a table of arrays. The caller keeps the array alive."""
     assert array is None or array.flags.c_contiguous

@@ -9,8 +9,9 @@ import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, Ints, dot
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.threads import thread_count
 from fairpsl_cli.kernels import layouts as at
-from fairpsl_cli.kernels.loading import address, kernels, thread_count
+from fairpsl_cli.kernels.loading import address, kernels
 from fairpsl_cli.solvers.form import StandardForm
 from fairpsl_cli.solvers.pieces import Pieces
 from fairpsl_cli.solvers.sparse import arrays_of, times
