@@ -16,6 +16,7 @@ from fairpsl_cli.cli import interrupts, model_commands, result_commands
 from fairpsl_cli.cli.console import say
 from fairpsl_cli.cli.shared import example
 from fairpsl_cli.core.errors import FairPSLError, LimitError, OutputError
+from fairpsl_cli.core.memory import reuse_free_memory
 
 _INTERNAL_ERROR, _INTERRUPTED, _CLOSED_PIPE = 70, 130, 141
 
@@ -100,6 +101,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The work is in arrays. Collecting often would only scan the libraries' own objects as they are imported.
     gc.set_threshold(200_000, 50, 50)
+    reuse_free_memory()
     # A notebook hands its own backend to the commands that it starts. Plots here need none.
     os.environ.pop("MPLBACKEND", None)
     _stand_in_for_closed_streams()

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
@@ -21,7 +22,7 @@ def literal(text: str) -> str:
 
 
 class Database:
-    """It lives for one stage, in a `with` block, so that no result holds a connection."""
+    """It lives for one stage, in a `with` block, so that no result holds a connection. Threads may share it."""
 
     def __init__(self) -> None:
         self._serial = count()
@@ -29,7 +30,7 @@ class Database:
             self._scratch = Path(tempfile.mkdtemp(prefix="fairpsl-"))
         except OSError as error:
             raise _no_scratch(error) from None
-        self._connection = duckdb.connect(
+        self._first = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
@@ -38,17 +39,20 @@ class Database:
                 "temp_directory": str(self._scratch / "spill"),
             }
         )
-        # Joins run in the order we plan, probing with the stream and building on the base table.
-        self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
-        # In a notebook that lacks ipywidgets there is no bar, and DuckDB refuses even to turn it off.
-        with suppress(duckdb.InvalidInputException):
-            self.run("SET enable_progress_bar = false")
+        self._connections = {threading.get_ident(): _set_up(self._first)}
+
+    @property
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        """The calling thread's."""
+        if (thread := threading.get_ident()) not in self._connections:
+            self._connections[thread] = _set_up(self._first.cursor())
+        return self._connections[thread]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._connection.close()
+        self._first.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def new_name(self) -> str:
@@ -87,7 +91,7 @@ class Database:
         return name
 
     def share(self, columns: Any) -> str:
-        """Makes a dict of arrays, a pandas frame or an Arrow stream readable as a table, with no copy."""
+        """Makes a dict of arrays, a pandas frame or an Arrow stream a table of this thread, with no copy."""
         name = self.new_name()
         self._connection.register(name, columns)
         return name
@@ -106,6 +110,15 @@ class Database:
         content = path.read_bytes()
         path.unlink()
         return content
+
+
+def _set_up(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    # Joins run in the order we plan, probing with the stream and building on the base table.
+    connection.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+    # In a notebook that lacks ipywidgets there is no bar, and DuckDB refuses even to turn it off.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 def _no_scratch(error: Exception) -> FairPSLError:

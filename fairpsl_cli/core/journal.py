@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from fairpsl_cli.core.errors import Diagnostic, LimitError, Location
 from fairpsl_cli.core.memory import return_free_memory
+from fairpsl_cli.core.threads import Job, Made, in_order
 
 
 @dataclass
@@ -39,6 +40,20 @@ class Journal:
     def muted(self) -> "Journal":
         """For work that the user need not hear of. It keeps the time limit, and the record of what was read."""
         return replace(self, on_progress=lambda text: None, on_message=lambda *_: None, warnings=[])
+
+    def side_by_side(self, work: Callable[[Job, "Journal"], Made], jobs: Sequence[Job]) -> Iterator[Made]:
+        """Does the jobs on all cores, and notes what each had to say as if they had run in turn."""
+
+        def aside(job: Job) -> tuple[Made, list[tuple[str, Diagnostic]], dict[str, str]]:
+            said: list[tuple[str, Diagnostic]] = []
+            own = replace(self.muted(), on_message=lambda *message: said.append(message), hashes={})
+            return work(job, own), said, own.hashes
+
+        for made, said, hashes in in_order(aside, jobs):
+            self.hashes.update(hashes)
+            for severity, each in said:
+                (self.warn if severity == "warning" else self.note)(each.message, each.location, each.remedy)
+            yield made
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,14 @@ from fairpsl_cli.core.database import Database
 from fairpsl_cli.core.errors import InputError, LimitError, Location, Mistakes
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.core.threads import in_order
 from fairpsl_cli.evidence.constants import ABSENT, Constants
 from fairpsl_cli.evidence.formulas import Evaluator, above_zero
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.kinds import Kind, Role
 from fairpsl_cli.evidence.store import Evidence, Original
 from fairpsl_cli.language.syntax import free_variables
-from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, InlineRows, Predicate, WideTable
+from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, InlineRows, ListFile, Predicate, WideTable
 from fairpsl_cli.sources.cells import typed_sql
 from fairpsl_cli.sources.dictionary import build_dictionary
 from fairpsl_cli.sources.frames import Frame, OwnArrays
@@ -54,7 +54,9 @@ def load_evidence(
     with Database() as database:
         stager = _Stager(database, catalog.default_kind, inputs, predicates.values())
         # The wanted ones come first, so that a table which they share is opened with its warnings.
-        staged = {key: stager.stage(predicates[key], [*_LISTED, *roles], journal, mistakes) for key in sorted(wanted)}
+        staged = stager.stage_all(
+            {key: predicates[key] for key in sorted(wanted)}, [*_LISTED, *roles], journal, mistakes
+        )
         for key in sorted(optional):
             with suppress(LimitError):
                 staged[key] = stager.stage(
@@ -108,6 +110,20 @@ class _Stager:
         self._mapped = [source for source in sources if isinstance(source, Columns)]
         self._tables: dict[WideTable, PlainColumns] = {}
         self._arguments: dict[object, Staged] = {}
+
+    def stage_all(
+        self, predicates: dict[str, Predicate], roles: list[Role], journal: Journal, mistakes: Mistakes
+    ) -> dict[str, list[tuple[Role, Staged]]]:
+        """DuckDB reads a small file on one core, so files are read side by side. Tables are shared, so they are not."""
+
+        def staged(predicate: Predicate, own: Journal) -> list[tuple[Role, Staged]]:
+            return self.stage(predicate, roles, own, mistakes)
+
+        jobs = list(predicates.values())
+        sources = [source for each in jobs for role in roles for source in each.sources.get(role, [])]
+        only_files = all(isinstance(each, ListFile) and not each.frame for each in sources)
+        found = journal.side_by_side(staged, jobs) if only_files else (staged(each, journal) for each in jobs)
+        return dict(zip(predicates, found, strict=True))
 
     def stage(
         self, predicate: Predicate, roles: Iterable[Role], journal: Journal, mistakes: Mistakes
@@ -168,15 +184,18 @@ def _encode(
     columns = [f"SELECT a{index} FROM ({each.query})" for each in every for index in range(each.arity)]
     constants, table = build_dictionary(database, [*dict.fromkeys(columns), *incomplete], mentioned, kinds)
 
-    @cache
-    def arrays(query: str, arity: int) -> tuple[Ints, Floats, Ints]:
+    def arrays(shape: tuple[str, int]) -> tuple[Ints, Floats, Ints]:
+        query, arity = shape
         joins = " ".join(f"JOIN {table} k{index} ON k{index}.name = a{index}" for index in range(arity))
         ids = ", ".join(f"k{index}.id AS a{index}" for index in range(arity))
         found = database.arrays(f"SELECT line, value::DOUBLE AS value, {ids} FROM ({query}) {joins}")
         return np.array([found[f"a{index}"] for index in range(arity)]), found["value"], found["line"]
 
+    shapes = list(dict.fromkeys((each.query, each.arity) for each in every))
+    fetched = dict(zip(shapes, in_order(arrays, shapes), strict=True))
+
     def encoded(role: Role, source: Staged) -> SourceRows:
-        ids, value, line = arrays(source.query, source.arity)
+        ids, value, line = fetched[source.query, source.arity]
         if source.values:
             value = source.values[1][np.searchsorted(source.values[0], line)]
         return SourceRows(role, source, ids, value, line)
