@@ -6,6 +6,7 @@ import numpy as np
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, dot
+from fairpsl_cli.core.threads import in_order
 from fairpsl_cli.kernels import layouts as at
 from fairpsl_cli.kernels.loading import kernels
 from fairpsl_cli.solvers.form import Goal, Point, StandardForm, Tally
@@ -34,21 +35,27 @@ class Certificate:
 
 
 def tally(form: StandardForm, point: Point, force_unit: float) -> Tally:
-    found, x = Tally(np.zeros(at.SUMS), np.zeros(form.size), np.zeros(form.size)), np.ascontiguousarray(point.x)
-    for block, rows in form.spans:
-        starts, indices, data = arrays_of(block)
-        either = (data, None, True) if data.dtype == np.int8 else (None, data, False)
-        terms = (np.ascontiguousarray(each[rows]) for each in (form.constant, form.weight, form.kind))
-        arguments = (
-            *terms,
-            x,
-            np.ascontiguousarray(point.y[rows]),
-            force_unit,
-            found.force,
-            found.bend,
-            found.sums,
-        )
-        kernels("tallies")["tally_rows"](block.shape[0], starts, indices, *either, *arguments)
+    """Many rows are summed in two shares, whatever the number of cores, so the result does not depend on it."""
+    x, y, shares = np.ascontiguousarray(point.x), point.y, 1 + form.is_large
+
+    def of_share(share: int) -> Tally:
+        own = Tally(np.zeros(at.SUMS), np.zeros(form.size), np.zeros(form.size))
+        for block, span in form.spans:
+            (starts, indices, data), count = arrays_of(block), block.shape[0]
+            first, end = count * share // shares, count * (share + 1) // shares
+            either = (data, None, True) if data.dtype == np.int8 else (None, data, False)
+            *terms, multipliers = (
+                np.ascontiguousarray(each[span][first:end]) for each in (form.constant, form.weight, form.kind, y)
+            )
+            arguments = (*terms, x, multipliers, force_unit, own.force, own.bend, own.sums)
+            kernels("tallies")["tally_rows"](end - first, starts[first:], indices, *either, *arguments)
+        return own
+
+    found, *others = in_order(of_share, range(shares))
+    for other in others:
+        found.add_sums(other.sums)
+        found.force[:] += other.force
+        found.bend[:] += other.bend
     if form.remote:
         form.remote.add_tally(found, x, force_unit)
     return found

@@ -1,7 +1,7 @@
 """What a backend solves, and what it returns."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -13,11 +13,13 @@ from scipy.sparse import csr_array
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, dot
+from fairpsl_cli.core.threads import Made, in_order
 from fairpsl_cli.kernels import layouts
 from fairpsl_cli.solvers.pieces import Pieces
 from fairpsl_cli.solvers.sparse import add_transposed, gathered, row_norms, rows_of, stacked, times, widened
 
 LINEAR, SQUARED, INEQUALITY, EQUALITY = layouts.LINEAR, layouts.SQUARED, layouts.INEQUALITY, layouts.EQUALITY
+_ROWS_FOR_THREADS = 200_000
 
 
 class Infeasible(Exception):
@@ -88,15 +90,20 @@ class StandardForm:
         ends = accumulate(block.shape[0] for block in self.blocks)
         return [(block, slice(end - block.shape[0], end)) for block, end in zip(self.blocks, ends, strict=True)]
 
-    def stretches(self) -> Iterator[tuple["StandardForm", slice]]:
-        """Each block as a problem of its own, so that what is computed for every row is never large."""
-        for block, rows in self.spans:
-            yield (
-                replace(
-                    self, blocks=(block,), constant=self.constant[rows], kind=self.kind[rows], weight=self.weight[rows]
-                ),
-                rows,
-            )
+    @property
+    def is_large(self) -> bool:
+        """Whether a pass over the rows takes far longer than starting threads."""
+        return len(self.constant) >= _ROWS_FOR_THREADS
+
+    def by_block(self, work: Callable[["StandardForm", slice], Made]) -> list[Made]:
+        """On each block as a problem of its own, so that what is computed for every row is never large."""
+
+        def of_span(span: tuple[csr_array, slice]) -> Made:
+            block, rows = span
+            constant, kind, weight = self.constant[rows], self.kind[rows], self.weight[rows]
+            return work(replace(self, blocks=(block,), constant=constant, kind=kind, weight=weight), rows)
+
+        return list(in_order(of_span, self.spans, self.is_large))
 
     @cached_property
     def matrix(self) -> csr_array:
@@ -143,7 +150,8 @@ class StandardForm:
         """With only some rows."""
         if keep.all():
             return self
-        blocks = gathered(rows_of(block, keep[rows]) for block, rows in self.spans if keep[rows].any())
+        kept = self.by_block(lambda part, rows: rows_of(part.blocks[0], keep[rows]) if keep[rows].any() else None)
+        blocks = gathered(block for block in kept if block is not None)
         return replace(
             self, blocks=blocks, constant=self.constant[keep], kind=self.kind[keep], weight=self.weight[keep]
         )

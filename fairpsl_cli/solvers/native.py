@@ -38,8 +38,8 @@ class NativeSearch:
         # Starting all variables alike gives identically placed people equal values.
         x = np.clip(start.x if start else np.full(form.size, 0.5), form.pieces.lower, form.pieces.upper)
         y = np.zeros(len(form.constant))
-        for part, rows in form.stretches() if start else ():
-            y[rows] = np.clip(start.y[rows], *part.dual_range)  # type: ignore[union-attr]
+        if start:
+            form.by_block(lambda part, rows: np.clip(start.y[rows], *part.dual_range, out=y[rows]))
         self._rebuilds, self._steps, self._work = 0, 0, 0.0
         self._hard, self._working = form.restricted(form.hard), WorkingSet(form)
         self._remote = remote_rows(form)

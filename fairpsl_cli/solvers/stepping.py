@@ -14,7 +14,7 @@ from fairpsl_cli.kernels import layouts as at
 from fairpsl_cli.kernels.loading import address, kernels
 from fairpsl_cli.solvers.form import StandardForm
 from fairpsl_cli.solvers.pieces import Pieces
-from fairpsl_cli.solvers.sparse import arrays_of, times
+from fairpsl_cli.solvers.sparse import arrays_of
 
 _CHUNK, _PARALLEL_ENTRIES, _MOST_SHARDS = 4096, 30_000, 8
 
@@ -48,8 +48,11 @@ class Dual:
     def __init__(self, form: StandardForm, sizes: Floats, y: Floats) -> None:
         self.form, self.current, self.anchor, self.latest, self.move = form, y.copy(), y.copy(), y, np.zeros(len(y))
         self._step = np.empty(len(y), np.float32)
-        for part, rows in form.stretches():
-            self._step[rows] = np.clip(0.998 * sizes[rows] / np.maximum(part.norms, 1e-9), 1e-37, 1e37)
+        form.by_block(
+            lambda part, rows: np.clip(
+                0.998 * sizes[rows] / np.maximum(part.norms, 1e-9), 1e-37, 1e37, out=self._step[rows]
+            )
+        )
         wanted = (
             np.clip(form.entries / (3 * form.size or 1), 2, _MOST_SHARDS) if form.entries >= _PARALLEL_ENTRIES else 1
         )
@@ -91,8 +94,13 @@ class Dual:
 
     def lengths(self, primal_move: Floats) -> tuple[float, float]:
         """The squared length of the last move, and its product with the rows' change under the primal one."""
-        crossed = sum(dot(self.move[rows], times(block, primal_move)) for block, rows in self.form.spans)
-        return self.squared_length(self.move), crossed
+
+        def of_block(part: StandardForm, rows: slice) -> tuple[float, float]:
+            move = self.move[rows]
+            return dot(move / self._step[rows], move), dot(move, part.times(primal_move))
+
+        found = self.form.by_block(of_block)
+        return sum(each[0] for each in found), sum(each[1] for each in found)
 
     def restart(self) -> float:
         """Returns the squared distance that it had come from the anchor."""

@@ -36,8 +36,7 @@ class WorkingSet:
     def renewed(self, x: Floats, y: Floats, may_drop: bool) -> tuple[StandardForm, Floats]:
         """The rows to work on from this point, and their multipliers."""
         self._rows = (self._form.hard if may_drop else self._rows) | (y != 0)
-        for part, rows in self._form.stretches():
-            self._rows[rows] |= part.residuals(x) > -NEARLY_BROKEN
+        self._form.by_block(lambda part, rows: np.putmask(self._rows[rows], part.residuals(x) > -NEARLY_BROKEN, True))
         self._rows |= np.count_nonzero(self._rows) > _NEARLY_ALL * len(self._rows)
         if len(self._rows) > _MANY_ROWS:
             return_free_memory()
@@ -50,11 +49,12 @@ class WorkingSet:
         return whole
 
     def survey(self, x: Floats) -> Survey:
-        cost, worst, far = 0.0, 0.0, 0
-        for part, rows in self._form.stretches():
+        def of_block(part: StandardForm, rows: slice) -> Survey:
             residuals, working = part.residuals(x), self._rows[rows]
-            far += int(np.count_nonzero((residuals <= -NEARLY_BROKEN) & working & ~part.hard))
-            if not working.all():
-                residuals[working] = -1.0
-                cost, worst = cost + part.soft_cost(residuals), max(worst, residuals.max())
-        return Survey(cost, worst, far, int(np.count_nonzero(self._rows)))
+            far = int(np.count_nonzero((residuals <= -NEARLY_BROKEN) & working & ~part.hard))
+            if working.all():
+                return Survey(0.0, 0.0, far, len(working))
+            np.putmask(residuals, working, -1.0)
+            return Survey(part.soft_cost(residuals), residuals.max(), far, int(np.count_nonzero(working)))
+
+        return sum(self._form.by_block(of_block), Survey(0.0, 0.0, 0, 0))
