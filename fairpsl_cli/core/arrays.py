@@ -17,6 +17,19 @@ def run_starts(ordered: NDArray[Any]) -> Mask:
     return starts
 
 
+def sort_order(keys: Ints) -> Ints:
+    """A stable `argsort` of keys from 0 up. Sorting each with its position in its low bits is several times faster."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    packed = keys.astype(np.int64)
+    packed <<= bits
+    packed |= np.arange(len(keys), dtype=np.uint32)
+    packed.sort()
+    packed &= 2**bits - 1
+    return packed
+
+
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The ranges `start, ..., start + length - 1`, one after another."""
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Ints, Mask, ranges, run_starts
+from fairpsl_cli.core.arrays import Ints, Mask, ranges, run_starts, sort_order
 
 
 def row_keys(ids: Ints) -> Ints:
@@ -24,7 +24,7 @@ def row_keys(ids: Ints) -> Ints:
 def distinct(ids: Ints) -> tuple[Ints, Ints]:
     """The position of each distinct row, in sorted order, and for every row which of those it is."""
     keys = row_keys(ids)
-    order = np.argsort(keys, kind="stable")
+    order = sort_order(keys)
     starts = run_starts(keys[order])
     which = np.empty(len(keys), dtype=np.int64)
     which[order] = np.cumsum(starts) - 1
@@ -43,7 +43,7 @@ class Matches:
     def between(left: Ints, right: Ints) -> "Matches":
         keys = row_keys(np.concatenate([left, right], axis=1))
         wanted, offered = keys[: left.shape[1]], keys[left.shape[1] :]
-        order = np.argsort(offered, kind="stable")
+        order = sort_order(offered)
         offered = offered[order]
         starts = np.searchsorted(offered, wanted)
         return Matches(order, starts, np.searchsorted(offered, wanted, side="right") - starts)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Ints, dot
+from fairpsl_cli.core.arrays import Floats, Ints, dot, sort_order
 from fairpsl_cli.evidence.joins import distinct, row_keys
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.language.syntax import Atom, Variable, free_variables
@@ -60,7 +60,7 @@ class Scan:
         if (key := (order, equal, searched)) not in self._indexes:
             ids, column, value = self.ids, self.column, self.value
             if equal or order != tuple(range(len(ids))):
-                rows = np.argsort(row_keys(ids[list(order)]))
+                rows = sort_order(row_keys(ids[list(order)]))
                 for first, second in equal:
                     rows = rows[ids[first, rows] == ids[second, rows]]
                 ids, column, value = ids[list(order)].take(rows, axis=1), column[rows], value[rows]

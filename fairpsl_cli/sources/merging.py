@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Ints, run_starts
+from fairpsl_cli.core.arrays import Floats, Ints, run_starts, sort_order
 from fairpsl_cli.core.errors import Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.constants import Constants
@@ -35,7 +35,7 @@ def merge(predicate: Predicate, sources: list[SourceRows], constants: Constants,
     sources = [*sources, *swapped]
     ids = np.concatenate([np.empty((len(predicate.kinds), 0), np.int32), *(each.ids for each in sources)], axis=1)
     keys = row_keys(ids)
-    order = np.argsort(keys)
+    order = sort_order(keys)
     first = run_starts(keys[order])
     line = np.concatenate([np.empty(0, np.int32), *(each.line for each in sources)])
     source = np.repeat(np.arange(len(sources), dtype=np.int32), [len(each.line) for each in sources])
