@@ -5,10 +5,7 @@ object code that it makes, and load that with llvmlite alone. Calls release the 
 """
 
 import ctypes
-import hashlib
 import json
-import os
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +17,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
+from fairpsl_cli.core.cache import cached
 from fairpsl_cli.core.journal import Journal
 
 _FOLDER = Path(__file__).parent
@@ -58,18 +56,15 @@ def _features() -> str:
 
 def _load(module: str, journal: Journal) -> dict[str, Callable[..., int]]:
     sources = b"".join((_FOLDER / f"{name}.py").read_bytes() for name in (module, "compiling", "layouts"))
-    key = hashlib.sha256(sources + f"{llvmlite.__version__}{llvm.get_process_triple()}{_features()}".encode())
-    user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111, since `Path` raises with no home
-    places = [
-        folder / f"{module}-{key.hexdigest()[:16]}.kernels" for folder in (_FOLDER / "__pycache__", user / "fairpsl")
-    ]
-    if (content := next(filter(None, map(_read, places)), None)) is None:
+    key = sources + f"{llvmlite.__version__}{llvm.get_process_triple()}{_features()}".encode()
+
+    def compiled() -> bytes:
         journal.note("compiling the inner loops; this takes some seconds, and happens once")
-        content = import_module(f"{__package__}.compiling").compiled(
-            import_module(f"{__package__}.{module}"), _machine()
-        )
-        any(_write(path, content) for path in places)
-    header, _, code = content.partition(b"\n")
+        from fairpsl_cli.kernels import compiling
+
+        return compiling.compiled(import_module(f"{__package__}.{module}"), _machine())
+
+    header, _, code = cached(f"{module}.kernels", key, compiled).partition(b"\n")
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
@@ -78,24 +73,6 @@ def _load(module: str, journal: Journal) -> dict[str, Callable[..., int]]:
         name: _callable(engine.get_function_address(symbol), kinds)
         for name, (symbol, kinds) in json.loads(header).items()
     }
-
-
-def _read(path: Path) -> bytes | None:
-    """A crash or a full disk may have left it cut short."""
-    with suppress(OSError):
-        content = path.read_bytes()
-        return content[32:] if content[:32] == hashlib.sha256(content[32:]).digest() else None
-    return None
-
-
-def _write(path: Path, content: bytes) -> bool:
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as staging:
-            (Path(staging) / "new").write_bytes(hashlib.sha256(content).digest() + content)
-            (Path(staging) / "new").replace(path)
-        return True
-    return False
 
 
 def _callable(entry: int, kinds: list[str]) -> Callable[..., int]:

@@ -1,14 +1,18 @@
 """What the rule and formula parsers share: tokens, parse trees and the nodes of `common.lark`."""
 
+import io
 import re
+import sys
 from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
 
+import lark
 from lark import Lark, Token, Tree, UnexpectedToken
 
 from fairpsl_cli.core import limits
+from fairpsl_cli.core.cache import cached
 from fairpsl_cli.core.errors import InputError, LimitError, Location
 from fairpsl_cli.core.text import Text
 from fairpsl_cli.language.syntax import And, Atom, Comparison, Constant, Formula, Not, Or, Quantified, Term, Variable
@@ -33,7 +37,12 @@ _MISTAKEN_OPERATORS = {"=>": "write -> for an implication, or >= between sums", 
 def _grammar(name: str) -> Lark:
     folder = resources.files("fairpsl_cli.grammar")
     source = "".join(folder.joinpath(f"{part}.lark").read_text("utf-8") for part in (name, "common"))
-    return Lark(source, parser="lalr", lexer="basic", propagate_positions=True)
+
+    def tables() -> bytes:
+        Lark(source, parser="lalr", lexer="basic", propagate_positions=True).save(saved := io.BytesIO())
+        return saved.getvalue()
+
+    return Lark.load(io.BytesIO(cached(f"{name}.parser", f"{source}{lark.__version__}{sys.version}".encode(), tables)))
 
 
 def tokenize(grammar: str, text: Text) -> list[Token]:
@@ -41,7 +50,7 @@ def tokenize(grammar: str, text: Text) -> list[Token]:
     for token in _grammar(grammar).lex(text.content, dont_ignore=True):
         if token.type == "BLOCK_COMMENT" and not token[2:].endswith("*/"):
             raise InputError("this comment never ends", text.locate(token.start_pos or 0), "close it with */")
-        if token.type == "STRAY" or token.type not in _grammar(grammar).ignore_tokens:
+        if token.type == "STRAY" or token.type not in _grammar(grammar).lexer_conf.ignore:
             tokens.append(token)
     return tokens
 
