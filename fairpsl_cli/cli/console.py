@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -102,9 +103,21 @@ class Console:
         self.emit([printable(f"{text}\n").encode("utf-8", "backslashreplace")])
 
 
+def _defer_unused_numpy() -> None:
+    """SciPy imports all of NumPy's names. Its Fortran and test tools alone would take a tenth of the start-up."""
+    import numpy
+
+    for name in ("f2py", "testing"):
+        if name not in vars(numpy) and (spec := find_spec(f"numpy.{name}")) and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+            sys.modules[spec.name] = vars(numpy)[name] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+
+
 @contextmanager
 def running(name: str, options: dict[str, Any], **further: Any) -> Iterator[tuple[Any, Console]]:
     """Calls the library's function of that name, with its messages going to the terminal."""
+    _defer_unused_numpy()
     from fairpsl_cli.api import commands
     from fairpsl_cli.api.calls import invoke
 
