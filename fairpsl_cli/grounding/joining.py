@@ -63,8 +63,15 @@ class Join:
                 waiting.remove(selector)
                 self._tests.append(self._test(selector, scans.evidence))
             fields[at.LAST_TEST] = len(self._tests)
+        self._bits = {each: self._indexes[each].bits for each in range(2, len(self._steps)) if self._only_tests(each)}
         numeric = any(test[at.RANKS] for test in self._tests)
         self._ranks = scans.evidence.constants.numeric_rank.astype(np.int32) if numeric else None
+
+    def _only_tests(self, number: int) -> bool:
+        """Whether a step only tests the one variable that the step before binds, and more often than it has rows."""
+        before, own = self._table[number - 1 : number + 1]
+        unbound = [fields[at.WIDTH] - fields[at.BOUND] for fields in (before, own)]
+        return bool(own[at.JOINED] and unbound == [1, 0] and self._steps[number - 1].expected > own[at.LENGTH])
 
     def _is_bound(self, name: str) -> bool:
         return self.plan.aliases.get(name, name) in self._slots
@@ -154,6 +161,8 @@ class Join:
         costs, limits = pruning or ([None] * count, np.zeros(count))
         table[:, at.COSTS] = list(map(address, costs))
         table[:, [at.IDS, at.OFFSETS]] = [(address(each.ids), address(each.offsets)) for each in self._indexes]
+        for number, bits in self._bits.items():
+            table[number, [at.BITS, at.MASK]] = address(bits), 8 * len(bits) - 1
         tests[:, at.RANKS] *= address(self._ranks)
         values, state, used = (
             np.zeros(len(self._slots) + 1, np.int64),

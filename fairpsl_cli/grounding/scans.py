@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairpsl_cli.core.arrays import Floats, Ints, dot, sort_order
 from fairpsl_cli.evidence.joins import distinct, row_keys
 from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.kernels import layouts
 from fairpsl_cli.language.syntax import Atom, Variable, free_variables
 
 # A table of offsets pays unless it is this many times as long as the rows.
@@ -23,6 +25,15 @@ class Index:
     value: Floats
     offsets: Ints | None
     lowest: int
+
+    @cached_property
+    def bits(self) -> NDArray[np.uint8]:
+        """A bit for each row's hash. Most rows that are not here are ruled out by it, with no search."""
+        is_set, hashes = np.zeros(2 ** min(len(self.value).bit_length() + 4, 30), bool), np.zeros(len(self.value), int)
+        for ids in self.ids:
+            hashes = (hashes * layouts.MIX + ids) & (len(is_set) - 1)
+        is_set[hashes] = True
+        return np.packbits(is_set, bitorder="little")
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """Joining sorted relations depth first, and turning the matches into rows."""
 
 from fairpsl_cli.kernels import layouts as at
-from fairpsl_cli.kernels.compiling import F8, I1, I4, I8, floats_at, inlined, ints_at
+from fairpsl_cli.kernels.compiling import F8, I1, I4, I8, bytes_at, floats_at, inlined, ints_at
 
 # As in Java PSL, a literal this near to true excuses an unlisted open atom.
 _NEARLY_TRUE = 0.9999
@@ -39,6 +39,23 @@ def _matching(steps: I8, step: int, values: I8) -> tuple[int, int]:
     return low, high
 
 
+@inlined
+def _first_hopeful(steps: I8, step: int, values: I8, row: int, end: int) -> int:
+    """The first row that the next step's bits do not rule out. This step binds one variable, and that one none."""
+    after, position = step + at.STEP_FIELDS, steps[step + at.BOUND]
+    free, bits, mask = steps[step + at.SLOTS + position], bytes_at(steps[after + at.BITS]), steps[after + at.MASK]
+    ids, column, base, factor = ints_at(steps[step + at.IDS]), position * steps[step + at.LENGTH], 0, 0
+    for each in range(steps[after + at.WIDTH]):
+        slot = steps[after + at.SLOTS + each]
+        base, factor = (base * at.MIX + values[slot] * (slot != free)) & mask, (factor * at.MIX + (slot == free)) & mask
+    while row < end:
+        place = (base + factor * ids[column + row]) & mask
+        if bits[place >> 3] >> (place & 7) & 1:
+            break
+        row += 1
+    return row
+
+
 def join(
     steps: I8,
     count: int,
@@ -62,6 +79,9 @@ def join(
     while depth >= 0 and found < room and visits < effort:
         step, row, end = depth * at.STEP_FIELDS, state[2 + 3 * depth], state[3 + 3 * depth]
         spent, skip = used[depth], stride if depth == 0 else 1
+        if depth < last and steps[step + at.STEP_FIELDS + at.BITS]:
+            first, row = row, _first_hopeful(steps, step, values, row, end)
+            visits += row - first
         if steps[step + at.COSTS] and row >= 0:
             costs, allowed, first = floats_at(steps[step + at.COSTS]), limits[depth] - spent, row
             while row < end and costs[row] >= allowed:

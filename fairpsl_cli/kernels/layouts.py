@@ -3,7 +3,9 @@
 from fairpsl_cli.core import limits
 
 # A step of a join. `SLOTS` says where the value of each of its atom's variables is kept, the bound ones first.
-JOINED, BOUND, WIDTH, LENGTH, IDS, OFFSETS, LOWEST, SPAN, COSTS, FIRST_TEST, LAST_TEST, SLOTS = range(12)
+JOINED, BOUND, WIDTH, LENGTH, IDS, OFFSETS, LOWEST, SPAN, COSTS, BITS, MASK, FIRST_TEST, LAST_TEST, SLOTS = range(14)
+# A step's `BITS` have the hash of each of its rows set. The hash takes in each id as `(hash * MIX + id) & MASK`.
+MIX = 0x5BD1E995
 STEP_FIELDS = SLOTS + limits.ARITY
 # A comparison of two slots. It is a bit for each of less, equal and greater that passes; and perhaps ranks to compare.
 PASSING, LEFT, RIGHT, RANKS, TEST_FIELDS = range(5)
