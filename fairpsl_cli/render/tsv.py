@@ -88,8 +88,9 @@ def _scores(values: Floats) -> Field:
     text = np.insert(digits, 1, ord("."), axis=1)
     width = text.shape[1]
     strings = Strings(text.tobytes(), width * np.arange(len(text)), np.full(len(text), width))
-    which = np.cumsum(occurs, dtype=np.int32)[units] - 1
-    return strings.changed(np.flatnonzero(distinct > scale), lambda _: NOT_AVAILABLE), which
+    place = np.empty(len(occurs), np.int32)
+    place[distinct] = np.arange(len(distinct))
+    return strings.changed(np.flatnonzero(distinct > scale), lambda _: NOT_AVAILABLE), place[units]
 
 
 def concatenated(fields: Sequence[Field], count: int) -> Content:

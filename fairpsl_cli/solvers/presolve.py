@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, totals
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, sort_order, totals
 from fairpsl_cli.solvers.folding import Hinges, fold
 from fairpsl_cli.solvers.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Infeasible, StandardForm
 from fairpsl_cli.solvers.pieces import Pieces
@@ -22,6 +22,7 @@ from fairpsl_cli.solvers.sparse import gathered, rows_of, times, widened
 
 # Merging can add up a row's coefficients, which must still fit in a byte.
 _LONGEST_COMPACT = 100
+_STIRRING = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -232,15 +233,15 @@ def _first_equal_row(sides: list[_Side], several: list[Mask], size: int, constan
         for probe in probes
     )
     key += constant * 2**40 + kind
-    order = np.argsort(key).astype(np.int32)
-    starts = run_starts(key[order])
-    del key
+    # Multiplying stirs all of a key's bits into the high ones. Rows that share only those are told apart below.
+    digest = (key.view(np.uint64) * _STIRRING >> np.uint64(len(key).bit_length() + 1)).view(np.int64)
+    order = sort_order(digest).astype(np.int32)
+    starts = run_starts(digest[order])
+    del digest
     followers = np.flatnonzero(~starts)
     this, previous = order[followers], order[followers - 1]
-    starts[followers] = (
-        (check[this] != check[previous]) | (constant[this] != constant[previous]) | (kind[this] != kind[previous])
-    )
+    starts[followers] = np.any([each[this] != each[previous] for each in (key, check, constant, kind)], axis=0)
+    del key, check
     leader = np.empty(len(order), dtype=np.int32)
-    if len(order):
-        leader[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[np.cumsum(starts, dtype=np.int32) - 1]
+    leader[order] = order[starts][np.cumsum(starts, dtype=np.int32) - 1]
     return leader
