@@ -45,6 +45,6 @@ def dot(first: NDArray[Any], second: NDArray[Any]) -> float:
     return float(np.einsum("i,i->", first, second))
 
 
-def compacted(values: Floats) -> Floats:
+def compacted(values: NDArray[Any]) -> NDArray[Any]:
     """If all the values are equal, a view of just one."""
     return np.broadcast_to(values[0], len(values)) if len(values) and (values == values[0]).all() else values

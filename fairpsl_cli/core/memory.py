@@ -19,4 +19,4 @@ def reuse_free_memory() -> None:
     """glibc would give each array of some megabytes back at once, and the next one would fault its pages in again."""
     if _TRIM:
         _LIBC.mallopt(_MMAP_THRESHOLD, 2**25)
-        _LIBC.mallopt(_TRIM_THRESHOLD, 2**27)
+        _LIBC.mallopt(_TRIM_THRESHOLD, 2**26)

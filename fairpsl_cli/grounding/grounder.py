@@ -22,6 +22,7 @@ from fairpsl_cli.grounding.planning import plan_alone, plan_joins
 from fairpsl_cli.grounding.scans import Scans
 from fairpsl_cli.language.syntax import Atom, Clause, Rule, free_variables
 from fairpsl_cli.solvers.program import Block, Program, RemoteRules
+from fairpsl_cli.solvers.sparse import with_shared_starts
 
 _BLOCK_ROWS = 1_000_000
 # Has workers ground some rules, and keep their rows.
@@ -67,7 +68,8 @@ def in_blocks(found: Iterable[Found]) -> Iterator[Groundings]:
 
     def taken(rule: int) -> Groundings:
         block, rows[rule] = Block.joined(waiting.pop(rule)), 0
-        return Groundings(replace(block, constant=compacted(block.constant), bindings=None), block.bindings)
+        matrix, constant = with_shared_starts(block.matrix), compacted(block.constant)
+        return Groundings(replace(block, matrix=matrix, constant=constant, bindings=None), block.bindings)
 
     for each in (each for each in found if len(each.block)):
         waiting[rule := each.block.rule].append(replace(each.block, bindings=each.bindings))

@@ -159,16 +159,20 @@ class StandardForm:
     def constrained(self, matrix: csr_array, constant: Floats) -> "StandardForm":
         """With further inequalities, and the helper variables that they add."""
         width, helpers = matrix.shape[1], matrix.shape[1] - self.size
-        pieces = self.pieces.followed_by(Pieces.free(np.zeros(helpers), np.ones(helpers))) if helpers else self.pieces
         return replace(
-            self,
-            pieces=pieces,
+            self._with_helpers(helpers) if helpers else self,
             blocks=(*(widened(block, width) for block in self.blocks), matrix),
             constant=np.concatenate([self.constant, constant]),
             kind=np.concatenate([self.kind, np.full(len(constant), INEQUALITY, dtype=np.int8)]),
             weight=np.concatenate([self.weight, np.zeros(len(constant))]),
-            multiplicity=np.concatenate([self.multiplicity, np.zeros(helpers)]),
-            lightest=None if self.lightest is None else np.append(self.lightest, np.full(helpers, np.inf)),
+        )
+
+    def _with_helpers(self, count: int) -> "StandardForm":
+        return replace(
+            self,
+            pieces=self.pieces.followed_by(Pieces.free(np.zeros(count), np.ones(count))),
+            multiplicity=np.concatenate([self.multiplicity, np.zeros(count)]),
+            lightest=None if self.lightest is None else np.append(self.lightest, np.full(count, np.inf)),
         )
 
 

@@ -7,6 +7,7 @@ from enum import Enum, auto
 import numpy as np
 
 from fairpsl_cli.core import tolerances
+from fairpsl_cli.core.arrays import Mask
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.certificate import Certificate, certify, proves_infeasible
 from fairpsl_cli.solvers.form import Goal, Infeasible, Point, StandardForm, Unsolved
@@ -14,7 +15,7 @@ from fairpsl_cli.solvers.halpern import Halpern
 from fairpsl_cli.solvers.remote import RowsLost, remote_rows
 from fairpsl_cli.solvers.repair import repaired
 from fairpsl_cli.solvers.stepping import Stepper
-from fairpsl_cli.solvers.working import WorkingSet
+from fairpsl_cli.solvers.working import WorkingSet, widened
 
 _REBUILDS_THAT_DROP_ROWS = 6
 _FIRST_BALANCE = 0.35
@@ -45,7 +46,8 @@ class NativeSearch:
         self._remote = remote_rows(form)
         self._remote.all("begin", start is not None)
         self._rebuild(Point(x, y, (start and start.balance) or _FIRST_BALANCE), may_drop=True)
-        self._proven: Point | None = None
+        # A point over a working set, with that set's rows.
+        self._proven: tuple[Point, Mask] | None = None
         self._proven_error = math.inf
         self._last_step = max(_MOST_STEPS, _MOST_WORK / self._entries)
 
@@ -58,7 +60,7 @@ class NativeSearch:
         self._rebuilds += 1
 
     def _widened(self, point: Point) -> Point:
-        return Point(point.x.copy(), self._working.widened(point.y), self._method.balance)
+        return Point(point.x.copy(), widened(point.y, self._working.rows), self._method.balance)
 
     def _candidate(self) -> tuple[Point, Certificate]:
         """The latest point, with its hard rows repaired if that alone keeps it from the goal."""
@@ -106,7 +108,8 @@ class NativeSearch:
         if self._proven_error > max(self._goal.error, tolerances.PERSON):
             self._journal.warn("the gap is proven, but some single values had not settled when the solver stopped")
         self._remote.all("settle")
-        return self._proven
+        del self._method
+        return replace(self._proven[0], y=widened(self._proven[0].y, self._proven[1]))
 
     def _may_go_on(self) -> bool:
         # With a proven point in hand, the time limit only ends the polishing.
@@ -150,5 +153,5 @@ class NativeSearch:
         if self._proven is None:
             polishing = 20 * self._steps + _MOST_WORK / 5 / (self._entries + 3000)
             self._last_step = min(self._last_step, polishing)
-        self._proven = self._widened(point)
+        self._proven = Point(point.x.copy(), point.y.copy(), self._method.balance), self._working.rows
         self._remote.all("keep")

@@ -43,7 +43,7 @@ class Pieces:
     def owner(self) -> Ints:
         return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
 
-    @cached_property
+    @property
     def steepest(self) -> Floats:
         """The greatest force that each variable's own cost can exert."""
         ends = ((self.first[:-1], self.lower), (self.first[1:] - 1, self.upper))

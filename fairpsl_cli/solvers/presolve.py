@@ -8,6 +8,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -40,17 +41,29 @@ class Presolved:
     program: Program
     form: StandardForm
     variable_of: Ints
-    origins: tuple[Origin, ...]
+
+    @cached_property
+    def origins(self) -> list[Origin]:
+        """Found again on demand: only an explanation needs them, and they take five bytes a ground rule."""
+        blocks, origins, before = dict(enumerate(self.program.blocks)), list[Origin](), 0
+        at_first = {index: block for index, block in blocks.items() if block.bindings is None}
+        for batch in (at_first, *({index: blocks[index]} for index in range(len(at_first), len(blocks)))):
+            sides = list(_sides(batch, self.variable_of, self.form.size))
+            kept = [np.diff(side.matrix.indptr) > (batch is at_first) for side in sides]
+            _, constant, _, _, found = _merge_equal_rows(sides, kept, self.form.size)
+            origins += [replace(each, rows=each.rows + before) for each in found]
+            before += len(constant)
+        assert before == len(self.form.constant)
+        return origins
 
     def holding(self, more: Sequence[Block]) -> "Presolved":
         """With further ground rules, as rows after the others. Nothing else changes, so any point stays a start."""
-        program, form, origins = self.program.holding(more), self.form, self.origins
+        program, form = self.program.holding(more), self.form
         for index in range(len(self.program.blocks), len(program.blocks)):
             sides = list(_sides({index: program.blocks[index]}, self.variable_of, form.size))
             kept = [np.diff(side.matrix.indptr) > 0 for side in sides]
             offset = form.offset + sum(_fixed_cost(side, ~mask) for side, mask in zip(sides, kept, strict=True))
-            blocks, constant, kind, weight, new = _merge_equal_rows(sides, kept, form.size)
-            origins += tuple(replace(each, rows=each.rows + len(form.constant)) for each in new)
+            blocks, constant, kind, weight, _ = _merge_equal_rows(sides, kept, form.size)
             form = replace(
                 form,
                 blocks=(*form.blocks, *blocks),
@@ -60,7 +73,7 @@ class Presolved:
                 force_unit=min([form.force_unit, *(_force_of(side) for side in sides if side.weight)]),
                 offset=offset,
             )
-        return Presolved(program, form, self.variable_of, origins)
+        return Presolved(program, form, self.variable_of)
 
     def with_constraints(self, constraints: Constraints) -> StandardForm:
         """The constraints' rows come last."""
@@ -112,14 +125,14 @@ def presolve(whole: Program) -> Presolved:
     for side in sorted((side for side in sides if side.weight), key=_force_of, reverse=True):
         lightest[side.matrix.indices] = _force_of(side)
 
-    blocks, constant, kind, weight, origins = _merge_equal_rows(sides, several, size)
+    blocks, constant, kind, weight = _merge_equal_rows(sides, several, size)[:-1]
     force_unit = min((_force_of(side) for side in sides if side.weight), default=1.0)
     form = StandardForm(pieces, blocks, constant, kind, weight, multiplicity, force_unit, offset, lightest)
     if whole.remote:
         remote, lightest_there = whole.remote.presolved(variable_of)
         force_unit = min([lightest_there, *(_force_of(side) for side in sides if side.weight)])
         form = replace(form, remote=remote, force_unit=force_unit if force_unit < np.inf else 1.0)
-    return Presolved(program, form, variable_of, origins).holding(whole.blocks[len(program.blocks) :])
+    return Presolved(program, form, variable_of).holding(whole.blocks[len(program.blocks) :])
 
 
 def as_rows(blocks: Sequence[Block], variable_of: Ints, size: int) -> StandardForm:

@@ -15,7 +15,7 @@ from fairpsl_cli.solvers.form import SQUARED, Point, StandardForm, Tally
 from fairpsl_cli.solvers.pieces import Pieces
 from fairpsl_cli.solvers.sparse import times
 from fairpsl_cli.solvers.stepping import Dual, Primal, Stepper
-from fairpsl_cli.solvers.working import Survey, WorkingSet
+from fairpsl_cli.solvers.working import Survey, WorkingSet, widened
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Share:
 
     def renew(self, x: Floats, may_drop: bool) -> tuple[int, Floats]:
         """Takes a new working set. Returns its entries, and the most force that it may put on each variable."""
-        y = self._working.widened(self._dual.latest) if self._dual else self._kept
+        y = widened(self._dual.latest, self._working.rows) if self._dual else self._kept
         self._dual = None
         part, y = self._working.renewed(x, self._slopes(x) if y is None else y, may_drop)
         self._dual = Dual(part, part.weight, y)
@@ -97,7 +97,7 @@ class Share:
         return self._working.survey(x)
 
     def keep(self) -> None:
-        self._kept = self._working.widened(self._stepping.latest)
+        self._kept = widened(self._stepping.latest, self._working.rows)
 
     def settle(self) -> None:
         """Ends the stepping. From now on it answers for all its rows, with the multipliers last kept."""

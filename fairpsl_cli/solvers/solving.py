@@ -75,10 +75,13 @@ def solve(
     rough = [Goal(each) for each in _ROUGH_GAPS if each > goal.tolerance and presolved.program.lazy and warm is None]
     while True:
         aim = rough.pop(0) if rough else goal
+        # The earlier answer is let go before the next is sought, as each has a multiplier for every row.
+        start, warm = _warm_start(presolved, constraints, warm), None
         try:
             warm = _solve_held(
-                presolved, constraints, replace(options, rough=options.rough or aim is not goal), aim, journal, warm
+                presolved, constraints, replace(options, rough=options.rough or aim is not goal), aim, journal, start
             )
+            del start
             missing = _missing(warm, aim, journal)
             if aim is goal and not missing:
                 return warm
@@ -116,13 +119,10 @@ def _solve_held(
     options: SolverOptions,
     goal: Goal,
     journal: Journal,
-    warm: Optimum | None,
+    start: Point | None,
 ) -> Optimum:
     form, ground_rules = presolved.with_constraints(constraints), presolved.program.ground_rules
-    start, bundle = (
-        _warm_start(presolved, form, warm),
-        bundles(form) if ground_rules >= NATIVE_GROUND_RULES and not form.remote else np.zeros(0, int),
-    )
+    bundle = bundles(form) if ground_rules >= NATIVE_GROUND_RULES and not form.remote else np.zeros(0, int)
     goal, answers, regret = replace(goal, floor=1 / (bundle.max(initial=0) + 1)), list[tuple[Part, Answer]](), 0.0
     for part in parts_of(form, bundle):
         own = start and Point(
@@ -133,10 +133,7 @@ def _solve_held(
         )
         regret += own_regret
         answers.append((replace(part, form=form), answer))
-    del start
-    x, y = np.empty(form.size), np.empty(len(form.constant))
-    for part, answer in answers:
-        x[part.variables], y[part.rows] = answer.point.x, answer.point.y
+    x, y = _together(answers, form)
     largest = max((answer for _, answer in answers), key=lambda each: len(each.point.y))
     values = x[presolved.variable_of]
     return Optimum(
@@ -149,6 +146,15 @@ def _solve_held(
         y[len(presolved.form.constant) :],
         presolved,
     )
+
+
+def _together(answers: list[tuple[Part, Answer]], form: StandardForm) -> tuple[Floats, Floats]:
+    if len(answers) == 1:
+        return answers[0][1].point.x, answers[0][1].point.y
+    x, y = np.empty(form.size), np.empty(len(form.constant))
+    for part, answer in answers:
+        x[part.variables], y[part.rows] = answer.point.x, answer.point.y
+    return x, y
 
 
 def _proven(
@@ -178,12 +184,13 @@ def _candidates(form: StandardForm, ground_rules: int, options: SolverOptions) -
     return [solver_for(form), "native"]
 
 
-def _warm_start(presolved: Presolved, form: StandardForm, warm: Optimum | None) -> Point | None:
+def _warm_start(presolved: Presolved, constraints: Constraints, warm: Optimum | None) -> Point | None:
     if warm is None:
         return None
-    x, y = np.full(form.size, 0.5), np.zeros(len(form.constant))
-    size, rows = presolved.form.size, len(warm.presolved.form.constant)
-    if (len(warm.point.x), len(warm.multipliers)) == (form.size, len(y) - len(presolved.form.constant)):
-        size, y[len(presolved.form.constant) :] = form.size, warm.multipliers
-    x[:size], y[:rows] = warm.point.x[:size], warm.point.y[:rows]
+    size, rows, earlier_rows = presolved.form.size, len(presolved.form.constant), len(warm.presolved.form.constant)
+    helpers = constraints.matrix.shape[1] - presolved.program.size if len(constraints) else 0
+    x, y = np.full(size + helpers, 0.5), np.zeros(rows + len(constraints))
+    if (len(warm.point.x), len(warm.multipliers)) == (len(x), len(constraints)):
+        size, y[rows:] = len(x), warm.multipliers
+    x[:size], y[:earlier_rows] = warm.point.x[:size], warm.point.y[:earlier_rows]
     return Point(x, y, warm.point.balance)

@@ -1,15 +1,16 @@
 """Sparse rows. SciPy would copy coefficients of one byte to floats for each product, so those go to a kernel."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
 from fairpsl_cli.kernels.loading import kernels
 
-_FEWEST_ENTRIES, _SMALL_ROWS = 20_000, 50_000
+_FEWEST_ENTRIES, _SMALL_ROWS, _MOST_SHARED = 20_000, 50_000, 10_000_000
 
 
 def _is_compact(matrix: csr_array) -> bool:
@@ -41,6 +42,22 @@ def add_transposed(total: Floats, y: Floats, matrix: csr_array, magnitudes: bool
         )
     else:
         total += y @ (absolute(matrix) if magnitudes else matrix)
+
+
+@lru_cache(maxsize=32)
+def _multiples(step: int, bits: int) -> Ints:
+    multiples = np.arange(0, step << bits, step, dtype=np.int32)
+    multiples.flags.writeable = False
+    return multiples
+
+
+def with_shared_starts(matrix: csr_array) -> csr_array:
+    """Rows of one length need no starts of their own, which would be a fifth of their bytes."""
+    starts, (length, rest) = matrix.indptr, divmod(len(matrix.data), max(matrix.shape[0], 1))
+    if rest or not length or starts.dtype != np.int32 or len(matrix.data) > _MOST_SHARED:
+        return matrix
+    even = _multiples(length, len(starts).bit_length())[: len(starts)]
+    return csr_array((matrix.data, matrix.indices, even), matrix.shape) if np.array_equal(starts, even) else matrix
 
 
 def rows_of(matrix: csr_array, kept: Mask) -> csr_array:
@@ -80,4 +97,4 @@ def gathered(blocks: Iterable[csr_array]) -> tuple[csr_array, ...]:
             runs, rows = [*runs, []], 0
         runs[-1].append(block)
         rows += block.shape[0]
-    return tuple(stacked(run, 0) for run in runs)
+    return tuple(with_shared_starts(stacked(run, 0)) for run in runs)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.memory import return_free_memory
 from fairpsl_cli.core.tolerances import NEARLY_BROKEN
 from fairpsl_cli.solvers.form import StandardForm
@@ -29,28 +29,29 @@ class Survey:
         )
 
 
+def widened(y: Floats, rows: Mask) -> Floats:
+    """Multipliers for all the rows, from those of some."""
+    whole = np.zeros(len(rows))
+    whole[rows] = y
+    return whole
+
+
 class WorkingSet:
     def __init__(self, form: StandardForm) -> None:
-        self._form, self._rows = form, form.hard
+        self._form, self.rows = form, form.hard
 
     def renewed(self, x: Floats, y: Floats, may_drop: bool) -> tuple[StandardForm, Floats]:
         """The rows to work on from this point, and their multipliers."""
-        self._rows = (self._form.hard if may_drop else self._rows) | (y != 0)
-        self._form.by_block(lambda part, rows: np.putmask(self._rows[rows], part.residuals(x) > -NEARLY_BROKEN, True))
-        self._rows |= np.count_nonzero(self._rows) > _NEARLY_ALL * len(self._rows)
-        if len(self._rows) > _MANY_ROWS:
+        self.rows = (self._form.hard if may_drop else self.rows) | (y != 0)
+        self._form.by_block(lambda part, rows: np.putmask(self.rows[rows], part.residuals(x) > -NEARLY_BROKEN, True))
+        self.rows |= np.count_nonzero(self.rows) > _NEARLY_ALL * len(self.rows)
+        if len(self.rows) > _MANY_ROWS:
             return_free_memory()
-        return self._form.restricted(self._rows), y[self._rows]
-
-    def widened(self, y: Floats) -> Floats:
-        """Multipliers for all the rows."""
-        whole = np.zeros(len(self._rows))
-        whole[self._rows] = y
-        return whole
+        return self._form.restricted(self.rows), y[self.rows]
 
     def survey(self, x: Floats) -> Survey:
         def of_block(part: StandardForm, rows: slice) -> Survey:
-            residuals, working = part.residuals(x), self._rows[rows]
+            residuals, working = part.residuals(x), self.rows[rows]
             far = int(np.count_nonzero((residuals <= -NEARLY_BROKEN) & working & ~part.hard))
             if working.all():
                 return Survey(0.0, 0.0, far, len(working))

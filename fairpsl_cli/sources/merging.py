@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Ints, run_starts, sort_order
+from fairpsl_cli.core.arrays import Floats, Ints, compacted, run_starts, sort_order
 from fairpsl_cli.core.errors import Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.constants import Constants
@@ -46,6 +46,7 @@ def merge(predicate: Predicate, sources: list[SourceRows], constants: Constants,
     value = np.where(is_target, 0.0, np.concatenate([np.empty(0), *(each.value for each in sources)])[order])
     column = np.where(is_target, 0, OBSERVED).astype(np.int32)
     paths = tuple(each.staged.path for each in sources)
+    value, source = compacted(value), compacted(source)
     relation = Relation(predicate.name, predicate.is_open, predicate.kinds, ids, value, column, paths, source, line)
     if first.all():
         return relation
