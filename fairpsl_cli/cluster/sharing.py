@@ -57,7 +57,9 @@ class SharedRules:
 def share_out(
     workers: "Workers", rules: Mapping[int, Rule], scans: Scans, inputs: Inputs, journal: Journal
 ) -> SharedRules:
-    plans, evidence = [plan_alone(number, rule, scans) for number, rule in rules.items()], scans.evidence
+    # A lost share's joins are built again from these scans, so they outlive the grounding, and hold little.
+    evidence, scans = scans.evidence, Scans(scans.evidence)
+    plans = [plan_alone(number, rule, scans) for number, rule in rules.items()]
     for plan in plans:
         check_size(plan, scans, inputs.max_ground_rules or workers.count * limits.GROUND_RULES, journal)
     owner, counts, mistakes = owners(plans, scans, workers.count), {}, Mistakes()
@@ -69,6 +71,7 @@ def share_out(
 
     for number, plan in zip(rules, plans, strict=True):
         found = workers.prepare("ground", partial(arguments, plan))
+        scans.forget()
         counts[number] = sum(count for count, _ in found)
         with mistakes.collect():
             list(Reporter(plan, evidence, inputs, journal).watching(each for _, amiss in found for each in amiss))

@@ -100,6 +100,10 @@ class Scans:
             self._by_atom[atom] = self._by_pattern[atom.predicate, terms]
         return self._by_atom[atom]
 
+    def forget(self) -> None:
+        """Frees the scans and their indexes, which are made again on demand."""
+        self._by_pattern, self._by_atom = {}, {}
+
     def replacing(self, atom: Atom, scan: Scan) -> "Scans":
         other = Scans(self.evidence)
         other._by_pattern, other._by_atom = self._by_pattern, self._by_atom | {atom: scan}
