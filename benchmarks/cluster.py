@@ -4,11 +4,14 @@ import json
 import resource
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from benchmarks import workloads
 from benchmarks.harness import (
@@ -24,7 +27,7 @@ from benchmarks.harness import (
     timed,
 )
 
-_PEOPLE, _CAP_SHARE = 1_700_000, 0.6
+_PEOPLE, _CAP_SHARE = 1_700_000, 0.5
 _OUT, _STEPS, _SCHEDULER = WORK / "results", WORK / "steps.json", WORK / "scheduler.json"
 # The command line, noting each step's seconds and the bytes that travel in it.
 _WATCHED = f"""
@@ -43,16 +46,34 @@ main()
 """
 
 
-def capped(mebibytes: float | None) -> tuple[str, ...]:
-    return ("prlimit", f"--data={round(mebibytes * 2**20)}") if mebibytes else ()
+@contextmanager
+def capped(mebibytes: float) -> Iterator[None]:
+    """Kills each of our processes whose resident memory passes the cap, as a batch system does.
+
+    A resource limit would count address space, of which DuckDB reserves gigabytes that it no longer uses.
+    """
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if process.memory_info().rss > mebibytes * 2**20:
+                        process.kill()
+
+    threading.Thread(target=watch).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 @contextmanager
-def cluster(count: int, cap: float | None) -> Iterator[Any]:
+def cluster(count: int) -> Iterator[Any]:
     from distributed import Client
 
     _SCHEDULER.unlink(missing_ok=True)
-    dask = (*capped(cap), sys.executable, "-m", "dask")
+    dask = (sys.executable, "-m", "dask")
     local = ("--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", str(_SCHEDULER))
     commands = [(*dask, "scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0", *local)]
     commands += [(*dask, "worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "0", *local)] * count
@@ -66,10 +87,10 @@ def cluster(count: int, cap: float | None) -> Iterator[Any]:
         yield client
 
 
-def compare(folder: Path, local: Timing, count: int, cap: float | None) -> None:
-    with cluster(count, cap) as client:
+def compare(folder: Path, local: Timing, count: int, cap: float | None = None) -> None:
+    with cluster(count) as client:
         arguments = ("infer", *project_arguments(folder), "--out", _OUT, "--scheduler", client.scheduler.address)
-        driver = timed(*capped(cap), sys.executable, "-c", _WATCHED, *arguments)
+        driver = timed(sys.executable, "-c", _WATCHED, *arguments)
         worker = max(each.ru_maxrss for each in client.run(resource.getrusage, resource.RUSAGE_SELF).values()) / 1024
     steps, seconds, sent = json.loads(_STEPS.read_text())
     print_row(
@@ -93,13 +114,14 @@ def main() -> None:
     print_header("Run", "Seconds", "Ratio", "Peak MiB, driver / worker", "Of the local peak", "Objective", "Steps")
     print_row(["local", f"{local.seconds:.0f}", "", f"{local.mebibytes:,.0f}", "", f"{record()['objective']:,.2f}", ""])
     cap = _CAP_SHARE * local.mebibytes
-    compare(folder, local, 2, None)
-    compare(folder, local, 4, cap)
-    try:
-        timed(*capped(cap), *command)
-        print("\nThe local run also completes under that cap.")
-    except Failed as failure:
-        print(f"\nUnder that cap the local run ends with: {str(failure).strip().splitlines()[-1]}")
+    compare(folder, local, 2)
+    with capped(cap):
+        compare(folder, local, 4, cap)
+        try:
+            timed(*command)
+            print("\nThe local run also completes under that cap.")
+        except Failed:
+            print("\nThe local run fails under that cap.")
 
 
 if __name__ == "__main__":

@@ -54,13 +54,16 @@ def split_cells(
             cells = _as_cells(database, rows, path, text, BLANKS, f"[{BLANKS[1:]}][{BLANKS}]*")
             _warn_of_swallowed_rows(database, rows, cells, delimiter, journal)
             return cells
-    rows = _plain_rows(database, body, delimiter, path, skip)
+    table = _split_lines(database, body, delimiter, path, skip)
+    rows = f"(SELECT (rowid + {skip + 1})::INTEGER AS line, cells FROM {table})"
     blanks = "".join(blank for blank in BLANKS if blank != delimiter and blank in body)
-    return _as_cells(database, rows, path, text, blanks, f"[{BLANKS}]*" if '"' in body else None)
+    cells = _as_cells(database, rows, path, text, blanks, f"[{BLANKS}]*" if '"' in body else None)
+    database.run(f"DROP TABLE {table}")
+    return cells
 
 
-def _plain_rows(database: Database, text: str, delimiter: str, path: Path, skip: int) -> str:
-    """A query for each row's `line` and list of `cells`. Reading whole lines keeps the empty ones in the count."""
+def _split_lines(database: Database, text: str, delimiter: str, path: Path, skip: int) -> str:
+    """A table with each line's list of `cells`. Reading whole lines keeps the empty ones in the count."""
     scratch = database.scratch_file(text.encode())
     options = f"auto_detect=false, header=false, delim=chr(0), quote='', escape='', new_line='\\n', {PLAIN_PATH}"
     sizes = f"max_line_size={limits.LINE_BYTES}, buffer_size={4 * limits.LINE_BYTES}"
@@ -71,7 +74,7 @@ def _plain_rows(database: Database, text: str, delimiter: str, path: Path, skip:
         longest = max(io.StringIO(text), key=len)
         raise _too_long(Location(str(path), skip + text.count("\n", 0, text.index(longest)) + 1)) from None
     scratch.unlink()
-    return f"(SELECT (rowid + {skip + 1})::INTEGER AS line, cells FROM {table})"
+    return table
 
 
 def _too_long(location: Location) -> LimitError:
