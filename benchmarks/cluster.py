@@ -75,7 +75,9 @@ def cluster(count: int) -> Iterator[Any]:
     _SCHEDULER.unlink(missing_ok=True)
     dask = (sys.executable, "-m", "dask")
     local = ("--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", str(_SCHEDULER))
-    commands = [(*dask, "scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0", *local)]
+    commands: list[tuple[str, ...]] = [
+        (*dask, "scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0", *local)
+    ]
     commands += [(*dask, "worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "0", *local)] * count
     with ExitStack() as stack:
         for command in commands:

@@ -150,7 +150,7 @@ def test_parallel_make_with_a_cold_cache_in_a_read_only_install(files, tmp_path)
         Path(fairpsl_cli.__file__).parent, install / "fairpsl_cli", ignore=shutil.ignore_patterns("__pycache__")
     )
     shutil.copytree(ROOT / "grammar", install / "fairpsl_cli/grammar", dirs_exist_ok=True)
-    (install / "fairpsl_cli/kernels/__pycache__").touch()
+    (install / "fairpsl_cli/core/__pycache__").touch()
     recipe = f"%/run.json:\n\t{sys.executable} -m fairpsl_cli {' '.join(INFER)} --solver native --out $*\n"
     files(HIRING | {"Makefile": recipe})
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA", "MAKE"))}
