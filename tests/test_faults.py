@@ -6,12 +6,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 from helpers import HIRING, INFER, ROOT, finish, in_a_process, read_json, start_process, tsv
 
 import fairpsl_cli
+from fairpsl_cli.core.journal import Journal
 
 RD = ("--fairness", "rd", "--delta", "0.05")
 OUT = ("--out", "out")
@@ -260,3 +262,20 @@ def test_plots_ignore_the_users_settings(files, tmp_path):
     outcome = in_a_process(*command, "other.svg", folder=tmp_path, environment={"MPLBACKEND": "a-notebooks-own"})
     assert "no such key" not in outcome.succeeded().err
     assert (tmp_path / "plain.svg").read_bytes() == (tmp_path / "other.svg").read_bytes()
+
+
+def test_jobs_side_by_side_are_heard_in_their_order(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    heard, second_is_done = [], threading.Event()
+    journal = Journal(on_message=lambda severity, each: heard.append((severity, each.message)))
+
+    def work(name, own):
+        assert name == "second" or second_is_done.wait(30)
+        own.warn(name)
+        own.note(name)
+        own.hashes[name] = ""
+        second_is_done.set()
+        return name
+
+    assert list(journal.side_by_side(work, ["first", "second"])) == list(journal.hashes) == ["first", "second"]
+    assert heard == [("warning", "first"), ("note", "first"), ("warning", "second"), ("note", "second")]

@@ -11,6 +11,7 @@ import pytest
 from helpers import tsv
 
 from fairpsl_cli import InputError
+from fairpsl_cli.core.arrays import sort_order
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.grounding.grounder import ground
@@ -199,3 +200,26 @@ def test_arithmetic_rules(files, seed):
                 yield {"<=": left - bound, ">=": bound - left, "=": abs(left - bound)}[relation]
 
     assert_same(ground_with_fairpsl(files, world, rule), world, rng, lambda values: [list(distances_at(values))])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_triangles_of_a_sparse_graph(files, seed):
+    """Most searches for the third tie fail, so this join skips rows by their hashes."""
+    linked = np.random.default_rng(seed).random((150, 150)) < 0.1
+    folder = files(
+        {
+            "model.psl": "1: Tie(A, B) & Tie(B, C) & Tie(A, C) -> P(A)",
+            "data/Tie_obs.tsv": tsv(np.argwhere(linked).tolist()),
+            "data/P_targets.tsv": tsv([each] for each in range(150)),
+        }
+    )
+    study = Loader(Inputs(folder / "model.psl", folder / "data")).study((), Journal())
+    program = ground(study.rules, study.evidence, study.inputs, Journal())
+    assert program.ground_rules == (linked.astype(int) @ linked * linked).sum() > 0
+
+
+@pytest.mark.parametrize("largest", [1, 50, 2**53, 2**54, 2**63 - 1])
+@pytest.mark.parametrize("count", [0, 1, 512, 1000])
+def test_sort_order_is_a_stable_sort(largest, count):
+    keys = np.random.default_rng(0).choice([0, largest // 2, largest], count)
+    assert sort_order(keys).tolist() == sorted(range(count), key=keys.__getitem__)
