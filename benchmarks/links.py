@@ -21,7 +21,7 @@ import fairpsl_cli
 from benchmarks.harness import FAIRPSL, WORK, options, print_header, print_row, timed
 
 # Development used the seeds below this one.
-_FIRST_SEED = 1000
+_FIRST_SEED = 2000
 _HOPS, _SMOOTH, _GROUP, _RATE, _AT_ONCE = (1, 3, 8), 0.55, 0.2, 0.3, 50
 _TIES = {"lastfm": "Friends_obs.tsv", "cora": "Cites_obs.tsv", "bitcoin": "Rated_obs.tsv"}
 

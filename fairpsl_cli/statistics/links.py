@@ -23,7 +23,7 @@ _FEWEST_VALUES = 20
 # A connected part with more than this share of everyone is cut into communities.
 _LARGEST_WHOLE = 0.05
 # Finer communities gave more power in `benchmarks/links.py`, but false alarms where outcomes spread for many hops.
-_RESOLUTION = 0.9
+_RESOLUTION = 0.8
 _ROUGH_BY_CHANCE, _JUMPS = 0.02, 3
 
 
