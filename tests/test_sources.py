@@ -126,7 +126,7 @@ def test_the_same_answer(kept, way):
     ("way", "change", "message"),
     [
         ("excel", {"sheet": "Staf"}, "has no sheet 'Staf'"),
-        ("excel", {"sheet": None}, "name one with `sheet`: Sheet, Staff"),
+        ("excel", {"sheet": None}, "with `sheet`: Sheet, Staff"),
         ("excel", {"skip": None}, "people.xlsx:3: error: this row has 5 cells"),
         ("csv", {"sheet": "Staff"}, "is for a workbook"),
         ("sqlite", {"database": "sqlite:///other.db"}, "there is no database file"),

@@ -107,7 +107,9 @@ class _Survey:
 
     def _values(self, cells: Cells, index: int, most: int) -> list[str]:
         query = f"SELECT DISTINCT c{index} FROM {cells.table} WHERE c{index} NOT IN ({self._missing})"
-        return [value for (value,) in self._database.rows(f"{query} ORDER BY 1 LIMIT {most}")]
+        return [
+            value for (value,) in self._database.rows(f"{query} ORDER BY TRY_CAST(c{index} AS DOUBLE), 1 LIMIT {most}")
+        ]
 
     def project(self) -> TableProject:
         request, names = self._request, self._table.names
@@ -251,7 +253,8 @@ class _Survey:
         cells = self._table.select(range(len(names)))
         values = {name: self._values(cells, index, _MOST_LISTED + 1) for index, name in enumerate(names) if name}
         options = likely_audit_options(values, self._request.prediction, self._request.group, command == "audit")
-        typed = shlex.join(["fairpsl", command, str(self._given) if self._is_path else "TABLE", *options])
+        sheet = ("--sheet", self._request.sheet) if self._request.sheet else ()
+        typed = shlex.join(["fairpsl", command, str(self._given) if self._is_path else "TABLE", *sheet, *options])
         listed = "".join(
             f"\n    {name}: {', '.join(each[:4])}{', ...' * (len(each) > 4)}" for name, each in values.items()
         )

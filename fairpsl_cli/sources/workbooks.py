@@ -32,7 +32,7 @@ def sheet_cells(
             if sheet is None:
                 filled = [name for name in names if len(names) == 1 or workbook.get_sheet_by_name(name).height]
                 if len(filled) != 1:
-                    remedy = f"name one with `sheet`: {', '.join(filled or names)}"
+                    remedy = f"name one with --sheet, or in a manifest with `sheet`: {', '.join(filled or names)}"
                     raise InputError(f"{path} has {len(filled)} sheets with cells in them", cited_at, remedy)
             elif sheet.text() not in names:
                 remedy = did_you_mean(sheet.text(), names, f"its sheets are: {', '.join(names)}")
