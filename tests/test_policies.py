@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 from scipy.stats import norm
 
 import fairpsl_cli
+from fairpsl_cli.policies.sampling import PairRows, chance_of_share
 
 RULE = fairpsl_cli.Rules("1: Grant(V) = Score(V) ^2")
 SPEC = {"decision": "Grant(V)", "groups": "Sex(V, G)", "measures": {"rd": 0.05}}
@@ -189,9 +190,15 @@ def test_too_few_people_are_told_how_many_it_takes():
     assert int(str(raised.value).split("about ")[1].split()[0].replace(",", "")) == pytest.approx(by_hand, rel=0.03)
 
 
-def test_drift_is_reported_only_beyond_chance():
-    from fairpsl_cli.policies.sampling import PairRows
+def test_a_budget_fitted_on_few_is_not_taken_for_drift():
+    rng = np.random.default_rng(6)
+    cutoffs = np.sort(rng.random((400, 300)))[:, -120]
+    selected = rng.binomial(5000, 1 - cutoffs)
+    assert np.mean([chance_of_share(each, 5000, 300, 0.4, 0.4) < 0.05 for each in selected.tolist()]) <= 0.07
+    assert chance_of_share(1400, 5000, 300, 0.4, 0.4) < 0.001 and chance_of_share(1400, 5000, 300, 0.2, 0.4) > 0.9
 
+
+def test_drift_is_reported_only_beyond_chance():
     rng = np.random.default_rng(4)
     for sizes, rate in product([(5, 8), (30, 300), (2000, 1000)], (0.03, 0.4)):
         rows = PairRows(np.array([[0, 1], [1, 0]]), np.array([[1, 1], [-1, -1], [-0.05, -0.05]]), None, np.array(sizes))

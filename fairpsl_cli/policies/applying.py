@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-from scipy.special import bdtr
 
 from fairpsl_cli.core.arrays import Floats, Ints, Mask
 from fairpsl_cli.core.errors import InputError, Location, Mistakes, counted, did_you_mean
@@ -20,7 +19,7 @@ from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.pipeline import Inference, conclude
 from fairpsl_cli.inference.sequence import Answers, solve_instance
 from fairpsl_cli.policies.rule import Cell, Policy, budget_shares, cells_of, model_hash, tickets, without_truth
-from fairpsl_cli.policies.sampling import PairRows
+from fairpsl_cli.policies.sampling import PairRows, chance_of_share
 from fairpsl_cli.results.schema import DECISION
 from fairpsl_cli.solvers.solving import check_solver
 from fairpsl_cli.sources.study import Study
@@ -155,6 +154,6 @@ def _warn_of_drift(policy: Policy, inference: Inference, journal: Journal) -> No
     assert inference.decisions
     [relation], (low, high) = inference.decisions.relations, budget_shares(policy.budget)
     selected, count = inference.decisions.selected(relation), len(relation.targets)
-    if min(bdtr(selected, count, low), bdtr(count - selected, count, 1 - high)) < _DRIFT_LEVEL / 2:
+    if chance_of_share(selected, count, sum(policy.people.values()) or count, low, high) < _DRIFT_LEVEL:
         message = f"drift: {selected:,} of {count:,} are selected, too far from {policy.budget} to be chance"
-        journal.warn(message, remedy=remedy)
+        journal.warn(message, remedy="the people have changed: fit the policy again, on recent ones")

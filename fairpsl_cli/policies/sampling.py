@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.fairness.census import Census, pairs_of
 from fairpsl_cli.solvers.program import Constraints
+from fairpsl_cli.statistics.rates import fisher_p
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,12 @@ class PairRows:
         """For each row, a p-value against the population being within it, corrected for the number of rows."""
         half_a_person = (np.abs(self.forms[:2]) / self.sizes[self.pairs]).sum(axis=0) / 2
         return len(self) * ndtr((half_a_person - self.excess(rates)) / self.standard_errors(rates))
+
+
+def chance_of_share(selected: int, count: int, past: int, low: float, high: float) -> float:
+    """A two-sided p-value against new people being like the past ones, of whom a share in this range was selected.
+
+    The cut-offs came from a sample too, so this is Fisher's test of the two samples.
+    """
+    nearest = min(max(selected / max(count, 1), low), high)
+    return fisher_p((selected, round(nearest * past)), (count, past))
