@@ -26,6 +26,20 @@ def rates(outcome):
     return {row["group"]: row["rate"] for row in outcome.rows if row["rate"] != "NA"}
 
 
+@pytest.mark.parametrize("name", ["people.csv", "people.xlsx"])
+def test_a_title_above_the_header(fairpsl, files, tmp_path, name):
+    files({"people.csv": f"Hiring in 2026\n\n{PEOPLE}"})
+    with pd.ExcelWriter(tmp_path / "people.xlsx") as book:
+        pd.read_csv(io.StringIO(PEOPLE)).to_excel(book, startrow=2, index=False)
+        book.sheets["Sheet1"]["A1"] = "Hiring in 2026"
+    columns = ("--group", "Sex at birth", "--prediction", "points", "--threshold", 50)
+    fairpsl("audit", name, *columns).failed(2, "--skip 1")
+    fairpsl("audit", name, "--skip", 2).failed(2, f"fairpsl audit {name} --skip 2 --prediction")
+    assert rates(fairpsl("audit", name, "--skip", 2, *columns).succeeded()) == {"f": "0.2500", "m": "0.7500"}
+    fairpsl("audit", name, "--skip", 2, *columns, "--out", "kept").succeeded()
+    assert rates(fairpsl("audit", "kept", "--data", "kept").succeeded()) == {"f": "0.2500", "m": "0.7500"}
+
+
 @pytest.mark.parametrize(
     "options",
     [

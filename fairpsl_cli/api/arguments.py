@@ -141,6 +141,7 @@ _ACCEPTED = {
         "a count, or a share such as '2%'", _first_of(_text, lambda value: str(_integer(value)))
     ),
     "threshold": _Accepted("a number, or 'median'", _threshold),
+    "skip": _whole(0, 1_000_000),
     **dict.fromkeys(("top", "steps"), _whole(1)),
     **dict.fromkeys(("papers", "people"), _whole(100, 5_000_000)),
     **dict.fromkeys(("out", "plot"), _PATH),

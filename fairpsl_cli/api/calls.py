@@ -115,6 +115,7 @@ class Call:
             "cluster",
             "id",
             "sheet",
+            "skip",
             "missing",
             *["within"] * (not everything),
         ):

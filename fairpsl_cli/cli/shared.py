@@ -69,6 +69,7 @@ table = _together(
     click.option("--cluster", metavar="COL", help="One table: a column that linked people share, such as a team."),
     click.option("--id", metavar="COL", help="One table: the column of ids.  [default: the row's number]"),
     click.option("--sheet", metavar="NAME", help="One table: the workbook's sheet."),
+    click.option("--skip", type=int, default=0, metavar="N", help="One table: pass over N lines above its header."),
     click.option("--missing", multiple=True, metavar="TEXT", help="One table: a marker of a missing cell. Repeatable."),
 )
 windows = _together(

@@ -40,7 +40,13 @@ class TableRequest:
     cluster: str | None = None
     id: str | None = None
     sheet: str | None = None
+    skip: int = 0
     missing: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """Where the table is in its file. Each is both an option and a key of a manifest."""
+        return {name: value for name, value in (("sheet", self.sheet), ("skip", self.skip)) if value}
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,9 @@ class _Survey:
         self._database, self._request, self._is_path = database, request, isinstance(given, Path)
         sheet = option_node(request.sheet, "--sheet") if request.sheet else None
         frame = None if self._is_path else Frame(given, Location("the table"))
-        self._wide = WideTable(given if self._is_path else Path("the table"), sheet=sheet, frame=frame)
+        self._wide = WideTable(
+            given if self._is_path else Path("the table"), skip=request.skip, sheet=sheet, frame=frame
+        )
         # Loading reads the table again, and warns then. A pipe can be read only once.
         self._is_file = self._is_path and given.is_file() and str(given) != "-"
         self._table = open_table(database, self._wide, inputs, journal.muted() if self._is_file else journal)
@@ -133,7 +141,7 @@ class _Survey:
             self._check_ids(cells, person)
 
         copy = None if self._is_file else self._copy(cells, used)
-        table: dict[str, Any] = {"file": self._given} | ({"sheet": request.sheet} if request.sheet else {})
+        table: dict[str, Any] = {"file": self._given} | request.place
         if copy is not None:
             table = {"file": OwnArrays([np.array(each) for each in copy.columns.values()], list(copy.schema))}
         table |= {"missing": list(request.missing)} if request.missing else {}
@@ -253,8 +261,8 @@ class _Survey:
         cells = self._table.select(range(len(names)))
         values = {name: self._values(cells, index, _MOST_LISTED + 1) for index, name in enumerate(names) if name}
         options = likely_audit_options(values, self._request.prediction, self._request.group, command == "audit")
-        sheet = ("--sheet", self._request.sheet) if self._request.sheet else ()
-        typed = shlex.join(["fairpsl", command, str(self._given) if self._is_path else "TABLE", *sheet, *options])
+        place = (word for name, value in self._request.place.items() for word in (f"--{name}", str(value)))
+        typed = shlex.join(["fairpsl", command, str(self._given) if self._is_path else "TABLE", *place, *options])
         listed = "".join(
             f"\n    {name}: {', '.join(each[:4])}{', ...' * (len(each) > 4)}" for name, each in values.items()
         )

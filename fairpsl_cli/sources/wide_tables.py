@@ -49,7 +49,7 @@ class OpenTable:
         if self.header_line:
             remedy = (
                 f"line {self.header_line} is read as its header: {', '.join(self.names[:20])}. "
-                "Pass over title lines with `skip`, or say `header: false`"
+                "Pass over title lines with --skip, or in a manifest with `skip`, or there say `header: false`"
             )
         elif self.names:
             remedy = f"its columns are: {', '.join(self.names[:20])}"
@@ -110,7 +110,7 @@ def _check_widths(database: Database, cells: Cells, names: list[str], delimiter:
         raise InputError(
             f"this row has {width} cells, but the table has {counted(named, 'column')}",
             cells.locate(line),
-            f"{quoting}pass over a title line with `skip: 1`",
+            f"{quoting}pass over a title line with --skip 1, or in a manifest with `skip: 1`",
         )
     repeated = " AND ".join(f"c{index} = {literal(name)}" for index, name in enumerate(names[: cells.width]))
     for (line,) in database.rows(f"SELECT line FROM {cells.table} WHERE {repeated} LIMIT 1"):
