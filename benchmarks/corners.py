@@ -21,7 +21,7 @@ from benchmarks.harness import (
     timed,
 )
 
-_OUT, _RELEASED, _PATIENCE = WORK / "results", "0b348c3", 60
+_OUT, _RELEASED, _PATIENCE = WORK / "results", "0b348c3", 90
 
 
 def released() -> tuple[str, ...]:
@@ -35,6 +35,16 @@ def released() -> tuple[str, ...]:
 
 def run(folder: Path, *flags: Any, repeats: int = 1, command: tuple[str, ...] = FAIRPSL) -> Timing:
     return median([timed(*command, "infer", *project_arguments(folder), *flags, "--out", _OUT) for _ in range(repeats)])
+
+
+def with_patience(folder: Path, *flags: Any, command: tuple[str, ...] = FAIRPSL) -> tuple[Timing, bool]:
+    """Also says whether the run finished. If it did not, its time and memory are the least that it needs."""
+    try:
+        return run(folder, *flags, "--time-limit", _PATIENCE, command=command), True
+    except Failed as failure:
+        if "time limit" not in str(failure):
+            raise
+        return failure.timing, False
 
 
 def report(what: str, first: Timing, second: Timing, note: str = "") -> None:
@@ -51,21 +61,18 @@ def lazy_rules(repeats: int) -> None:
     papers, billion = run(workloads.papers(50_000), repeats=repeats), run(hard("duplicates"), repeats=repeats)
     held = f"gap {record()['gap']:.0e}, {record()['held_rules']:,} held"
     report("`duplicates`, 1.0 billion ground rules / 50,000 papers", billion, papers, held)
-    run(workloads.papers(5_000), command=released())  # Fills its compile cache.
+    run(workloads.papers(50_000), command=released())  # Fills its compile cache.
     for name in ("duplicates", "hard-duplicates"):
         folder = hard(name, 300)
-        report(f"`{name}` at 300: release 0.1 / this", run(folder, command=released()), run(folder, repeats=repeats))
+        before, finished = with_patience(folder, command=released())
+        note = "" if finished else "0.1 was stopped with no answer"
+        report(f"`{name}` at 300: release 0.1 / this", before, run(folder, repeats=repeats), note)
 
 
 def chains() -> None:
     for name in ("diffusion", "seniority"):
-        singles = {}
-        for solver in ("native", "clarabel"):
-            try:
-                singles[solver] = run(hard(name), "--solver", solver, "--time-limit", _PATIENCE)
-            except Failed as failure:
-                if "time limit" not in str(failure):
-                    raise
+        tried = {solver: with_patience(hard(name), "--solver", solver) for solver in ("native", "clarabel")}
+        singles = {solver: timing for solver, (timing, finished) in tried.items() if finished}
         fastest = min(singles, key=lambda solver: singles[solver].seconds)
         report(f"`{name}`: `auto` / `{fastest}`, the fastest", run(hard(name)), singles[fastest])
 

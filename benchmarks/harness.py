@@ -34,7 +34,9 @@ class Timing:
 
 
 class Failed(SystemExit):
-    pass
+    def __init__(self, message: str, timing: Timing) -> None:
+        super().__init__(message)
+        self.timing = timing
 
 
 def timed(*command: Any, output: Path = WORK / "output") -> Timing:
@@ -43,9 +45,10 @@ def timed(*command: Any, output: Path = WORK / "output") -> Timing:
     code, seconds, peak = subprocess.check_output(
         [sys.executable, "-c", _STOPWATCH, output, *map(str, command)]
     ).split()
+    timing = Timing(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
     if int(code):
-        raise Failed(f"{' '.join(map(str, command))} failed:\n{Path(f'{output}.err').read_text()[-2000:]}")
-    return Timing(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
+        raise Failed(f"{' '.join(map(str, command))} failed:\n{Path(f'{output}.err').read_text()[-2000:]}", timing)
+    return timing
 
 
 def record() -> dict[str, Any]:
