@@ -172,6 +172,22 @@ def test_transitivity_is_lazy_by_itself_and_counted_exactly(fairpsl, files):
     fairpsl(*INFER, "--max-ground-rules", 100_000).failed(4, "100,000")
 
 
+def test_a_rule_is_lazy_though_every_row_passes_the_tests_of_its_join(fairpsl, files):
+    reviews = tsv((f"r{paper // 10}", f"p{paper}") for paper in range(30_000))
+    files(
+        {
+            "model.psl": "1: !Backs(R, P) ^2\n"
+            "1: Reviews(R, P) & Reviews(R, Q) & (P != Q) & Backs(R, P) & Backs(R, Q) -> Lenient(R)\n",
+            "data/Reviews_obs.tsv": reviews,
+            "data/Backs_targets.tsv": reviews,
+            "data/Lenient_targets.tsv": tsv(f"r{each}" for each in range(3_000)),
+        }
+    )
+    outcome, record = recorded(fairpsl, *INFER)
+    outcome.succeeded()
+    assert (record["ground_rules"], record["held_rules"]) == (30_000 + 3_000 * 10 * 9, 30_000)
+
+
 @pytest.mark.parametrize("counted", [lazy.MOST_COUNTED, 0])
 def test_an_unlisted_atom_is_found_though_its_rule_is_never_held(fairpsl, files, monkeypatch, counted):
     monkeypatch.setattr(lazy, "MOST_COUNTED", counted)
