@@ -99,8 +99,8 @@ def if_lazy(number: int, rule: Rule, scans: Scans, inputs: Inputs, journal: Jour
     """The rule, counted and checked as full grounding would, if it is better left lazy."""
     plan, size = plan_alone(number, rule, scans), scans.evidence.target_count
     fewest = FEWEST_GROUNDINGS and max(FEWEST_GROUNDINGS, 2 * size)
-    # The planner only guesses how many rows pass each test, so the widest step decides whether to take a sample.
-    if min(plan.at_most, 2 * max(step.expected for step in plan.steps)) <= fewest:
+    # The planner only guesses how many rows pass each test, so a sample is taken if there could be enough.
+    if min(plan.at_most, 2 * plan.steps[-1].if_all_pass) <= fewest:
         return None
     if _is_a_cross_product(plan) and plan.steps[-1].expected > inputs.row_limit:
         return None

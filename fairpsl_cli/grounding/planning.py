@@ -13,11 +13,12 @@ _PASS_RATE = 0.3
 
 @dataclass(frozen=True)
 class Step:
-    """An atom that is joined, or only looked up, with the expected and the greatest number of rows after it."""
+    """An atom that is joined, or only looked up, with three counts of the rows after it."""
 
     atom: Atom
     joined: bool
     expected: float
+    if_all_pass: float
     at_most: int
 
 
@@ -108,26 +109,27 @@ def _order(
     steps: list[Step] = []
     waiting, lookups = list(joined), list(looked_up)
     bound: set[str] = set()
-    expected, at_most = 1.0, 1
+    expected, if_all_pass, at_most = 1.0, 1.0, 1
 
-    def growth(atom: Atom) -> tuple[float, int]:
+    def growth(atom: Atom) -> tuple[float, int, float]:
         positions = tuple(index for index, name in enumerate(variables[atom]) if name in bound)
         typical, greatest = scans[atom].fan_out(positions)
-        return typical * (_PASS_RATE if 1 < len(positions) == len(variables[atom]) else 1), greatest
+        return typical * (_PASS_RATE if 1 < len(positions) == len(variables[atom]) else 1), greatest, typical
 
     def look_up() -> None:
         for atom in [atom for atom in lookups if bound.issuperset(variables[atom])]:
             lookups.remove(atom)
-            steps.append(Step(atom, False, expected, at_most))
+            steps.append(Step(atom, False, expected, if_all_pass, at_most))
 
     while waiting:
         atom = start if start and not steps else min(waiting, key=growth)
-        typical, greatest = growth(atom)
-        if steps and typical > 1:
+        guess, greatest, typical = growth(atom)
+        if steps and guess > 1:
             look_up()
         waiting.remove(atom)
         bound.update(variables[atom])
-        expected, at_most = min(expected * typical, 1e300), at_most * greatest
-        steps.append(Step(atom, True, expected, at_most))
+        expected, if_all_pass = min(expected * guess, 1e300), min(if_all_pass * typical, 1e300)
+        at_most *= greatest
+        steps.append(Step(atom, True, expected, if_all_pass, at_most))
     look_up()
     return tuple(steps)
