@@ -1,4 +1,4 @@
-"""Where the native solver overtakes CVXPY, in whole-process seconds. It sets the threshold of `--solver auto`."""
+"""The native solver against CVXPY as models grow, in seconds. It sets the threshold of `--solver auto`."""
 
 import json
 

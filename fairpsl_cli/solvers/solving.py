@@ -20,7 +20,7 @@ from fairpsl_cli.solvers.remote import RowsLost
 from fairpsl_cli.solvers.sparse import times
 
 CANONICAL_GROUND_RULES = 100_000
-# Where the native solver overtakes CVXPY; `benchmarks/crossover.py` measures it.
+# Below this, CVXPY costs about a second more at most; `benchmarks/crossover.py` measures it.
 NATIVE_GROUND_RULES = 10_000
 # While many ground rules are still missing, a rough answer is enough to find them.
 _ROUGH_GAPS = (1e-2, 1e-3)
