@@ -54,6 +54,7 @@ class TableProject:
     """`predicates` has the predicate of each column that is evidence. `yes` says in words what counts as a yes.
 
     `scores` are the prediction column's numbers, scaled to 0 and 1. `copy` has the columns of a table with no file.
+    `left_out` says why each other column, but for the prediction, is not evidence.
     """
 
     manifest: dict[str, Any]
@@ -63,6 +64,7 @@ class TableProject:
     scores: Columns | None
     yes: str
     copy: Table | None
+    left_out: dict[str, str]
 
     def stored_manifest(self, folder: Path) -> dict[str, Any]:
         """With a path that holds from that folder."""
@@ -177,9 +179,17 @@ class _Survey:
         column = Columns(
             wide, (option_node(who, "--id"),), option_node(names[prediction], "--prediction"), missing=request.missing
         )
-        return TableProject(
-            Made(manifest), Made(patterns=patterns), predicates, *self._reading(column, cells, prediction, labels), copy
-        )
+        reading = self._reading(column, cells, prediction, labels)
+        left_out = self._left_out({prediction, cluster, *groups, *within}, {person: "the ids", truth: "the truth"})
+        return TableProject(Made(manifest), Made(patterns=patterns), predicates, *reading, copy, left_out)
+
+    def _left_out(self, kept: set[int | None], jobs: dict[int | None, str]) -> dict[str, str]:
+        reasons = {}
+        for index, name in enumerate(self._table.names[: self._table.width]):
+            if index not in kept:
+                reason = "not named by --group" if name else "it has no heading"
+                reasons[name or f"column {index + 1}"] = jobs.get(index, reason)
+        return reasons
 
     def _reading(
         self, column: Columns, cells: Cells, index: int, labels: list[str]
