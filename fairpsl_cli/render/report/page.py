@@ -15,6 +15,7 @@ from fairpsl_cli.render.numbers import written_rows
 from fairpsl_cli.render.plots import trade_off
 from fairpsl_cli.render.report import headlines
 from fairpsl_cli.render.report.audited import audit_method, audit_parts, titled_rows
+from fairpsl_cli.render.report.discovered import discovery_headline
 from fairpsl_cli.render.summary import shown_bases
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.people import change_of, histogram, movers
@@ -65,7 +66,7 @@ def _context(run: Run) -> dict[str, Any]:
     if record["command"] == "sweep":
         headline = headlines.sweep_headline(sweep.rows(), "outcome" in record["spec"]["patterns"][0])
     elif record["command"] == "discover":
-        headline = headlines.discovery_headline(record, findings.rows())
+        headline = discovery_headline(record, findings.rows())
     else:
         headline = headlines.measured_headline(record, run.table("fairness"))
     costliest = rules.take(np.argsort(-rules["cost"], kind="stable")[:_MOST_RULES])
