@@ -131,7 +131,8 @@ def policy(
     """Fits a cut-off for each group on past people, by which `infer` can decide future ones."""
     from fairpsl_cli.policies.fitting import fit_policy
 
-    solving, deciding = call.filled(SolverOptions), call.filled(DecisionOptions)
+    solving = call.filled(SolverOptions)
+    deciding = DecisionOptions.parse(budget, seed)
     return PolicyResult(
         fit_policy(call.loader, call.windows, solving, deciding, confidence, call.journal), call.circumstances
     )

@@ -1,13 +1,13 @@
 """What the user asked for. The command line and the Python API both fill these in."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fairpsl_cli.core import limits, tolerances
+from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.core.errors import InputError
 
 HEADER_CHOICES = ("auto", "yes", "no")
@@ -69,15 +69,14 @@ class SolverOptions:
 
 @dataclass(frozen=True)
 class DecisionOptions:
-    budget: str | None = None
+    budget: Budget | None = None
     seed: int = 0
 
+    @staticmethod
+    def parse(budget: str | None, seed: int) -> "DecisionOptions":
+        return DecisionOptions(None if budget is None else Budget.parse(budget), seed)
+
     def __post_init__(self) -> None:
-        end = r"(\d{1,15}%?|\d{0,3}\.\d{1,12}%)"
-        if self.budget is not None and not re.fullmatch(f"{end}(:{end})?", self.budget, re.ASCII):
-            raise InputError(
-                f"--budget is {self.budget!r}", remedy="give a count (30), a share (20%) or a range (10:30, 0:100%)"
-            )
         if self.seed < 0:
             raise InputError("--seed must not be negative")
 
@@ -85,7 +84,7 @@ class DecisionOptions:
 def deciding_from(decide: bool, budget: str | None, seed: int) -> DecisionOptions | None:
     if budget is not None and not decide:
         raise InputError("--budget applies to decisions", remedy="add --decide")
-    return DecisionOptions(budget, seed) if decide else None
+    return DecisionOptions.parse(budget, seed) if decide else None
 
 
 def names_from(given: str | Sequence[str] | None) -> tuple[str, ...] | None:

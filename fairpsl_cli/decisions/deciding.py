@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, diags_array, hstack
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions
@@ -124,7 +125,7 @@ class Decider:
         shortfall = selection.bound - gain if selection.bound - gain > 1e-6 * max(1, abs(gain)) else 0.0
         return Decisions(self._relations, values, completed, by_lottery, gain, shortfall)
 
-    def _explain(self, search: TotalsSearch, budget: str | None, proven: bool) -> Exception:
+    def _explain(self, search: TotalsSearch, budget: Budget | None, proven: bool) -> Exception:
         rows, advice = self._rows, []
         # What would do under the ground rules that are held might break others.
         knows_all = not self._presolved.program.hard_part.lazy

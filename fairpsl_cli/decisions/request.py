@@ -1,14 +1,13 @@
 """What is to be decided, how many to select, and the form of the answer."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
+from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.options import DecisionOptions
 from fairpsl_cli.evidence.store import Evidence, Relation
@@ -47,9 +46,10 @@ class Totals:
     firm: bool
 
 
-def wanted_totals(relations: Sequence[Relation], scores: Floats, budget: str | None) -> Totals:
+def wanted_totals(relations: Sequence[Relation], scores: Floats, budget: Budget | None) -> Totals:
     if budget:
-        fewest, most = np.array([budget_range(budget, relation) for relation in relations], dtype=np.float64).T
+        counts = [budget.counts(len(relation.targets), relation.name) for relation in relations]
+        fewest, most = np.array(counts, dtype=np.float64).T
         return Totals(fewest, most, firm=True)
     sums = np.round([scores[relation.column[relation.targets]].sum() for relation in relations], tolerances.DECIMALS)
     return Totals(sums, sums, firm=False)
@@ -64,18 +64,5 @@ def decision_relations(
         raise InputError("--decide needs to know the decision", remedy="give a spec, or name it with --predicate")
     for relation in relations or shown:
         if options.budget:
-            budget_range(options.budget, relation)
+            options.budget.counts(len(relation.targets), relation.name)
     return relations or shown
-
-
-def budget_range(budget: str, relation: Relation) -> tuple[int, int]:
-    """The least and the most, from a count, a share that is rounded down, or a range of either."""
-    targets = len(relation.targets)
-    ends = [
-        math.floor(Fraction(end[:-1]) * targets / 100) if end.endswith("%") else int(end) for end in budget.split(":")
-    ]
-    if ends[0] > ends[-1]:
-        raise InputError(f"--budget {budget} starts above its end")
-    if ends[0] > targets:
-        raise InputError(f"--budget {budget} is more than the {targets:,} targets of {relation.name}")
-    return ends[0], min(ends[-1], targets)

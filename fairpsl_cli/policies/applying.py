@@ -18,7 +18,7 @@ from fairpsl_cli.inference.deciding import WideningDecider
 from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.pipeline import Inference, conclude
 from fairpsl_cli.inference.sequence import Answers, solve_instance
-from fairpsl_cli.policies.rule import Cell, Policy, budget_shares, cells_of, model_hash, tickets, without_truth
+from fairpsl_cli.policies.rule import Cell, Policy, cells_of, model_hash, tickets, without_truth
 from fairpsl_cli.policies.sampling import PairRows, chance_of_share
 from fairpsl_cli.results.schema import DECISION
 from fairpsl_cli.solvers.solving import check_solver
@@ -152,7 +152,10 @@ def _warn_of_drift(policy: Policy, inference: Inference, journal: Journal) -> No
         message = f"{pair} is outside {pattern.windows[rows.origins[1, row]]} by more than chance explains"
         journal.warn(f"drift in pattern {pattern.name}: {message}", remedy=remedy)
     assert inference.decisions
-    [relation], (low, high) = inference.decisions.relations, budget_shares(policy.budget)
+    if policy.budget is None:
+        return
+    [relation] = inference.decisions.relations
+    low, high = policy.budget.shares()
     selected, count = inference.decisions.selected(relation), len(relation.targets)
     if chance_of_share(selected, count, sum(policy.people.values()) or count, low, high) < _DRIFT_LEVEL:
         message = f"drift: {selected:,} of {count:,} are selected, too far from {policy.budget} to be chance"

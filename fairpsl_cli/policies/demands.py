@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import eye_array, vstack
 
 from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.core.errors import InfeasibleError
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.measures import RELATIVE_CHANCE, RISK_RATIO
@@ -84,7 +85,7 @@ class Demands:
             message, remedy=f"{remedy} in {smallest.title}, which has {smallest.size:,}; or else widen the windows"
         )
 
-    def why_not(self, budget: str | None) -> InfeasibleError:
+    def why_not(self, budget: Budget | None) -> InfeasibleError:
         floors = any(census.pattern.no_levelling_down for census in self._censuses)
         demands = ["the fairness windows"] + [f"--budget {budget}"] * bool(budget) + ["no_levelling_down"] * floors
         return InfeasibleError(

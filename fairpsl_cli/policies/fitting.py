@@ -20,7 +20,7 @@ from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.sequence import solve_instance
 from fairpsl_cli.policies.demands import Demands
 from fairpsl_cli.policies.ladders import Ladders
-from fairpsl_cli.policies.rule import Cell, Policy, Prices, Steps, budget_shares, cells_of, model_hash, without_truth
+from fairpsl_cli.policies.rule import Cell, Policy, Prices, Steps, cells_of, model_hash, without_truth
 from fairpsl_cli.results.schema import BASELINE_DECISION, DECISION
 from fairpsl_cli.solvers.form import Infeasible
 from fairpsl_cli.solvers.solving import check_solver
@@ -47,7 +47,7 @@ def fit_policy(
     journal: Journal,
 ) -> FittedPolicy:
     check_solver(solving)
-    budget = budget_shares(deciding.budget)
+    budget = deciding.budget.shares() if deciding.budget else (0.0, 1.0)
     if confidence is not None and not 0.5 <= confidence < 1:
         raise InputError(f"--confidence is {confidence:g}", remedy="give a probability from 0.5 to below 1")
     study = loader.study(windows, journal, [Role.TRUTH], may_see_truth=True)

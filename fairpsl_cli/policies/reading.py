@@ -5,10 +5,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.core.errors import InputError
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import DecisionOptions
-from fairpsl_cli.policies.rule import NEVER, POLICY_FORMAT, Cell, Policy, Prices, Steps, budget_shares
+from fairpsl_cli.policies.rule import NEVER, POLICY_FORMAT, Cell, Policy, Prices, Steps
 from fairpsl_cli.sources.documents import Node, as_document, read_document
 from fairpsl_cli.sources.spec import spec_patterns
 
@@ -42,11 +42,7 @@ def read_policy(given: Path | Mapping[str, Any], journal: Journal) -> Policy:
             {group: each.number() for group, each in shifts[name].entries().items()} if shifts else {} for name in names
         ),
     )
-    budget = fields["budget"].text() if "budget" in fields else None
-    try:
-        budget_shares(DecisionOptions(budget).budget)
-    except InputError:
-        raise InputError("expected a share, such as 20%", fields["budget"].location) from None
+    budget = _budget(fields["budget"]) if "budget" in fields else None
     confidence = _share(fields["confidence"]) if "confidence" in fields else None
     return Policy(
         fields["model"].text(),
@@ -60,6 +56,15 @@ def read_policy(given: Path | Mapping[str, Any], journal: Journal) -> Policy:
         budget,
         confidence,
     )
+
+
+def _budget(node: Node) -> Budget:
+    try:
+        budget = Budget.parse(node.text())
+        budget.shares()
+    except InputError:
+        raise InputError("expected a share, such as 20%", node.location) from None
+    return budget
 
 
 def _steps(entry: dict[str, Node]) -> Steps:

@@ -8,7 +8,7 @@ from operator import methodcaller
 import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, Ints
-from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.evidence.joins import distinct
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.census import LEFT_OUT, OUTSIDE, Census
@@ -58,7 +58,7 @@ class Policy:
     prices: Prices
     plain: Steps
     seed: int
-    budget: str | None = None
+    budget: Budget | None = None
     confidence: float | None = None
 
     def steps_of(self, cell: Cell) -> Steps:
@@ -70,17 +70,6 @@ class Policy:
         for cell, who in zip(cells, np.split(order, np.cumsum(np.bincount(cell_of))[:-1]), strict=True):
             chances[who] = self.steps_of(cell).shares_at(scores[who])
         return chances
-
-
-def budget_shares(budget: str | None) -> tuple[float, float]:
-    ends = (budget or "0%:100%").split(":")
-    if not all(end.endswith("%") for end in ends):
-        remedy = "nobody knows how many will come, so give a share such as 20%, or a range such as 10%:20%"
-        raise InputError(f"the budget of a policy cannot be the count {budget}", remedy=remedy)
-    low, high = (float(end[:-1]) / 100 for end in (ends[0], ends[-1]))
-    if not low <= high <= 1:
-        raise InputError(f"the budget {budget} {'starts above its end' if low > high else 'is above 100%'}")
-    return low, high
 
 
 def model_hash(rules: Sequence[Rule]) -> str:

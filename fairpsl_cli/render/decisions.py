@@ -20,7 +20,7 @@ def decision_record(inference: Inference) -> dict[str, Any]:
         "gained": sum(gained for gained, _ in changes.values()),
         "lost": sum(lost for _, lost in changes.values()),
         "adverse": any(inference.study.is_adverse(relation.name) for relation in decisions.relations),
-        "budget": options.budget,
+        "budget": options.budget.text if options.budget else None,
         "seed": options.seed,
         "policy": inference.policy,
         "shortfall": decisions.shortfall,

@@ -22,7 +22,7 @@ _MOST_ROWS = 24
 
 def policy_document(policy: Policy) -> dict[str, Any]:
     names = [pattern.name for pattern in policy.patterns if pattern.windows]
-    optional = {"budget": policy.budget, "confidence": policy.confidence}
+    optional = {"budget": policy.budget.text if policy.budget else None, "confidence": policy.confidence}
     shifts = {
         name: {group: round(shift, 4) + 0.0 for group, shift in each.items()}
         for name, each in zip(names, policy.prices.shifts, strict=True)
