@@ -11,6 +11,10 @@ DEFAULT_GAP = 1e-5
 HARD_RULE = 1e-6
 # A window's linear form has two rates, each of which rounding and the solver can move by about 1e-6.
 WINDOW = 2e-6
+# A lottery's share, such as a third, has no exact decimal. It is written to this many places.
+SHARE_DECIMALS = 10
+# A policy's rates may be off by this: twenty times what rounding its shares can do to one of them.
+CHANCE = 1e-9
 # Half of the last decimal of a measure. Less than this cannot be seen in a table.
 INVISIBLE = 5e-5
 # Solvers agree on a value to this much, so a score that near to 0.5 is on neither side of it.

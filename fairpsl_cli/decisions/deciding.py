@@ -8,16 +8,14 @@ from scipy.sparse import csr_array, diags_array, hstack
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
-from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.options import DecisionOptions
 from fairpsl_cli.decisions.choice import Choice
+from fairpsl_cli.decisions.contract import Contract
 from fairpsl_cli.decisions.request import Decisions, Totals
 from fairpsl_cli.decisions.search import TotalsSearch
 from fairpsl_cli.decisions.selection import Selection, best_choice
 from fairpsl_cli.decisions.units import find_units
-from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.constraints import RateRows, rates_over_columns, smallest_delta
 from fairpsl_cli.solvers.conflicts import joined
 from fairpsl_cli.solvers.form import Infeasible, Unsolved
@@ -32,20 +30,20 @@ class Decider:
     """Its variables are the units, the hard rows' other variables, the windows' helpers, and for each predicate the
     distance of its total from the wanted range.
 
-    `verified` says whether values for all the targets, of which it marks the decided ones, keep every rule and window.
+    `verified` says whether values for all the targets meet the contract.
     """
 
     def __init__(
-        self,
-        relations: list[Relation],
-        evidence: Evidence,
-        presolved: Presolved,
-        rows: RateRows,
-        journal: Journal,
-        verified: Callable[[Floats, Mask], bool],
+        self, contract: Contract, presolved: Presolved, journal: Journal, verified: Callable[[Floats], bool]
     ) -> None:
-        self._relations, self._evidence, self._presolved, self._rows = relations, evidence, presolved, rows
-        self._journal, self._verified = journal, verified
+        _require_whole_observations(contract)
+        self._contract = contract
+        self._relations = relations = list(contract.decided)
+        self._evidence = evidence = contract.evidence
+        self._rows = rows = contract.rows
+        self._presolved = presolved
+        self._journal = journal
+        self._verified = verified
         by_relation = [relation.column[relation.targets] for relation in relations]
         self._columns = np.concatenate(by_relation)
         self._units = units = find_units(presolved, self._columns)
@@ -56,7 +54,7 @@ class Decider:
         which = np.repeat(np.arange(len(relations)), [len(columns) for columns in by_relation])
         self._totals = csr_array((ones, (which, units.of_column)), shape=(len(relations), width))
 
-    def decide(self, scores: Sequence[Floats], wanted: Totals, options: DecisionOptions) -> Decisions:
+    def decide(self, scores: Sequence[Floats], wanted: Totals, seed: int) -> Decisions:
         """It goes by the first scores. Equal ones are ordered by the next, and in the end by a seeded lottery."""
         units = self._units
         if (stuck := np.flatnonzero((units.lower > units.upper)[units.of_column])).size:
@@ -65,15 +63,15 @@ class Decider:
             raise InfeasibleError(f"the hard rules allow {atom} to be neither 0 nor 1", remedy=remedy)
         merits = [np.round(((2 * each - 1) @ self._to_units)[: units.count], tolerances.DECIMALS) for each in scores]
         # Units come in the sorted order of their atoms, so row order plays no part.
-        tickets = np.random.default_rng(options.seed).random(units.count)
+        tickets = np.random.default_rng(seed).random(units.count)
         for margin in _MARGINS:
             search = TotalsSearch(
                 partial(self._choice, wanted=wanted, margin=margin), self._rows, merits[0], wanted, self._journal
             )
             try:
-                selection = search.run(merits, tickets, options.seed)
+                selection = search.run(merits, tickets, seed)
             except (Infeasible, Unsolved) as failure:
-                raise self._explain(search, options.budget, isinstance(failure, Infeasible)) from None
+                raise self._explain(search, isinstance(failure, Infeasible)) from None
             if (completed := self._completed(selection.chosen, scores[0])) is not None:
                 return self._as_decisions(selection, completed, merits[0])
         raise LimitError("the decisions that HiGHS found fail an exact recount", remedy="widen the windows a little")
@@ -88,7 +86,8 @@ class Decider:
 
     def _choice(self, rows: RateRows, wanted: Totals, margin: float) -> Choice:
         units, count = self._units, len(self._relations)
-        windows = _with_defined_ratios(rows, self._evidence).over(self._rates, self._known_rates)
+        # In whole numbers, a denominator of half a person is one of a person.
+        windows = rows.with_defined_ratios(rows.lightest_shares() / 2).over(self._rates, self._known_rates)
         # In people, not rates: the solver's tolerance is absolute.
         people = max((group.size for census in rows.censuses for group in census.groups), default=1)
         windows = Constraints(people * windows.matrix, people * windows.constant + margin)
@@ -113,9 +112,8 @@ class Decider:
             x[units.variables] = best_choice(fixed, np.zeros(len(units.variables)), self._journal).values
         except Infeasible:
             return None
-        values, decided = x[presolved.variable_of], np.zeros(len(scores), dtype=bool)
-        decided[self._columns] = True
-        return values if self._verified(values, decided) else None
+        values = x[presolved.variable_of]
+        return values if self._verified(values) else None
 
     def _as_decisions(self, selection: Selection, completed: Floats, gains: Floats) -> Decisions:
         values, by_lottery = np.full(len(completed), np.nan), np.zeros(len(completed), dtype=bool)
@@ -125,7 +123,7 @@ class Decider:
         shortfall = selection.bound - gain if selection.bound - gain > 1e-6 * max(1, abs(gain)) else 0.0
         return Decisions(self._relations, values, completed, by_lottery, gain, shortfall)
 
-    def _explain(self, search: TotalsSearch, budget: Budget | None, proven: bool) -> Exception:
+    def _explain(self, search: TotalsSearch, proven: bool) -> Exception:
         rows, advice = self._rows, []
         # What would do under the ground rules that are held might break others.
         knows_all = not self._presolved.program.hard_part.lazy
@@ -140,8 +138,7 @@ class Decider:
             totals = self._totals[:, : len(chosen)] @ chosen.astype(np.float64)
             ends = dict.fromkeys(f"{total:.0f}" for total in (totals.min(), totals.max()))
             advice.append(f"the nearest budget that would do is {':'.join(ends)}")
-        demands = ["the fairness windows"] * bool(rows.labels) + [f"--budget {budget}"] * bool(budget)
-        demanded = " and ".join(demands + ["no_levelling_down"] * bool(rows.floors)) or "the hard rules"
+        demanded = " and ".join(self._contract.demands) or "the hard rules"
         if proven and not search.narrowed:
             return InfeasibleError(
                 f"no yes/no decisions can meet {demanded} in whole numbers", remedy="; ".join(advice)
@@ -153,24 +150,14 @@ class Decider:
         )
 
 
-def _with_defined_ratios(rows: RateRows, evidence: Evidence) -> RateRows:
-    """Adds that each enforced ratio's denominator counts at least one person."""
-    rows = RateRows(rows.censuses, rows.floors)
-    for census, start in zip(rows.censuses, rows.starts, strict=False):
-        relation, members = evidence.relations[census.pattern.decision.predicate], census.members
+def _require_whole_observations(contract: Contract) -> None:
+    evidence = contract.evidence
+    for census in contract.censuses:
+        relation = evidence.relations[census.pattern.decision.predicate]
+        members = census.members
         observed = relation.value[census.row[members]]
         if (fractional := census.row[members[(observed != 0) & (observed != 1)]]).size:
             message = f"the observed decision {evidence.atom_text(relation, fractional[0])} is neither 0 nor 1"
             raise InputError(
                 message, relation.location(fractional[0]), "--decide counts yes and no; use `observed: exclude`"
             )
-        lightest = np.full(len(census.groups), np.inf)
-        np.minimum.at(
-            lightest, census.place[members], np.where(census.weight[members] > 0, census.weight[members], np.inf)
-        )
-        for window in (window for window in census.pattern.windows if window.measure.is_ratio):
-            below = window.measure.denominator
-            for group in (group for contrast in census.enforced_contrasts for group in contrast.references):
-                least = lightest[group] / census.groups[group].weight / 2
-                rows.add("", {start + group: -float(below.reference)}, least - float(below.constant))
-    return rows

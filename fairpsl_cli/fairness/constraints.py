@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
@@ -95,6 +96,26 @@ class RateRows:
             for census in self.censuses
         ]
         return RateRows(censuses, self.floors)
+
+    def with_defined_ratios(self, least: Floats) -> "RateRows":
+        """With the denominator of each enforced ratio at least this much, which is given for every group."""
+        rows = RateRows(self.censuses, self.floors)
+        for census, start in zip(self.censuses, self.starts, strict=False):
+            references = [start + group for contrast in census.enforced_contrasts for group in contrast.references]
+            ratios = [window.measure for window in census.pattern.windows if window.measure.is_ratio]
+            for measure, group in product(ratios, references):
+                below = measure.denominator
+                rows.add("", {group: -float(below.reference)}, least[group] - float(below.constant))
+        return rows
+
+    def lightest_shares(self) -> Floats:
+        """For every group, the least that one person adds to its rate. It is infinite for an empty group."""
+        lightest = np.full(self.group_count, np.inf)
+        for census, start in zip(self.censuses, self.starts, strict=False):
+            members = census.members[census.weight[census.members] > 0]
+            group = census.place[members]
+            np.minimum.at(lightest, start + group, census.weight[members] / census.column("weight")[group])
+        return lightest
 
     def narrowed(self, margin: float) -> "RateRows":
         """With each window on a ratio narrower by this much, in rates."""

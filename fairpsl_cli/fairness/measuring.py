@@ -87,11 +87,11 @@ class _PairedRates:
     def within(self, window: Window, tolerance: Floats | float) -> Mask:
         return np.logical_and.reduce([self._at(form) <= (0 if self.exact else tolerance) for form in window.forms])
 
-    def satisfy(self, window: Window) -> Mask:
+    def satisfy(self, window: Window, tolerance: float = tolerances.WINDOW) -> Mask:
         """The measure is defined, its linear form is off by no more than the tolerance, and it itself not visibly."""
         below = self.denominators(window.measure)
-        tolerance = np.minimum(tolerances.WINDOW, tolerances.INVISIBLE * below)
-        return window.measure.is_defined(below) & self.within(window, tolerance)
+        allowed = np.minimum(tolerance, tolerances.INVISIBLE * below)
+        return window.measure.is_defined(below) & self.within(window, allowed)
 
 
 def measure(
@@ -164,6 +164,12 @@ def meets(census: Census, values: Floats | Mask, floors: Floors, tolerance: floa
         (paired.satisfy(window) if paired.exact else paired.within(window, tolerance)).all()
         for window in census.pattern.windows
     )
+
+
+def meets_on_average(census: Census, chances: Floats) -> bool:
+    """Whether every enforced window holds, with its ratio defined, when each person counts as their chance of a yes."""
+    paired = _PairedRates(census, chances, pairs_of(census.enforced_contrasts))
+    return all(paired.satisfy(window, tolerances.CHANCE).all() for window in census.pattern.windows)
 
 
 def levelled_down(census: Census, values: Floats | Mask, floors: Floats) -> list[int]:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Mask, dot
+from fairpsl_cli.core.arrays import Floats, dot
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions
+from fairpsl_cli.decisions.contract import Contract
 from fairpsl_cli.decisions.request import Decisions, Totals, wanted_totals
 from fairpsl_cli.evidence.store import Relation
-from fairpsl_cli.fairness.constraints import RateRows
-from fairpsl_cli.inference.instance import Instance
 from fairpsl_cli.inference.sequence import Answers
 from fairpsl_cli.inference.verification import verify
+from fairpsl_cli.solvers.presolve import Presolved
 
 if TYPE_CHECKING:
     from fairpsl_cli.decisions.deciding import Decider
@@ -28,10 +28,11 @@ _MOST_WIDENINGS = 30
 def decide(answers: Answers, relations: list[Relation], options: DecisionOptions, journal: Journal) -> Decisions:
     """Raises `LimitError` if the work or the time runs out first."""
     fair, baseline = answers.fair, answers.baseline or answers.fair
-    wanted = wanted_totals(relations, fair.values, options.budget)
+    contract = fair.contract.for_decisions(relations, options.budget)
+    wanted = wanted_totals(relations, fair.values, contract.budget)
     scores = [fair.values] if baseline is fair else [fair.values, baseline.values]
     with journal.stage("decide"):
-        decisions = WideningDecider(answers.instance, relations, fair.rows, journal).decide(scores, wanted, options)
+        decisions = WideningDecider(contract, answers.instance.presolved, journal).decide(scores, wanted, options.seed)
     for relation, fewest, most in zip(relations, wanted.fewest, wanted.most, strict=True):
         _warn_if_far(decisions, relation, fair.values, (fewest, most), wanted.firm, journal)
     return decisions
@@ -43,21 +44,24 @@ def decide_without_fairness(answers: Answers, fair: Decisions, options: Decision
         return fair
     assert answers.baseline
     totals = np.array([fair.selected(relation) for relation in fair.relations], dtype=np.float64)
+    contract = answers.fair.contract.for_decisions(fair.relations, None).only_hard_rules()
     with journal.stage("decide"):
-        plain = WideningDecider(answers.instance, fair.relations, RateRows([], {}), journal)
-        return plain.decide([answers.baseline.values], Totals(totals, totals, firm=False), options)
+        plain = WideningDecider(contract, answers.instance.presolved, journal)
+        return plain.decide([answers.baseline.values], Totals(totals, totals, firm=False), options.seed)
 
 
 class WideningDecider:
     """Decides under the hard ground rules that are held, and again with those of lazy rules that this breaks."""
 
-    def __init__(self, instance: Instance, relations: list[Relation], rows: RateRows, journal: Journal) -> None:
-        self._evidence, self._presolved = instance.study.evidence, instance.presolved
-        self._relations, self._rows, self._journal = relations, rows, journal
-        self._decider, self._rounds = self._under_held_rules(), 0
+    def __init__(self, contract: Contract, presolved: Presolved, journal: Journal) -> None:
+        self._contract = contract
+        self._presolved = presolved
+        self._journal = journal
+        self._rounds = 0
+        self._decider = self._under_held_rules()
 
-    def decide(self, scores: Sequence[Floats], wanted: Totals, options: DecisionOptions) -> Decisions:
-        while self._widened_by((decisions := self._decider.decide(scores, wanted, options)).completed):
+    def decide(self, scores: Sequence[Floats], wanted: Totals, seed: int) -> Decisions:
+        while self._widened_by((decisions := self._decider.decide(scores, wanted, seed)).completed):
             pass
         return decisions
 
@@ -69,12 +73,14 @@ class WideningDecider:
     def _under_held_rules(self) -> "Decider":
         from fairpsl_cli.decisions.deciding import Decider
 
-        held = replace(self._presolved.program, lazy=(), remote=None)
+        # The ground rules that are not held are checked by `_widened_by`.
+        held = replace(self._contract, program=replace(self._presolved.program, lazy=(), remote=None))
 
-        def verified(values: Floats, decided: Mask) -> bool:
-            return not verify(held, self._evidence, self._rows, values, self._journal, decided)[1]
+        def verified(values: Floats) -> bool:
+            _, broken = verify(held, values, self._journal)
+            return broken is None
 
-        return Decider(self._relations, self._evidence, self._presolved, self._rows, self._journal, verified)
+        return Decider(held, self._presolved, self._journal, verified)
 
     def _widened_by(self, values: Floats) -> bool:
         self._rounds += 1

@@ -10,7 +10,8 @@ from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import SolverOptions
-from fairpsl_cli.fairness.constraints import Floors, RateRows, rates_over_columns
+from fairpsl_cli.decisions.contract import Contract
+from fairpsl_cli.fairness.constraints import RateRows, rates_over_columns
 from fairpsl_cli.fairness.measuring import measure
 from fairpsl_cli.inference.infeasibility import explain_infeasibility
 from fairpsl_cli.inference.instance import Instance
@@ -27,8 +28,12 @@ class Verified:
 
     optimum: Optimum
     assessment: Assessment
-    rows: RateRows
+    contract: Contract
     constraints: Constraints
+
+    @property
+    def rows(self) -> RateRows:
+        return self.contract.rows
 
     @property
     def values(self) -> Floats:
@@ -70,53 +75,55 @@ def solve_instance(
     With no answer it raises an `InfeasibleError` that says why, or if it is not to `diagnose`, just `Infeasible`.
     """
 
-    def solved(variant: Instance, floors: Floors, start: Verified | None) -> Verified:
-        rows = RateRows(variant.censuses, floors)
+    def solved(variant: Instance, start: Verified | None) -> Verified:
+        contract = contract_of(variant, baseline)
         if start and len(start.optimum.presolved.program.blocks) > len(variant.program.blocks):
             variant = replace(variant, presolved=start.optimum.presolved)
         try:
-            return _solve_and_verify(variant, rows, options, journal, start)
+            return _solve_and_verify(variant, contract, options, journal, start)
         except InfeasibleRows as failure:
             if not diagnose:
                 raise
             shown = failure.presolved
-            raise explain_infeasibility(variant.study, shown.program, shown, rows, journal) from None
+            raise explain_infeasibility(variant.study, shown.program, shown, contract.rows, journal) from None
 
     if baseline is None and (with_baseline or instance.needs_baseline or not instance.enforces):
-        baseline = solved(instance.with_windows(()), {}, warm.baseline if warm else None)
+        baseline = solved(instance.with_windows(()), warm.baseline if warm else None)
     if baseline and instance.expects_labels:
         instance = instance.with_labels(baseline.values)
-    if baseline and not instance.enforces:
-        fair = baseline
-    else:
-        fair = solved(instance, floors_of(instance, baseline), warm.fair if warm else baseline)
+    fair = baseline
+    if fair is None or instance.enforces:
+        fair = solved(instance, warm.fair if warm else baseline)
     return Answers(replace(instance, presolved=fair.optimum.presolved), fair, baseline)
 
 
-def floors_of(instance: Instance, unconstrained: Verified | None) -> Floors:
-    return {
+def contract_of(instance: Instance, unconstrained: Verified | None) -> Contract:
+    """The contract for an instance's scores. A group's floor is its average score without fairness."""
+    floors = {
         census.pattern.name: census.rates(instance.scores(census, unconstrained.values))
         for census in instance.censuses
         if unconstrained and census.pattern.windows and census.pattern.no_levelling_down
     }
+    return Contract(instance.study.evidence, instance.program, instance.censuses, floors)
 
 
 def _solve_and_verify(
-    instance: Instance, rows: RateRows, solving: SolverOptions, journal: Journal, start: Verified | None
+    instance: Instance, contract: Contract, solving: SolverOptions, journal: Journal, start: Verified | None
 ) -> Verified:
+    rows = contract.rows
     constraints = Constraints.none(instance.program.size)
     if rows.labels:
         constraints = rows.over(*rates_over_columns(instance.censuses, instance.study.evidence))
     with journal.stage("solve"):
         optimum = solve(instance.presolved, constraints, solving, journal, start.optimum if start else None)
     with journal.stage("verify"):
-        assessment, broken = verify(optimum.presolved.program, instance.study.evidence, rows, optimum.values, journal)
+        assessment, broken = _verify_optimum(contract, optimum, journal)
     if broken:
         raise LimitError(
             f"the answer of {optimum.solver} breaks {broken} once rounded, so nothing is written",
             remedy="try another --solver",
         )
-    verified = Verified(optimum, assessment, rows, constraints)
+    verified = Verified(optimum, assessment, contract, constraints)
     if not solving.rough and _rounding_spoils_a_ratio(instance, verified):
         verified = _with_room_for_rounding(instance, verified, solving, journal)
     if verified.gap > solving.tolerance:
@@ -125,6 +132,11 @@ def _solve_and_verify(
             cause = f"the objective as written is below its lower bound of {optimum.bound:.9g}, which widens the gap"
         journal.warn(f"{cause} to {verified.gap:.1e}")
     return verified
+
+
+def _verify_optimum(contract: Contract, optimum: Optimum, journal: Journal) -> tuple[Assessment, str | None]:
+    """The optimum's program has the same rules as the contract's, and already holds the ground rules that matter."""
+    return verify(replace(contract, program=optimum.presolved.program), optimum.values, journal)
 
 
 def _rounding_spoils_a_ratio(instance: Instance, verified: Verified) -> bool:
@@ -143,9 +155,7 @@ def _with_room_for_rounding(
     )
     with suppress(Infeasible, LimitError), journal.stage("solve"):
         optimum = solve(verified.optimum.presolved, narrower, solving, journal, verified.optimum)
-        assessment, broken = verify(
-            optimum.presolved.program, instance.study.evidence, verified.rows, optimum.values, journal
-        )
+        assessment, broken = _verify_optimum(verified.contract, optimum, journal)
         if not broken:
             return replace(verified, optimum=replace(optimum, bound=verified.optimum.bound), assessment=assessment)
     return verified

@@ -13,7 +13,6 @@ from fairpsl_cli.core.options import DecisionOptions, SolverOptions
 from fairpsl_cli.decisions.request import Decisions, Totals
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.fairness.census import LEFT_OUT
-from fairpsl_cli.fairness.constraints import RateRows
 from fairpsl_cli.inference.deciding import WideningDecider
 from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.pipeline import Inference, conclude
@@ -127,11 +126,12 @@ def _within_hard_rules(
 ) -> Decisions:
     """Where the cut-offs would break a hard rule, the fewest decisions change, and of those the least clear."""
     columns, scores, chosen = relation.column[relation.targets], answers.fair.values, drawn < chances
-    plain = WideningDecider(answers.instance, [relation], RateRows([], {}), journal)
+    contract = answers.fair.contract.for_decisions([relation], None).only_hard_rules()
+    plain = WideningDecider(contract, answers.instance.presolved, journal)
     if (completed := plain.completion(_spread(chosen, columns, scores))) is None:
         wishes = _spread(np.where(chosen, 0.9, 0.0) + 0.1 * scores[columns], columns, scores)
         anything = Totals(np.zeros(1), np.full(1, len(columns)), firm=False)
-        completed = plain.decide([wishes, _spread(1 - drawn, columns, scores)], anything, DecisionOptions()).completed
+        completed = plain.decide([wishes, _spread(1 - drawn, columns, scores)], anything, seed=0).completed
         overruled = counted(int((completed[columns] != chosen).sum()), "decision")
         journal.warn(f"hard rules overrule {overruled} of the policy", remedy="`explain --policy` names the rule")
     nothing = np.full(len(scores), np.nan)
