@@ -2,11 +2,12 @@
 
 import errno
 import gc
+import io
 import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -17,6 +18,7 @@ from fairpsl_cli.cli.console import say
 from fairpsl_cli.cli.shared import example
 from fairpsl_cli.core.errors import FairPSLError, LimitError, OutputError
 from fairpsl_cli.core.memory import reuse_free_memory
+from fairpsl_cli.core.passwords import without_passwords
 
 _INTERNAL_ERROR, _INTERRUPTED, _CLOSED_PIPE = 70, 130, 141
 
@@ -78,8 +80,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
     try:
         return cli.main(arguments, "fairpsl", standalone_mode=False) or 0
     except click.ClickException as error:
-        with suppress(OSError):
-            error.show()
+        usage = io.StringIO()
+        error.show(usage)
+        say(without_passwords(usage.getvalue().rstrip("\n")))
         return error.exit_code
     except click.Abort:
         return _INTERRUPTED

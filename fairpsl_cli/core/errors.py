@@ -1,30 +1,29 @@
 """Located diagnostics, and the exceptions that carry them."""
 
 import difflib
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fairpsl_cli.core.passwords import may_hold_password, without_passwords
+
 _EXCERPT_WIDTH = 110
 _MOST_SHOWN = 50
-_PASSWORD = re.compile(r"(?<=://)([^:/@\s]*:)(.*)(?=@)|((?:password|pwd)['\"]?\s*[=:]\s*)([^&\s]+)", re.IGNORECASE)
-
-
-def without_passwords(text: str) -> str:
-    """A database's address may be on any line that is quoted. The length stays, so that a caret still points right."""
-    return _PASSWORD.sub(lambda match: (match[1] or match[3]) + "*" * len(match[2] or match[4] or ""), text)
 
 
 @dataclass(frozen=True)
 class Location:
-    """A place in a file. Lines and columns count from 1, and 0 means unknown."""
+    """A place in a file. Lines and columns count from 1, and 0 means unknown.
+
+    A `private` place is in a document that may hold a password, so it has no excerpt, and its keys are not named.
+    """
 
     path: str
     line: int = 0
     column: int = 0
     excerpt: str = ""
+    private: bool = False
 
     def __str__(self) -> str:
         return ":".join([self.path, *(str(number) for number in (self.line, self.column) if number)])
@@ -42,14 +41,18 @@ class Location:
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """Every error, warning and note is one of these, so this is where stray passwords are taken out."""
+
     message: str
     location: Location | None = None
     remedy: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", without_passwords(self.message))
+        object.__setattr__(self, "remedy", without_passwords(self.remedy))
         if self.location:
-            path, excerpt = map(without_passwords, (self.location.path, self.location.excerpt))
+            path = without_passwords(self.location.path)
+            excerpt = "" if may_hold_password(self.location.excerpt) else self.location.excerpt
             object.__setattr__(self, "location", replace(self.location, path=path, excerpt=excerpt))
 
     def render(self, severity: str) -> str:

@@ -10,11 +10,15 @@ from fairpsl_cli.core.errors import Location
 
 @dataclass(frozen=True)
 class Text:
-    """A text to parse. One that sits inside another file, such as a formula in a spec, has an `origin`."""
+    """A text to parse. One that sits inside another file, such as a formula in a spec, has an `origin`.
+
+    A `private` one may hold a password, so no place in it has an excerpt.
+    """
 
     content: str
     path: str = "<text>"
     origin: Location | None = None
+    private: bool = False
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -25,6 +29,8 @@ class Text:
         start = self._line_starts[line - 1]
         end = self._line_starts[line] - 1 if line < len(self._line_starts) else None
         excerpt, column = self.content[start:end], offset - start + 1
+        if self.private:
+            return Location(self.path, line, column, private=True)
         if self.origin is None:
             return Location(self.path, line, column, excerpt)
         shift = self.origin.excerpt.find(excerpt, max(self.origin.column - 1, 0))

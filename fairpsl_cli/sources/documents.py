@@ -18,11 +18,13 @@ import yaml
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.errors import InputError, LimitError, Location, Mistakes, did_you_mean
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.passwords import is_server_address, may_hold_password
 from fairpsl_cli.core.text import Text
-from fairpsl_cli.sources.files import read_text
+from fairpsl_cli.sources.files import misplaced_address, read_text
 from fairpsl_cli.sources.frames import Frame, is_frame
 
 _QUOTE_IT = 'put quotes around a formula or rule that has "!" or ": " in it, and indent with spaces, not tabs'
+_QUOTE_THE_ADDRESS = "put quotes around an address, and write its password as ${NAME}, an environment variable"
 _STRING_OR_COMMENT = re.compile(
     r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|//[^\n]*|/\*.*?(?:\*/|\Z)|(\#)[^\n]*"""
     r"|(?<![\w.+])(?<![eE]-)(0+)(?=[0-9])",
@@ -92,7 +94,7 @@ class Node:
         entries, known, mistakes = self.entries(), list(known), Mistakes()
         for key in entries.keys() - set(known):
             remedy = did_you_mean(key, known, f"the keys here are: {', '.join(known)}")
-            mistakes.add(f"unknown key {key!r}", entries[key].key, remedy)
+            mistakes.add(f"unknown key {_named(key, entries[key].key)}", entries[key].key, remedy)
         mistakes.raise_if_any()
         for key in required:
             if key not in entries:
@@ -100,9 +102,15 @@ class Node:
         return entries
 
 
+def _named(key: str, place: Location) -> str:
+    """A key, for a message. A comma or a quote in a password makes a key of the rest of it."""
+    return "at this place" if place.private else repr(key)
+
+
 def read_document(path: Path, journal: Journal, java: bool = False) -> Node:
     """In a file of `java` PSL, the last of two equal keys counts."""
     text = read_text(path, journal, limits.DOCUMENT_BYTES)
+    text = replace(text, private=may_hold_password(text.content))
     repeats = journal if java else None
     return parse_json(text, repeats) if path.suffix.lower() == ".json" else parse_yaml(text, repeats)
 
@@ -120,9 +128,11 @@ def as_document(value: Any, place: str, depth: int = 0) -> Node:
     if depth > limits.NESTING:
         raise LimitError(f"this is nested deeper than the limit of {limits.NESTING}", Location(place.partition("[")[0]))
     if isinstance(value, Mapping):
-        return Node(
-            {str(key): as_document(item, f"{place}[{key!r}]", depth + 1) for key, item in value.items()}, location
-        )
+        entries = {str(key): as_document(item, f"{place}[{key!r}]", depth + 1) for key, item in value.items()}
+        if "database" in entries:
+            address = entries["database"]
+            entries["database"] = replace(address, location=Location(address.location.path, private=True))
+        return Node(entries, location)
     if isinstance(value, list | tuple | set | range):
         return Node([as_document(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value)], location)
     if value is None:
@@ -140,8 +150,8 @@ def _enter(entries: dict[str, Node], name: str, node: Node, repeats: Journal | N
     """Two different values for one key are a warning in `repeats`, or with none an error."""
     if name in entries and _plain(entries[name]) != _plain(node):
         if repeats is None:
-            raise InputError(f"the key {name!r} appears twice", node.key, "keep one of them")
-        repeats.warn(f"the key {name!r} appears twice; as in Java PSL, the last counts", node.key)
+            raise InputError(f"the key {_named(name, node.key)} appears twice", node.key, "keep one of them")
+        repeats.warn(f"the key {_named(name, node.key)} appears twice; as in Java PSL, the last counts", node.key)
     entries[name] = node
 
 
@@ -182,10 +192,17 @@ def parse_yaml(text: Text, repeats: Journal | None = None) -> Node:
         mark = getattr(error, "problem_mark", None)
         offset = mark.index if mark else getattr(error, "position", 0)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
-        raise InputError(f"this is not valid YAML: {problem}", text.locate(offset), _QUOTE_IT) from None
+        raise _invalid("YAML", problem, text, text.locate(offset), _QUOTE_IT) from None
     except (ValueError, OverflowError) as error:
-        raise InputError(f"this is not valid YAML: {error}", Location(text.path)) from None
+        raise _invalid("YAML", str(error), text, Location(text.path)) from None
     return Node(None, text.locate(0)) if root is None else _YamlTree(text, repeats).build(root, None, 0)
+
+
+def _invalid(language: str, problem: str, text: Text, place: Location, remedy: str = "") -> InputError:
+    """The parser's own words quote what it found, so they are left out where that may be part of a password."""
+    if text.private:
+        return InputError(f"this is not valid {language}", place, "; ".join(filter(None, [_QUOTE_THE_ADDRESS, remedy])))
+    return InputError(f"this is not valid {language}: {problem}", place, remedy)
 
 
 def _check_depth(depth: int, text: Text, offset: int) -> None:
@@ -205,6 +222,8 @@ class _YamlTree:
         if self._nodes > limits.DOCUMENT_NODES:
             raise LimitError(f"with aliases expanded, this has over {limits.DOCUMENT_NODES:,} values", location)
         if isinstance(node, yaml.SequenceNode):
+            for item in node.value:
+                self._check_not_an_address(item)
             return Node([self.build(item, None, depth + 1) for item in node.value], location, key)
         if isinstance(node, yaml.ScalarNode):
             if node.style is None and node.value in ("", "~", "null"):
@@ -214,6 +233,9 @@ class _YamlTree:
         merged: dict[str, Node] = {}
         for key_node, value_node in node.value:
             name = self.build(key_node, None, depth + 1)
+            self._check_not_an_address(key_node)
+            if name.value != "database":
+                self._check_not_an_address(value_node)
             value = self.build(value_node, name.location, depth + 1)
             if name.value == "<<" and key_node.style is None:
                 for base in value.items():
@@ -221,6 +243,11 @@ class _YamlTree:
             else:
                 _enter(entries, name.text(), value, self._repeats)
         return Node(merged | entries, location, key)
+
+    def _check_not_an_address(self, node: yaml.Node) -> None:
+        """Anywhere but under `database`, the pieces that YAML cuts an address into would be quoted as names."""
+        if isinstance(node, yaml.ScalarNode) and is_server_address(node.value):
+            raise misplaced_address(self._text.locate(node.start_mark.index))
 
 
 def parse_json(text: Text, repeats: Journal | None = None) -> Node:
@@ -239,10 +266,10 @@ def parse_json(text: Text, repeats: Journal | None = None) -> Node:
     try:
         value, problem, offset = json5.parse(content, object_pairs_hook=tuple)
     except ValueError as error:
-        raise InputError(f"this is not valid JSON: {error}", Location(text.path)) from None
+        raise _invalid("JSON", str(error), text, Location(text.path)) from None
     if problem:
         problem = problem.removeprefix("<string>:").lstrip("0123456789 ")
-        raise InputError(f"this is not valid JSON: {problem}", text.locate(min(offset, len(content))))
+        raise _invalid("JSON", problem, text, text.locate(min(offset, len(content))))
     return _JsonTree(text, repeats).build(value, None)
 
 

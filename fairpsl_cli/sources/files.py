@@ -12,6 +12,7 @@ import webencodings
 
 from fairpsl_cli.core.errors import InputError, LimitError, Location, did_you_mean
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.passwords import is_server_address
 from fairpsl_cli.core.text import Text
 
 STANDARD_INPUT = Path("-")
@@ -38,9 +39,16 @@ def read_bytes(path: Path, journal: Journal, limit: int, cited_at: Location | No
 
 
 def missing_file(path: Path, cited_at: Location | None = None) -> InputError:
+    if any(is_server_address(f"{part}/") for part in path.parts):
+        return misplaced_address(cited_at)
     neighbours = [str(entry) for entry in path.parent.glob("*")]
     names = {Path(neighbour).name: neighbour for neighbour in neighbours}
     return InputError(f"{path} does not exist", cited_at, did_you_mean(path.name, names))
+
+
+def misplaced_address(place: Location | None) -> InputError:
+    remedy = "in a manifest, give it as a table's `database`, with a `query`"
+    return InputError("the address of a database cannot stand here", place, remedy)
 
 
 def decode(data: bytes, path: Path, encoding: str | None = None, remedy: str = "save it as UTF-8") -> str:
