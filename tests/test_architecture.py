@@ -37,7 +37,7 @@ HOMES = {
     "yaml": {"sources.documents"},
     "json5": {"sources.documents"},
     "python_calamine": {"sources.workbooks"},
-    "pg8000": {"sources.databases"},
+    "pg8000": {"sources.databases.postgresql"},
     "narwhals": {"sources.frames", "render.frames"},
     "distributed": {"cluster.workers"},
     "duckdb": {"core.database"},

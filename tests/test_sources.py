@@ -2,24 +2,18 @@
 
 import datetime
 import json
-import os
-import shutil
 import sqlite3
-import subprocess
 import sys
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
-from pg8000.native import Connection
+from servers import PASSWORD, running_postgresql
 
 import fairpsl_cli
 
-PASSWORD = "s3cret-Pa55"
 NAMES = ("id", "score", "band", "joined", "active")
 DAY = datetime.date(2026, 1, 31)
 ROWS = [(7, 0.2, 1.0, DAY, True), (8, 0.4, 1.0, DAY, True), (9, 0.6, 2.0, DAY, True), (10, 0.8, 2.0, DAY, True)]
@@ -44,34 +38,11 @@ def manifest(table):
 @pytest.fixture(scope="module")
 def postgresql():
     """The address of a server of our own, on a socket in a private folder."""
-    folders = [*sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True), *os.get_exec_path()]
-    if not (initdb := shutil.which("initdb", path=os.pathsep.join(map(str, folders)))):
-        pytest.skip("PostgreSQL is not installed")
-    # The server refuses to run as root.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "password").write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [Path(initdb).with_name(program), "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "-U", "auditor", "-A", "scram-sha-256", "--pwfile", "password", "--no-sync")
-        run("pg_ctl", "-w", "-l", "log", "-o", f"-k {folder} -c listen_addresses=", "start")
-        try:
-            with Connection(
-                "auditor", database="postgres", password=PASSWORD, unix_sock=f"{folder}/.s.PGSQL.5432"
-            ) as connection:
-                connection.run(CREATE)
-                for row in ROWS:
-                    connection.run(
-                        "INSERT INTO people VALUES (:a, :b, :c, :d, :e)", **dict(zip("abcde", row, strict=True))
-                    )
-            yield f"postgresql://auditor:${{SECRET}}@/postgres?host={folder}"
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+    with running_postgresql() as server:
+        server.run(CREATE)
+        for row in ROWS:
+            server.run("INSERT INTO people VALUES (:a, :b, :c, :d, :e)", **dict(zip("abcde", row, strict=True)))
+        yield f"postgresql://auditor:${{SECRET}}@/postgres?host={server.folder}"
 
 
 @pytest.fixture

@@ -104,7 +104,10 @@ def python_cells(
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Decimal):
-        return int(value) if value.is_finite() and value == value.to_integral() else float(value)
+        if not value.is_finite() or value != value.to_integral():
+            return float(value)
+        # DuckDB would read a longer number in JSON as a float, and so merge ids that differ in their last digits.
+        return int(value) if abs(value) < 2**63 else f"{value.to_integral():f}"
     if isinstance(value, datetime.datetime) and value.tzinfo:
         return str(value.astimezone(datetime.UTC)).removesuffix(":00")
     return str(value)

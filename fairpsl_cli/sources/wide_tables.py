@@ -10,7 +10,7 @@ from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.sources.catalog import WideTable
 from fairpsl_cli.sources.cells import Cells
-from fairpsl_cli.sources.databases import query_cells
+from fairpsl_cli.sources.databases.queries import query_cells
 from fairpsl_cli.sources.delimited import read_table_text, split_cells
 from fairpsl_cli.sources.documents import Node
 from fairpsl_cli.sources.guessing import likeliest_delimiter, sample_lines

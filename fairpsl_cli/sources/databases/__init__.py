@@ -1,0 +1,1 @@
+"""The rows of a read-only query on SQLite or PostgreSQL."""

@@ -1,0 +1,45 @@
+"""A database's address, and the environment variables that it names."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from fairpsl_cli.core.errors import InputError, Location
+from fairpsl_cli.sources.documents import Node
+
+FORMS = "write sqlite:///people.db or postgresql://user@host:5432/name"
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Address:
+    """`variables` are the names of those that it is made from. No message may quote any part of its `text`."""
+
+    text: str = field(repr=False)
+    place: Location
+    variables: frozenset[str]
+
+    @staticmethod
+    def of(node: Node) -> "Address":
+        """An address that is just `${NAME}` stands for the address in that variable."""
+        written = node.text()
+        text = written
+        if whole := _VARIABLE.fullmatch(written):
+            text = _value_of(whole[1], node.location)
+        return Address(text, node.location, frozenset(_VARIABLE.findall(written + text)))
+
+    @property
+    def scheme(self) -> str:
+        """The kind of database, less the driver that SQLAlchemy's addresses add after a `+`."""
+        return self.text.partition(":")[0].partition("+")[0].lower()
+
+    def expanded(self, escape: Callable[[str], str] = str) -> str:
+        """The text, with each `${NAME}` replaced by its escaped value."""
+        return _VARIABLE.sub(lambda match: escape(_value_of(match[1], self.place)), self.text)
+
+
+def _value_of(variable: str, place: Location) -> str:
+    if variable not in os.environ:
+        raise InputError(f"the environment variable {variable} is not set", place)
+    return os.environ[variable]
