@@ -79,8 +79,8 @@ class GroupJackknife:
 
 def within_strata(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) -> tuple[Floats, Spread]:
     """How much lower the group's outcome is than the others', with strata weighted as by Mantel and Haenszel."""
-    sizes = np.maximum(np.bincount(stratum), 1)
-    contrast, centred = (each - (totals(stratum, each, len(sizes)) / sizes)[stratum] for each in (group * 1.0, outcome))
+    contrast = _centred(group * 1.0, stratum)
+    centred = _centred(outcome, stratum)
     count = int(cluster.max(initial=0)) + 1
     leverage = totals(cluster, contrast**2, count)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -88,3 +88,34 @@ def within_strata(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) ->
         moves = totals(cluster, contrast * (centred - slope * contrast), count) / (leverage.sum() - leverage)
     sums = np.array([[(moves**2).sum()], [leverage.sum()], [(leverage**2).sum()], [np.count_nonzero(leverage)]])
     return np.array([-slope]), Spread.of(*sums)
+
+
+def pooled_p_value(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) -> float:
+    """The two-sided p-value of the same gap, if the group's clusters differ by chance as much as all clusters do.
+
+    It needs many clusters in all, but not many in the group. That assumption is too strong to confirm a gap with.
+    """
+    contrast = _centred(group * 1.0, stratum)
+    centred = _centred(outcome, stratum)
+    leverage = (contrast**2).sum()
+    if not leverage:
+        return 1.0
+    slope = (contrast * centred).sum() / leverage
+    residual = centred - slope * contrast
+    sizes = np.bincount(cluster).astype(np.float64)
+    # The average product of the residuals of two people in one cluster.
+    products = (np.bincount(cluster, residual) ** 2).sum() - (residual**2).sum()
+    shared = max(products, 0) / max((sizes * (sizes - 1)).sum(), 1)
+    own = max(residual.var() - shared, 0)
+    variance = (own * leverage + shared * (np.bincount(cluster, contrast) ** 2).sum()) / leverage**2
+    return float(2 * stdtr(effective_count(cluster) - 2, -abs(slope) / max(np.sqrt(variance), 1e-300)))
+
+
+def effective_count(ids: Ints) -> float:
+    """How many equal clusters would give two people the same chance of sharing one."""
+    return len(ids) ** 2 / float((np.bincount(ids).astype(np.float64) ** 2).sum() or 1)
+
+
+def _centred(values: Floats, stratum: Ints) -> Floats:
+    sizes = np.maximum(np.bincount(stratum), 1)
+    return values - (totals(stratum, values, len(sizes)) / sizes)[stratum]

@@ -11,12 +11,14 @@ from scipy.special import fdtrc
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.evidence.formulas import Evaluator
+from fairpsl_cli.evidence.identities import Numbers, domain_of, mostly_numbers
 from fairpsl_cli.evidence.joins import Bindings
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.printing import formula_text
 from fairpsl_cli.language.safety import can_evaluate, normal_form
 from fairpsl_cli.language.syntax import Atom, Formula, Quantified, Variable, free_variables
+from fairpsl_cli.statistics.clustered import effective_count
 
 # With fewer values than this, in effect, what people share is an attribute, such as a sex or a department.
 _FEWEST_VALUES = 20
@@ -51,7 +53,7 @@ class Linker:
     """It keeps the communities of each link, which several patterns may share."""
 
     def __init__(self, evidence: Evidence, limit: int) -> None:
-        self._evidence, self._communities = evidence, dict[Formula, Ints]()
+        self._evidence, self._communities = evidence, dict[tuple[Formula, bool], Ints]()
         self._evaluator = Evaluator(evidence, lambda _, relation, rows: relation.value[rows] > 0, limit)
 
     def links(self, pattern: Pattern, people: Bindings, values: Floats) -> Links:
@@ -60,16 +62,17 @@ class Linker:
             return Links([self._clustering(each, people) for each in pattern.links], [], [])
         found = Links([], [], [])
         for name in people.names:
-            if len(people.names) > 1 and _effective_count(people[name]) < _FEWEST_VALUES:
+            if len(people.names) > 1 and effective_count(people[name]) < _FEWEST_VALUES:
                 continue
             found.clusterings.append(Clustering(f"the same {name}", np.unique(people[name], return_inverse=True)[1]))
             for relation, own, other in self._candidates(pattern, people[name]):
                 formula = _as_link(relation, own, other, name, people.names)
                 is_shared = self._is_code(relation.ids[own], relation.ids[other])
-                if is_shared and self._is_quantity(relation.ids[[own, other]], people[name], values):
+                is_value = is_shared or self._only_looks_like_ids(relation, other, people[name])
+                if is_value and self._is_quantity(relation.ids[[own, other]], people[name], values):
                     found.quantities.append(relation.name)
                     continue
-                found.clusterings.append(self._clustering(formula, people))
+                found.clusterings.append(self._clustering(formula, people, is_value))
                 found.shared.extend(
                     [relation.name] * (_distinct(relation.ids[other]) < _distinct(relation.ids[own]) / 2)
                 )
@@ -86,14 +89,23 @@ class Linker:
                 continue
             domains = [np.flatnonzero(np.bincount(each)) for each in relation.ids]
             own = int(np.argmax([among[domain].sum() for domain in domains]))
-            counts = [0 if position == own else _effective_count(each) for position, each in enumerate(relation.ids)]
+            counts = [0 if position == own else effective_count(each) for position, each in enumerate(relation.ids)]
             about_them = among[domains[own]].sum() >= min(len(domains[own]), among.sum()) / 2
             if about_them and max(counts) >= _FEWEST_VALUES:
                 yield relation, own, int(np.argmax(counts))
 
     def _is_code(self, own: Ints, other: Ints) -> bool:
         """Whether many share each of a few numbers. Village 7 is then not the person with that id."""
-        return _distinct(other) < _distinct(own) / 2 and not np.isnan(self._evidence.constants.numbers[other]).any()
+        return _distinct(other) < _distinct(own) / 2 and mostly_numbers(domain_of(other), self._evidence.constants)
+
+    def _only_looks_like_ids(self, relation: Relation, position: int, people: Ints) -> bool:
+        """Whether an argument is a column of numbers, some of which happen to be ids."""
+        constants = self._evidence.constants
+        if position == 0 or not mostly_numbers(domain_of(relation.ids[position]), constants):
+            return False
+        numbers = Numbers(relation, position, constants)
+        ids = domain_of(np.concatenate([people, relation.ids[0]]))
+        return numbers.is_one_each and numbers.share_among(ids) > 0 and not numbers.are(ids)
 
     def _is_quantity(self, pairs: Ints, ids: Ints, values: Floats) -> bool:
         """Outcomes differ from one team to the next, but little from one age to the next, but for a few jumps.
@@ -113,19 +125,20 @@ class Linker:
         # Each mean is in two steps, which leaves two thirds of the degrees of freedom.
         return bool(fdtrc(2 * len(steps) / 3, freedom, roughness) > _ROUGH_BY_CHANCE)
 
-    def _clustering(self, formula: Formula, people: Bindings) -> Clustering:
+    def _clustering(self, formula: Formula, people: Bindings, is_value: bool = False) -> Clustering:
+        """With `is_value`, the far end of the link is something that people share, and never one of them."""
         [own], further = (
             [name for name in free_variables(formula) if (name in people.names) == each] for each in (True, False)
         )
-        if formula not in self._communities:
+        if (formula, is_value) not in self._communities:
             # Links that run through people who have no prediction count too.
             start = Bindings.unit() if can_evaluate(normal_form(formula), frozenset()) else people.project([own])[0]
             pairs, count = self._evaluator.solve(formula, start, [own, *further]), self._evidence.constants.count
             ends = pairs[further[0]]
-            if len(further) > 1 or self._is_code(pairs[own], ends):
+            if is_value or len(further) > 1 or self._is_code(pairs[own], ends):
                 ends = count + pairs.project(further)[1]
-            self._communities[formula] = communities(pairs[own], ends, count)
-        cluster = np.unique(self._communities[formula][people[own]], return_inverse=True)[1]
+            self._communities[formula, is_value] = communities(pairs[own], ends, count)
+        cluster = np.unique(self._communities[formula, is_value][people[own]], return_inverse=True)[1]
         return Clustering(formula_text(formula), cluster)
 
 
@@ -148,10 +161,6 @@ def communities(starts: Ints, ends: Ints, count: int) -> Ints:
 
 def _distinct(ids: Ints) -> int:
     return int(np.count_nonzero(np.bincount(ids)))
-
-
-def _effective_count(ids: Ints) -> float:
-    return len(ids) ** 2 / float((np.bincount(ids).astype(np.float64) ** 2).sum() or 1)
 
 
 def _as_link(relation: Relation, own: int, other: int, name: str, taken: tuple[str, ...]) -> Formula:
