@@ -65,7 +65,7 @@ class Conditions:
 
     def __init__(self, vocabulary: Vocabulary, people: Bindings, hops: int) -> None:
         self._vocabulary, self._people, self._hops = vocabulary, people, hops
-        self._kinds = dict(zip(people.names, vocabulary.kinds, strict=True))
+        self._kinds = dict(zip(people.names, vocabulary.kinds.of_people, strict=True))
 
     def simple(self) -> Iterator[tuple[list[Condition], Mask]]:
         """Every condition with at most one attribute."""

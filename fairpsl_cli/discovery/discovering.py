@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Mask
 from fairpsl_cli.core.errors import InputError, LimitError, counted, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
-from fairpsl_cli.discovery.conditions import Conditions, as_formula
-from fairpsl_cli.discovery.confirming import halves, tested
+from fairpsl_cli.discovery.confirming import tested
+from fairpsl_cli.discovery.coverage import Coverage, Unsearched
 from fairpsl_cli.discovery.request import SearchOptions
-from fairpsl_cli.discovery.search import Search
+from fairpsl_cli.discovery.rounds import Finding, Round, Searcher, distinct_findings
+from fairpsl_cli.discovery.unconfirmed import Shortage, Unconfirmed
 from fairpsl_cli.discovery.vocabulary import TRUE_FROM, build_vocabulary
 from fairpsl_cli.evidence.formulas import Evaluator
+from fairpsl_cli.evidence.identities import column_kinds, entity_kinds
 from fairpsl_cli.evidence.joins import Bindings, distinct
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Evidence
@@ -23,7 +24,7 @@ from fairpsl_cli.fairness.factors import partition, two_valued
 from fairpsl_cli.fairness.measures import MEASURES, Measure
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.printing import formula_text
-from fairpsl_cli.language.syntax import Atom, Formula, leaves
+from fairpsl_cli.language.syntax import Atom, leaves
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
@@ -38,34 +39,27 @@ from fairpsl_cli.sources.spec import (
     parse_partition,
 )
 from fairpsl_cli.sources.study import Study, describe, load
-from fairpsl_cli.statistics.disparity import Sample, estimate, holm
+from fairpsl_cli.statistics.disparity import Sample, estimate
 from fairpsl_cli.statistics.links import Linker, Links
 
 _MOST_STRATA = 500
-# In z²/2 for each atom, and in z.
-_PRICE, _UNEXPLAINED = 3.0, 3.5
 
 
 @dataclass(frozen=True)
 class Discovered:
-    """The project's patterns are the findings, in the order of their table. `unsearched` says why, by predicate."""
+    """The project's patterns are the findings, in the order of their table.
+
+    `unsearched` has each predicate, and each column of one table, that was not searched in full.
+    """
 
     study: Study
     findings: Table
+    unconfirmed: list[Unconfirmed]
     counts: dict[str, int]
     links: Links
-    unsearched: dict[str, str]
+    unsearched: dict[str, Unsearched]
     table: TableProject | None
     adverse: bool
-
-
-@dataclass(frozen=True, eq=False)
-class _Finding:
-    formula: Formula
-    group: Mask
-    complexity: float
-    held_out: float | None
-    p_adjusted: float
 
 
 def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journal: Journal) -> Discovered:
@@ -75,7 +69,7 @@ def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journa
     check_threshold(request.threshold)
     frame = _frame(request)
     with journal.stage("load"):
-        study, unsearched = _load(given, frame, inputs, request, journal)
+        study, left_out = _load(given, frame, inputs, request, journal)
     evidence, measure = study.evidence, MEASURES[request.measure]
     evaluator = Evaluator(evidence, two_valued(evidence, TRUE_FROM), inputs.row_limit)
     people, sample, smallest, counts = _people(frame, evidence, evaluator, request)
@@ -83,97 +77,81 @@ def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journa
     relations = [
         each
         for each in evidence.relations.values()
-        if each.name not in unsearched and each.name.lower() != frame.decision.predicate
+        if each.name not in left_out and each.name.lower() != frame.decision.predicate
     ]
     if not relations:
-        raise InputError("there is no observed predicate to search")
-    vocabulary = build_vocabulary(people.ids, relations, evidence.constants, links.shared)
+        causes = "; ".join(f"{name}: {cause}" for name, cause in left_out.items())
+        raise InputError("there is no observed predicate to search", remedy=causes)
+    kinds = column_kinds(relations) if table else entity_kinds(people.ids, relations, evidence.constants)
+    vocabulary = build_vocabulary(people.ids, relations, kinds, evidence.constants, links.shared)
+    unsearched = {name: Unsearched(cause) for name, cause in ((table.left_out if table else {}) | left_out).items()}
+    unsearched |= Coverage(vocabulary, people.ids, request.hops, smallest, links.shared).unsearched(relations)
 
-    first, confirmed = halves(sample, links.clusterings, request.seed), []
-    counts |= {"scored": 0, "tested": 0, "on_few_clusters": 0}
-    for searching in (first, ~first) if 0 < first.sum() < len(first) else ():
-        with journal.stage("search"):
-            search = Search(
-                Conditions(vocabulary, people.take(searching), request.hops), sample.take(searching), smallest // 2
-            )
-            chosen = search.choose(search.run(), request.top)
-        formulas = [as_formula(each.conditions, people.names) for each in chosen]
-        groups, other = (
-            [Conditions(vocabulary, people, request.hops).meeting(each.conditions) for each in chosen],
-            sample.take(~searching),
-        )
-        clusterings = [each.take(~searching) for each in links.clusterings]
-        p_values = np.array([tested(other, group[~searching], clusterings).p_value for group in groups])
-        # Each half may spend half of alpha.
-        adjusted = np.minimum(2 * np.array(holm(np.nan_to_num(p_values, nan=1).tolist())), 1)
-        confirmed += [
-            _Finding(formula, group, candidate.complexity, estimate(other, group[~searching], measure).value, p)
-            for formula, group, candidate, p in zip(formulas, groups, chosen, adjusted, strict=True)
-            if p <= request.alpha and min(group.sum(), (~group).sum()) >= smallest
-        ]
-        for name, count in (
-            ("scored", search.scored),
-            ("tested", len(chosen)),
-            ("on_few_clusters", np.isnan(p_values).sum()),
-        ):
-            counts[name] += int(count)
-
+    searcher = Searcher(vocabulary, people, sample, smallest, request, journal)
+    rounds = [searcher.round(links.clusterings)]
+    confirmed = distinct_findings(rounds[0].passed, sample)
+    shortage = Shortage(sample, links.clusterings, confirmed, request.alpha)
+    unconfirmed = []
+    if shortage.may_hide_a_gap(rounds[0]):
+        rounds.append(searcher.round([]))
+        unconfirmed = shortage.unconfirmed(rounds[1])[: request.top]
     # What is printed must be what was tested.
-    assert all(np.array_equal(evaluator.holds(each.formula, people), each.group) for each in confirmed)
-    rows = [(_row(each, sample, links, measure), each.formula) for each in _distinct(confirmed, sample)]
-    # The end of the interval that is nearer to parity: a gap that is both large and certain comes first.
-    rows.sort(
-        key=lambda row: (
-            -min(
-                (abs(row[0][end] - measure.parity) for end in ("low", "high") if row[0][end] is not None),
-                default=np.inf,
-            )
-        )
-    )
-    named = [(f"found-{rank}", rank, *row) for rank, row in enumerate(rows[: request.top], 1)]
+    for each in rounds:
+        assert all(np.array_equal(evaluator.holds(found.formula, people), found.group) for found in each.passed)
+
+    rows = {each: _row(each, sample, links, measure) for each in confirmed}
+    ranked = sorted(confirmed, key=lambda each: -_least_gap(rows[each], measure))[: request.top]
+    patterns = []
+    for rank, finding in enumerate(ranked, 1):
+        name = f"found-{rank}"
+        rows[finding] |= {"rank": rank, "pattern": name}
+        patterns.append(_as_pattern(replace(frame, name=name, protected=finding.formula), evidence))
     return Discovered(
-        replace(
-            study,
-            patterns=[
-                _as_pattern(replace(frame, name=name, protected=formula), evidence) for name, _, _, formula in named
-            ],
-        ),
-        Table.of_rows(schema.PATTERNS, [row | {"rank": rank, "pattern": name} for name, rank, row, _ in named]),
-        counts,
+        replace(study, patterns=patterns),
+        Table.of_rows(schema.PATTERNS, [rows[each] for each in ranked]),
+        unconfirmed,
+        counts | _work_done(rounds),
         links,
-        unsearched | vocabulary.unsearched(request.hops),
+        unsearched,
         table,
         frame.adverse,
     )
 
 
-def _distinct(findings: list[_Finding], sample: Sample) -> list[_Finding]:
-    """The two halves often find one group twice, so a finding stays only if the stronger ones do not explain it."""
-    kept: list[_Finding] = []
-    while findings:
-        best = max(findings, key=lambda each: max(sample.z_score(each.group), 0) ** 2 / 2 - _PRICE * each.complexity)
-        if kept and sample.z_score(best.group) < _UNEXPLAINED:
-            break
-        kept.append(best)
-        findings, sample = [each for each in findings if each is not best], sample.also_within(best.group)
-    return kept
+def _work_done(rounds: list[Round]) -> dict[str, int]:
+    first = rounds[0]
+    on_few_clusters = sum(each.on_few_clusters for each in first.tested)
+    if not first.scored:
+        # With everyone in one cluster, only the second round has candidates.
+        on_few_clusters = len(rounds[-1].tested)
+    return {
+        "scored": sum(each.scored for each in rounds),
+        "tested": sum(len(each.tested) for each in rounds),
+        "on_few_clusters": on_few_clusters,
+    }
 
 
-def _row(finding: _Finding, sample: Sample, links: Links, measure: Measure) -> dict[str, Any]:
+def _least_gap(row: dict[str, Any], measure: Measure) -> float:
+    """From parity to the nearer end of the interval, so that a gap that is both large and certain ranks first."""
+    return min((abs(row[end] - measure.parity) for end in ("low", "high") if row[end] is not None), default=math.inf)
+
+
+def _row(finding: Finding, sample: Sample, links: Links, measure: Measure) -> dict[str, Any]:
     whole = tested(sample, finding.group, links.clusterings)
+    held_out = estimate(sample.take(finding.held_out), finding.group[finding.held_out], measure)
     return vars(estimate(sample, finding.group, measure, whole.widening)) | {
         "protected": formula_text(finding.formula),
         "n_group": int(finding.group.sum()),
         "n_reference": int((~finding.group).sum()),
         "measure": measure.name,
-        "held_out_value": finding.held_out,
+        "held_out_value": held_out.value,
         "p_adjusted": finding.p_adjusted,
         "clusters": whole.clusters,
     }
 
 
 def _about_table(request: SearchOptions, table: TableProject) -> SearchOptions:
-    """The request, with predicates where it names columns."""
+    """The request, with predicates where it names columns. No relation leads from one row to another."""
     if request.decision:
         raise InputError("--decision names an atom of --data; of one table, --prediction names the column")
     predicates, shared = (
@@ -193,6 +171,7 @@ def _about_table(request: SearchOptions, table: TableProject) -> SearchOptions:
         include=include,
         exclude=exclude,
         threshold=None,
+        hops=0,
     )
 
 

@@ -2,20 +2,23 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, permutations, product
+from itertools import permutations, product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairpsl_cli.core.arrays import Ints, Mask, run_starts
+from fairpsl_cli.discovery.cuts import Scale, scale_of
 from fairpsl_cli.evidence.constants import Constants
+from fairpsl_cli.evidence.identities import EntityKinds, Place, domain_of
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.language.printing import number_text
 from fairpsl_cli.language.syntax import And, Atom, Comparison, Constant, Formula, Not, Or, Quantified, Term, Variable
 
 TRUE_FROM = 0.5
 # An argument with no more values than this is an attribute's value, as in Race(V, 'Asian').
-_MOST_VALUES, _MOST_HOP_VALUES, _MOST_CUTS = 60, 8, 100
+_MOST_VALUES = 60
+_MOST_HOP_VALUES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +37,33 @@ class Attribute:
 
 @dataclass(frozen=True, eq=False)
 class Cut(Attribute):
-    """A number about one entity is at most the one in `terms` or, `negated`, above it."""
+    """A number about one entity is at most the one in `terms` or, `negated`, above it. `words` are on neither side."""
+
+    words: tuple[str, ...]
 
     def formula(self, variable: str) -> Formula:
-        number, bound = Variable("M" if variable == "N" else "N"), next(term for term in self.terms if term is not None)
-        atom = Atom(self.name, tuple(Variable(variable) if term is None else number for term in self.terms))
+        atom, number = _with_any_value(self, variable)
+        [bound] = [term for term in self.terms if term is not None]
+        # These come first, since comparing a word with a number is an error.
+        guards = [Comparison("!=", (number, Constant(word))) for word in self.words]
         comparison = Comparison(">" if self.negated else "<=", (number, Constant(bound)))
-        return Quantified(False, (number.name,), And((atom, comparison)))
+        return Quantified(False, (number.name,), And((atom, *guards, comparison)))
+
+
+@dataclass(frozen=True, eq=False)
+class Filled(Attribute):
+    """An entity has some value or, `negated`, none: its cell is blank."""
+
+    def formula(self, variable: str) -> Formula:
+        atom, value = _with_any_value(self, variable)
+        exists = Quantified(False, (value.name,), atom)
+        return Not(exists) if self.negated else exists
+
+
+def _with_any_value(attribute: Attribute, variable: str) -> tuple[Atom, Variable]:
+    value = Variable("M" if variable == "N" else "N")
+    terms = tuple(Variable(variable) if term is None else value for term in attribute.terms)
+    return Atom(attribute.name, terms), value
 
 
 @dataclass(frozen=True)
@@ -93,125 +116,160 @@ class Hop:
 
 @dataclass
 class Vocabulary:
-    """`kinds` gives the kind of entity of each of the decision's variables."""
+    """Attributes and hops are listed by the kind of entity that they are about."""
 
-    kinds: list[int]
+    kinds: EntityKinds
     constant_count: int
     attributes: dict[int, list[Attribute]] = field(default_factory=dict)
     hops: dict[int, list[Hop]] = field(default_factory=dict)
     # Hops between those who are alike, or unlike. They stand alone, with no further hop or attribute.
     alike: dict[int, list[Hop]] = field(default_factory=dict)
-    predicates: list[str] = field(default_factory=list)
-    # For a predicate, what of it is left out.
-    left_out: dict[str, str] = field(default_factory=dict)
-
-    def unsearched(self, hops: int) -> dict[str, str]:
-        near = [set(self.kinds)]
-        for _ in range(hops):
-            near.append(near[-1] | {hop.end_kind for kind in near[-1] for hop in self.hops.get(kind, [])})
-        followed = {hop.relation.name for kind in (near[-2] if hops else ()) for hop in self.hops.get(kind, [])}
-        described = {each.name for kind in near[-1] for each in self.attributes.get(kind, [])}
-        far = {
-            name: "not reached from the decision within --hops"
-            for name in self.predicates
-            if name not in followed | described
-        }
-        return far | self.left_out
+    # The arguments whose values are each tried, and those that hold a quantity.
+    enumerated: set[Place] = field(default_factory=set)
+    scales: dict[Place, Scale] = field(default_factory=dict)
+    # A predicate's hops that repeat those of another, which stand for them.
+    repeated: list[Hop] = field(default_factory=list)
 
 
 def build_vocabulary(
-    people: Ints, relations: Sequence[Relation], constants: Constants, shared: Collection[str]
+    people: Ints, relations: Sequence[Relation], kinds: EntityKinds, constants: Constants, shared: Collection[str]
 ) -> Vocabulary:
     """The values of the `shared` predicates stand for clusters, and one cluster can confirm nothing."""
-    places = [(relation, position) for relation in relations for position in range(len(relation.ids))]
-    domains = [np.unique(ids) for ids in (*people, *(relation.ids[position] for relation, position in places))]
-    kinds = _kinds(domains, constants)
-    kind_of = dict(zip(places, kinds[len(people) :], strict=True))
-    domain_of = dict(zip(places, domains[len(people) :], strict=True))
-    vocabulary = Vocabulary(kinds[: len(people)], constants.count, predicates=[each.name for each in relations])
-    classes: list[tuple[Relation, int, Ints]] = []
+    builder = _Builder(people, kinds, constants, shared)
+    for relation in relations:
+        builder.add(relation)
+    builder.add_likenesses()
+    return builder.vocabulary
 
-    def add_attribute(relation: Relation, position: int, terms: tuple[str | None, ...], rows: Mask) -> None:
-        mask = np.zeros(constants.count, dtype=bool)
-        mask[relation.ids[position, rows]] = True
-        both = [Attribute(relation.name, terms, False, mask), Attribute(relation.name, terms, True, ~mask)]
-        vocabulary.attributes.setdefault(kind_of[relation, position], []).extend(both)
 
-    def values(relation: Relation, position: int, most: int) -> list[tuple[str, Mask]]:
-        domain = domain_of[relation, position]
+class _Builder:
+    def __init__(self, people: Ints, kinds: EntityKinds, constants: Constants, shared: Collection[str]) -> None:
+        self.vocabulary = Vocabulary(kinds, constants.count)
+        self._constants = constants
+        self._shared = shared
+        self._kind = kinds.of_argument
+        self._domain = {place: domain_of(place[0].ids[place[1]]) for place in self._kind}
+        self._people = dict(zip(kinds.of_people, people, strict=True))
+        # For each attribute with one value to an entity: its place, and each constant's value.
+        self._classes: list[tuple[Relation, int, Ints]] = []
+
+    def add(self, relation: Relation) -> None:
+        true = relation.value >= TRUE_FROM
+        arity = len(relation.ids)
+        if arity == 1:
+            self._add_attribute(Attribute, relation, 0, (None,), true)
+            self._classes.append((relation, 0, np.bincount(relation.ids[0, true], minlength=self._constants.count)))
+        for start, end in permutations(range(arity), 2):
+            is_described = arity == 2 and self._add_values(relation, start, end, true)
+            # A hop to a value that nothing else mentions would only restate the attribute.
+            if not (is_described and self._is_alone(relation, end)):
+                self._add_hops(relation, start, end, true)
+
+    def _is_alone(self, relation: Relation, position: int) -> bool:
+        """Whether no other argument holds this kind of entity."""
+        kinds = [*self.vocabulary.kinds.of_people, *self._kind.values()]
+        return kinds.count(self._kind[relation, position]) == 1
+
+    def _add_values(self, relation: Relation, start: int, end: int, true: Mask) -> bool:
+        """Adds what the argument at `end` says of the one at `start`, and returns whether that is anything."""
+        subjects = len(self._domain[relation, start])
+        values = len(self._domain[relation, end])
+        if relation.name in self._shared or values > subjects:
+            return False
+        is_one_each = subjects == len(relation)
+        named = self._values(relation, end, _MOST_VALUES)
+        if named:
+            self.vocabulary.enumerated.add((relation, end))
+        if named and is_one_each:
+            value_of = np.full(self._constants.count, -1)
+            value_of[relation.ids[start, true]] = relation.ids[end, true]
+            self._classes.append((relation, start, value_of))
+
+        scale = None
+        if self._is_alone(relation, end) or values < subjects / 2 or is_one_each:
+            scale = scale_of(relation.ids[end, true], self._constants)
+        if scale:
+            self.vocabulary.scales[relation, end] = scale
+        is_cut = bool(scale and scale.bounds)
+        if scale and is_cut and not named:
+            named = [(word, relation.ids[end] == self._constants.id_of(word)) for word in scale.words]
+
+        for name, rows in named:
+            self._add_attribute(Attribute, relation, start, _terms(start, name), true & rows)
+        if scale:
+            self._add_cuts(relation, start, true, scale)
+        people = self._people.get(self._kind[relation, start], [])
+        if self._is_alone(relation, end) and not np.isin(people, relation.ids[start, true]).all():
+            self._add_attribute(Filled, relation, start, _terms(start, ""), true)
+        return bool(named) or is_cut
+
+    def _values(self, relation: Relation, position: int, most: int) -> list[tuple[str, Mask]]:
+        """Each value with its rows, if there are few and they repeat."""
+        domain = self._domain[relation, position]
         if len(domain) > min(most, len(relation) / 2):
             return []
-        return [
-            (name, relation.ids[position] == each) for name, each in zip(constants.names(domain), domain, strict=True)
-        ]
+        names = self._constants.names(domain)
+        return [(name, relation.ids[position] == each) for name, each in zip(names, domain, strict=True)]
 
-    for relation in relations:
-        true, arity = relation.value >= TRUE_FROM, len(relation.ids)
-        if arity == 1:
-            add_attribute(relation, 0, (None,), true)
-            classes.append((relation, 0, np.bincount(relation.ids[0, true], minlength=constants.count)))
-        if (relation.value % 1).any():
-            vocabulary.left_out[relation.name] = f"any cut of the values but {TRUE_FROM:g}"
-        for start, end in permutations(range(arity), 2):
-            is_value = (
-                arity == 2
-                and relation.name not in shared
-                and len(domain_of[relation, end]) <= len(domain_of[relation, start])
-            )
-            for name, rows in (named := values(relation, end, _MOST_VALUES) if is_value else []):
-                add_attribute(relation, start, (None, name)[:: 1 if start == 0 else -1], true & rows)
-            if named and len(domain_of[relation, start]) == len(relation):
-                value_of = np.full(constants.count, -1)
-                value_of[relation.ids[start, true]] = relation.ids[end, true]
-                classes.append((relation, start, value_of))
-            is_alone = kinds.count(kind_of[relation, end]) == 1
-            is_number = is_value and (
-                is_alone
-                or len(domain_of[relation, end]) < len(domain_of[relation, start]) / 2
-                or len(domain_of[relation, start]) == len(relation)
-            )
-            if cuts := list(_cuts(relation, start, true, constants)) if is_number else []:
-                vocabulary.attributes.setdefault(kind_of[relation, start], []).extend(cuts)
-            elif arity == 2 and is_alone and not named and kinds.count(kind_of[relation, start]) > 1:
-                why = "which stand for clusters" if relation.name in shared else "which are too many to try one by one"
-                vocabulary.left_out[relation.name] = f"its {len(domain_of[relation, end]):,} values, {why}"
-            # A hop to a value that nothing else mentions would only restate the attribute.
-            if (named or cuts) and is_alone:
+    def _mask(self, ids: Ints) -> Mask:
+        mask = np.zeros(self._constants.count, dtype=bool)
+        mask[ids] = True
+        return mask
+
+    def _attributes_of(self, relation: Relation, position: int) -> list[Attribute]:
+        return self.vocabulary.attributes.setdefault(self._kind[relation, position], [])
+
+    def _add_attribute(
+        self, form: type[Attribute], relation: Relation, position: int, terms: tuple[str | None, ...], rows: Mask
+    ) -> None:
+        mask = self._mask(relation.ids[position, rows])
+        both = [form(relation.name, terms, False, mask), form(relation.name, terms, True, ~mask)]
+        self._attributes_of(relation, position).extend(both)
+
+    def _add_cuts(self, relation: Relation, position: int, true: Mask, scale: Scale) -> None:
+        numbers = self._constants.numbers[relation.ids[1 - position]]
+        placed = true & np.isfinite(numbers)
+        for bound, above in product(scale.bounds, (False, True)):
+            mask = self._mask(relation.ids[position, placed & ((numbers > bound) == above)])
+            cut = Cut(relation.name, _terms(position, number_text(bound)), above, mask, tuple(scale.words))
+            self._attributes_of(relation, position).append(cut)
+
+    def _add_hops(self, relation: Relation, start: int, end: int, true: Mask) -> None:
+        variants: list[tuple[dict[int, str], Mask]] = [({}, true)]
+        for other in range(len(relation.ids)):
+            if other not in (start, end) and (named := self._values(relation, other, _MOST_HOP_VALUES)):
+                self.vocabulary.enumerated.add((relation, other))
+                variants += [({other: name}, true & rows) for name, rows in named]
+        known = self.vocabulary.hops.setdefault(self._kind[relation, start], [])
+        for fixed, rows in variants:
+            hop = _hop(relation, start, end, fixed, self._kind[relation, end], rows)
+            if hop is None:
                 continue
-            others = [position for position in range(arity) if position not in (start, end)]
-            variants = [
-                ({other: name}, rows) for other in others for name, rows in values(relation, other, _MOST_HOP_VALUES)
-            ]
-            for fixed, rows in [({}, true), *variants]:
-                if (hop := _hop(relation, start, end, fixed, kind_of[relation, end], true & rows)) is not None:
-                    known = vocabulary.hops.setdefault(kind_of[relation, start], [])
-                    # The two directions of a symmetric relation are one hop.
-                    if not any(
-                        np.array_equal(hop.runs, each.runs)
-                        and np.array_equal(hop.sources, each.sources)
-                        and np.array_equal(hop.ends, each.ends)
-                        for each in known
-                    ):
-                        known.append(hop)
-    for kind, hops in vocabulary.hops.items():
-        for hop, (relation, position, value_of) in product(hops, classes):
-            if kind == hop.end_kind == kind_of[relation, position]:
-                vocabulary.alike.setdefault(kind, []).extend(_between_likes(hop, relation, position, value_of))
-    return vocabulary
+            # The two directions of a symmetric relation are one hop.
+            if any(_are_same(hop, each) for each in known):
+                self.vocabulary.repeated.append(hop)
+            else:
+                known.append(hop)
+
+    def add_likenesses(self) -> None:
+        for kind, hops in self.vocabulary.hops.items():
+            for hop, (relation, position, value_of) in product(hops, self._classes):
+                if kind == hop.end_kind == self._kind[relation, position]:
+                    alike = self.vocabulary.alike.setdefault(kind, [])
+                    alike.extend(_between_likes(hop, relation, position, value_of))
 
 
-def _cuts(relation: Relation, position: int, true: Mask, constants: Constants) -> Iterator[Cut]:
-    """At every number or, of many, at evenly spaced quantiles."""
-    entities, ids = relation.ids[position, true], relation.ids[1 - position, true]
-    numbers = constants.numbers[ids]
-    if not np.isfinite(numbers).all() or len(bounds := np.unique(numbers)) < 3:
-        return
-    if len(bounds) > _MOST_CUTS:
-        bounds = np.unique(np.quantile(numbers, np.linspace(0, 1, _MOST_CUTS // 2 + 1)[1:], method="lower"))
-    for bound, above in product(bounds[:-1], (False, True)):
-        mask = np.zeros(constants.count, dtype=bool)
-        mask[entities[(numbers > bound) == above]] = True
-        yield Cut(relation.name, (None, number_text(bound))[:: -1 if position else 1], above, mask)
+def _terms(position: int, value: str) -> tuple[str | None, ...]:
+    """The terms of an attribute whose entity stands at that position."""
+    return (value, None) if position else (None, value)
+
+
+def _are_same(first: Hop, second: Hop) -> bool:
+    return (
+        np.array_equal(first.runs, second.runs)
+        and np.array_equal(first.sources, second.sources)
+        and np.array_equal(first.ends, second.ends)
+    )
 
 
 def _between_likes(hop: Hop, relation: Relation, position: int, value_of: Ints) -> Iterator[Hop]:
@@ -236,22 +294,3 @@ def _hop(relation: Relation, start: int, end: int, fixed: dict[int, str], end_ki
     order = np.lexsort((ends, sources))
     runs = np.flatnonzero(run_starts(sources[order]))
     return Hop(relation, start, end, fixed, end_kind, sources[order][runs], runs, ends[order]) if len(order) else None
-
-
-def _kinds(domains: Sequence[Ints], constants: Constants) -> list[int]:
-    """Arguments hold the same kind of entity when most constants of the smaller are in the larger.
-
-    Small numbers are the exception: ratings from 1 to 5 are not people because some people have those ids.
-    """
-    codes = [
-        len(domain) <= _MOST_CUTS and all(name.isdigit() and len(name) <= 2 for name in constants.names(domain))
-        for domain in domains
-    ]
-    kinds = list(range(len(domains)))
-    for first, second in combinations(sorted(kinds, key=lambda index: len(domains[index])), 2):
-        smaller, larger = domains[first], domains[second]
-        coincidence = codes[first] and len(larger) > 2 * len(smaller)
-        if len(smaller) and not coincidence and np.isin(smaller, larger, assume_unique=True).mean() >= 0.5:
-            old, new = kinds[second], kinds[first]
-            kinds = [new if kind == old else kind for kind in kinds]
-    return kinds

@@ -18,6 +18,7 @@ from fairpsl_cli.fairness.outcomes import Outcomes, arguments_of, group_tables, 
 from fairpsl_cli.inference.pipeline import Inference
 from fairpsl_cli.render.audits import links_record, what_is_yes
 from fairpsl_cli.render.decisions import decision_record
+from fairpsl_cli.render.discoveries import discovery_record
 from fairpsl_cli.render.verdicts import verdict_record
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.record import FORMAT, Run
@@ -151,13 +152,7 @@ def sweep_run(found: "TradeOff", given: Circumstances) -> Run:
 
 
 def discovery_run(found: "Discovered", given: Circumstances, folder: Path) -> Run:
-    findings = {"status": "done", "findings": len(found.findings), "counts": found.counts}
-    findings |= {
-        "links": links_record(found.links),
-        "unsearched": found.unsearched,
-        "yes": found.table and found.table.yes,
-    }
     spec = to_yaml({"patterns": [each.as_document() for each in found.study.patterns]})
     texts = {"fairness.yaml": spec} if len(found.findings) else {}
-    run = Run(_record("discover", findings, found.study, given), {"patterns": found.findings}, texts)
+    run = Run(_record("discover", discovery_record(found), found.study, given), {"patterns": found.findings}, texts)
     return _with_project(run, found.table, found.study, folder)

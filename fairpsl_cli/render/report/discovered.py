@@ -5,33 +5,66 @@ from typing import Any
 
 from fairpsl_cli.core.errors import counted
 from fairpsl_cli.render.audits import links_sentence, outcome_sentence
-from fairpsl_cli.render.discoveries import search_limits
-from fairpsl_cli.render.numbers import fixed
+from fairpsl_cli.render.discoveries import (
+    UNCONFIRMED_CAUTION,
+    few_clusters_sentences,
+    unconfirmed_clause,
+    unsearched_by_cause,
+)
+from fairpsl_cli.render.numbers import fixed, significant
 from fairpsl_cli.render.report.headlines import Headline
 
 
 def discovery_headline(record: dict[str, Any], rows: Sequence[dict[str, Any]]) -> Headline:
+    method = _method(record)
+    unconfirmed = len(record.get("unconfirmed", ()))
+    if rows:
+        first = rows[0]
+        sentences = [
+            f"The clearest has {int(first['n_group']):,} people, with a rate of {fixed(first['rate_group'])} "
+            f"against {fixed(first['rate_reference'])} for the others."
+        ]
+        if unconfirmed:
+            sentences.append(f"Besides, {unconfirmed_clause(unconfirmed)}.")
+        sentences += [*method, "A disparity is not proof of discrimination. It is a place to look."]
+        return Headline("caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", sentences)
+    if unconfirmed:
+        headline = f"No group was confirmed as treated worse, but {unconfirmed_clause(unconfirmed)}."
+        return Headline("caution", headline, [*method, "That shows neither fairness nor unfairness."])
+    caution = "That does not show fairness: a small gap, or a small group, can go unseen."
+    return Headline("neutral", "No group was confirmed as treated worse.", [caution, *method])
+
+
+def _method(record: dict[str, Any]) -> list[str]:
     counts = record["counts"]
-    method = [
+    sentences = []
+    if record.get("yes"):
+        sentences.append(outcome_sentence(record["yes"], bool(record["options"]["adverse"])))
+    sentences += [
         f"Of {counts['people']:,} people, {'each' if 'links' in record else 'one'} half was searched, and "
         f"{counted(counts['tested'], 'candidate')} went on to a test on the other half.",
         links_sentence(record.get("links", {"used": [], "quantities": []})),
-        *search_limits(counts, record.get("unsearched", {})),
+        *few_clusters_sentences(counts),
     ]
-    if record.get("yes"):
-        method.insert(0, outcome_sentence(record["yes"], bool(record["options"]["adverse"])))
-    if not rows:
-        return Headline(
-            "neutral",
-            "No group was confirmed as treated worse.",
-            [*method, "That does not show fairness: a small gap, or a small group, can go unseen."],
-        )
-    first = rows[0]
-    largest = (
-        f"The clearest has {int(first['n_group']):,} people, with a rate of {fixed(first['rate_group'])} "
-        f"against {fixed(first['rate_reference'])} for the others."
-    )
-    caution = "A disparity is not proof of discrimination. It is a place to look."
-    return Headline(
-        "caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", [largest, *method, caution]
-    )
+    if unsearched := len(record.get("unsearched", ())):
+        what = counted(unsearched, "column" if record.get("yes") else "predicate")
+        sentences.append(f"The search left out all or part of {what}, as listed below.")
+    return sentences
+
+
+def discovery_parts(record: dict[str, Any]) -> dict[str, Any]:
+    """What `discovered.html` shows beside the findings."""
+    gaps = [
+        gap
+        | {name: fixed(gap[name]) for name in ("rate_group", "rate_reference", "held_out_difference")}
+        | {"classical_p": significant(gap["classical_p"])}
+        for gap in record.get("unconfirmed", ())
+    ]
+    return {
+        "unconfirmed": gaps,
+        "caution": UNCONFIRMED_CAUTION,
+        "left_out": {
+            "Not searched": unsearched_by_cause(record, in_part=False),
+            "Searched in part": unsearched_by_cause(record, in_part=True),
+        },
+    }

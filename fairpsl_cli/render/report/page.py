@@ -15,7 +15,7 @@ from fairpsl_cli.render.numbers import written_rows
 from fairpsl_cli.render.plots import trade_off
 from fairpsl_cli.render.report import headlines
 from fairpsl_cli.render.report.audited import audit_method, audit_parts, titled_rows
-from fairpsl_cli.render.report.discovered import discovery_headline
+from fairpsl_cli.render.report.discovered import discovery_headline, discovery_parts
 from fairpsl_cli.render.summary import shown_bases
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.people import change_of, histogram, movers
@@ -79,6 +79,7 @@ def _context(run: Run) -> dict[str, Any]:
         "plot": base64.b64encode(trade_off(sweep, "svg")).decode() if len(sweep) else None,
         "method": audit_method(run) if record["command"] == "audit" else [],
         "findings": written_rows(findings),
+        "discovery": discovery_parts(record) if record["command"] == "discover" else None,
         "rules": written_rows(costliest.take(costliest["cost"] > 0)),
     }
 

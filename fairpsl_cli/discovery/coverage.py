@@ -1,0 +1,147 @@
+"""What the search left out. It is read off the vocabulary, so whatever that lacks is listed, for whatever cause."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Ints
+from fairpsl_cli.core.errors import counted
+from fairpsl_cli.discovery.cuts import QUANTILES, Scale
+from fairpsl_cli.discovery.vocabulary import TRUE_FROM, Attribute, Vocabulary
+from fairpsl_cli.evidence.identities import domain_of
+from fairpsl_cli.evidence.store import Relation
+from fairpsl_cli.language.printing import quoted
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Unsearched:
+    """Why a predicate or a column was not searched or, `in_part`, what of it was not."""
+
+    cause: str
+    in_part: bool = False
+
+
+class Coverage:
+    """`smallest` is the least size of a group, and the values of the `shared` predicates stand for clusters."""
+
+    def __init__(self, vocabulary: Vocabulary, people: Ints, hops: int, smallest: int, shared: Collection[str]) -> None:
+        self._vocabulary = vocabulary
+        self._kind = vocabulary.kinds.of_argument
+        self._people = list(zip(vocabulary.kinds.of_people, people, strict=True))
+        self._smallest = smallest
+        self._shared = shared
+        # The kinds that hops start from, and those that they arrive at.
+        self._starts: set[int] = set()
+        self._ends: set[int] = set()
+        for _ in range(hops):
+            self._starts |= {*vocabulary.kinds.of_people, *self._ends}
+            self._ends |= {hop.end_kind for kind in self._starts for hop in vocabulary.hops.get(kind, [])}
+        self._reached = {*vocabulary.kinds.of_people, *self._ends}
+
+    def unsearched(self, relations: Sequence[Relation]) -> dict[str, Unsearched]:
+        """An entry for each relation that was not searched in full."""
+        found = {}
+        for relation in relations:
+            causes = list(dict.fromkeys(self._causes(relation)))
+            if not self._is_used(relation):
+                found[relation.name] = Unsearched("; ".join(causes) or self._why_unused(relation))
+            elif causes := causes + list(self._rare_values(relation)):
+                found[relation.name] = Unsearched("; ".join(causes), in_part=True)
+        return found
+
+    def _attributes(self, relation: Relation, kind: int) -> list[Attribute]:
+        return [each for each in self._vocabulary.attributes.get(kind, []) if each.name == relation.name]
+
+    def _is_used(self, relation: Relation) -> bool:
+        """Whether any condition on it could have set a group apart."""
+        if not (relation.value >= TRUE_FROM).any():
+            return False
+        hops = [hop for kind in self._starts for hop in self._vocabulary.hops.get(kind, [])]
+        hops += [hop for hop in self._vocabulary.repeated if self._kind[hop.relation, hop.start] in self._starts]
+        if any(hop.relation is relation for hop in hops):
+            return True
+        if any(self._attributes(relation, kind) for kind in self._ends):
+            return True
+        return any(
+            self._smallest <= each.mask[ids].sum() <= len(ids) - self._smallest
+            for kind, ids in self._people
+            for each in self._attributes(relation, kind)
+        )
+
+    def _why_unused(self, relation: Relation) -> str:
+        if not (relation.value >= TRUE_FROM).any():
+            return "it is true of nobody"
+        if any(self._attributes(relation, kind) for kind, _ in self._people):
+            return f"no value of it sets apart {self._smallest:,} people, the --min-group-size"
+        return "not reached from the decision within --hops"
+
+    def _causes(self, relation: Relation) -> Iterator[str]:
+        if (relation.value % 1).any():
+            yield f"any cut of the values but {TRUE_FROM:g}"
+        if not any(self._kind[relation, position] in self._reached for position in range(len(relation.ids))):
+            return
+        for position in range(len(relation.ids)):
+            place = relation, position
+            scale = self._vocabulary.scales.get(place)
+            is_entity = self._is_entity(relation, position)
+            if scale and not is_entity:
+                yield from _beyond_the_cuts(scale, place in self._vocabulary.enumerated)
+            elif not is_entity and place not in self._vocabulary.enumerated:
+                yield self._untried_values(relation, position)
+            if place in self._vocabulary.kinds.like_ids:
+                yield "its numbers are not followed as ids; if they are ids, make them the first argument"
+
+    def _is_entity(self, relation: Relation, position: int) -> bool:
+        """Whether an argument names people, or things that another predicate describes. Otherwise it is a value."""
+        kind = self._kind[relation, position]
+        if kind in self._vocabulary.kinds.of_people:
+            return True
+        if any(each.name != relation.name for each in self._vocabulary.attributes.get(kind, [])):
+            return True
+        # The subject of its own attributes, which a hop arrives at.
+        is_subject = len(relation.ids) == 1 or (relation, 1 - position) in self._vocabulary.enumerated
+        is_subject |= (relation, 1 - position) in self._vocabulary.scales
+        arrivals = (hop for start in self._starts for hop in self._vocabulary.hops.get(start, []))
+        return is_subject and any(hop.end_kind == kind and hop.relation is not relation for hop in arrivals)
+
+    def _untried_values(self, relation: Relation, position: int) -> str:
+        values = counted(len(domain_of(relation.ids[position])), "value")
+        what = f"its {values}" if len(relation.ids) <= 2 else f"the {values} of argument {position + 1}"
+        if relation.name in self._shared:
+            return f"{what}, which stand for clusters"
+        if len(relation) < self._smallest:
+            return f"{what}, on only {counted(len(relation), 'row')}"
+        return f"{what}, which are too many to try one by one"
+
+    def _rare_values(self, relation: Relation) -> Iterator[str]:
+        """The values of a category that too few people have to make a group. Cuts take in the rare numbers."""
+        if any(place[0] is relation and scale.bounds for place, scale in self._vocabulary.scales.items()):
+            return
+        for kind, ids in self._people:
+            plain = [each for each in self._attributes(relation, kind) if type(each) is Attribute and not each.negated]
+            rare = [each for each in plain if 0 < np.count_nonzero(each.mask[ids]) < self._smallest]
+            values = [term for each in rare for term in each.terms if term is not None]
+            if rare:
+                what = _listed(values) if values else "those of whom it is true"
+                yield f"{what}, with fewer than {self._smallest:,} people, the --min-group-size"
+
+
+def _beyond_the_cuts(scale: Scale, is_enumerated: bool) -> Iterator[str]:
+    if scale.obstacle in scale.words:
+        yield f"its numbers are not cut, as too many cells are not numbers, such as {quoted(scale.obstacle or '')}"
+    elif scale.obstacle:
+        yield f"its numbers are not cut, as the comma in {quoted(scale.obstacle)} may mark thousands or decimals"
+    elif scale.words:
+        yield f"cut on its numbers, which leaves {_listed(scale.words)} on neither side"
+    if not scale.obstacle and not is_enumerated and len(scale.bounds) < scale.distinct - 1:
+        yield f"cut only at round numbers, near {QUANTILES} quantiles"
+
+
+def _listed(values: Sequence[str]) -> str:
+    shown = ", ".join(map(quoted, values[:_MOST_NAMED]))
+    if len(values) > _MOST_NAMED:
+        return f"{shown} and {len(values) - _MOST_NAMED:,} more"
+    return shown

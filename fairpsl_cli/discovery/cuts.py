@@ -1,0 +1,75 @@
+"""Where a column of numbers is cut, and which of its cells no cut can place."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.evidence.constants import Constants
+from fairpsl_cli.evidence.doubts import is_marker
+from fairpsl_cli.evidence.identities import domain_of
+
+_MOST_CUTS = 100
+QUANTILES = 50
+# A cut's formula has to name each word, to pass over it.
+_MOST_WORDS = 10
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The numbers of an argument. `words` are its other constants, and `distinct` counts the numbers.
+
+    There are no `bounds` if `obstacle` is a cell that rules out cutting.
+    """
+
+    bounds: list[float]
+    words: list[str]
+    distinct: int
+    obstacle: str | None = None
+
+
+def scale_of(cells: Ints, constants: Constants) -> Scale | None:
+    """None if the cells are not a quantity: too few of them are numbers, or those are too few to cut."""
+    numbers = constants.numbers[cells]
+    numbers = numbers[np.isfinite(numbers)]
+    distinct = np.unique(numbers)
+    if len(distinct) < 3:
+        return None
+    domain = domain_of(cells)
+    words = constants.names(domain[~np.isfinite(constants.numbers[domain])])
+    if len(words) > max(len(distinct), _MOST_WORDS):
+        return None
+    others = [word for word in words if not is_marker(word)]
+    if len(others) >= len(distinct):
+        return None
+    if len(others) > _MOST_WORDS:
+        return Scale([], words, len(distinct), others[0])
+    if unclear := _with_two_readings(domain, constants):
+        return Scale([], words, len(distinct), unclear)
+    bounds = distinct.tolist() if len(distinct) <= _MOST_CUTS else _round_quantiles(numbers)
+    return Scale([bound for bound in bounds if bound < distinct[-1]], words, len(distinct))
+
+
+def _with_two_readings(domain: Ints, constants: Constants) -> str | None:
+    """A cell such as `1,200`, unless another such as `1,5` shows that commas mark decimals."""
+    numeric = domain[np.isfinite(constants.numbers[domain])]
+    with_comma = constants.names(np.intersect1d(numeric, constants.strings.holding(b",")))
+    if with_comma and all(map(_THOUSANDS.fullmatch, with_comma)):
+        return with_comma[0]
+    return None
+
+
+def _round_quantiles(numbers: Floats) -> list[float]:
+    """The roundest number near each quantile, since that is where people draw their lines."""
+    edges = np.quantile(numbers, (np.arange(QUANTILES) + 0.5) / QUANTILES, method="lower").tolist()
+    return sorted(set(map(_roundest, edges, edges[1:])))
+
+
+def _roundest(low: float, high: float) -> float:
+    middle = low / 2 + high / 2
+    for decimals in range(-18, 18):
+        if low <= round(middle, decimals) <= high:
+            return round(middle, decimals) + 0.0
+    return low

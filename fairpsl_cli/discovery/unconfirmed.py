@@ -1,0 +1,105 @@
+"""Large gaps that there are too few clusters to confirm or to dismiss.
+
+They come from a second round, which takes people to be independent. The first cannot supply them: its halves keep
+clusters whole, so a gap within one cluster is missing from the half that would test it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Mask
+from fairpsl_cli.discovery.confirming import tested
+from fairpsl_cli.discovery.rounds import UNEXPLAINED, Finding, Round, distinct_findings
+from fairpsl_cli.fairness.measures import RISK_DIFFERENCE
+from fairpsl_cli.language.printing import formula_text
+from fairpsl_cli.statistics.clustered import effective_count, pooled_p_value, within_strata
+from fairpsl_cli.statistics.disparity import Sample, estimate
+from fairpsl_cli.statistics.links import Clustering
+
+# In standard deviations of the outcome, on the held-out half. Where half of the people get a yes, it is 10 points.
+_LARGE = 0.2
+# With this many degrees of freedom on everyone, a gap that the halves did not confirm was not short of clusters.
+_AMPLE_DEGREES = 30
+# This many clusters, in effect, show how much clusters differ by chance.
+_CLUSTERS_TO_DISMISS = 10
+# The search picked the gap from many, so it must stand out from the clusters by more than alpha asks.
+_SHARE_OF_ALPHA = 0.1
+
+
+@dataclass(frozen=True)
+class Unconfirmed:
+    """The rates are on everyone. The rest is from the held-out half, and `classical_p` takes people as independent."""
+
+    protected: str
+    n_group: int
+    n_reference: int
+    rate_group: float
+    rate_reference: float
+    held_out_difference: float
+    classical_p: float
+    clusters: int | None
+
+
+class Shortage:
+    """Where clusters are too few. `confirmed` are the findings, and a gap that they explain is of no further note."""
+
+    def __init__(
+        self, sample: Sample, clusterings: Sequence[Clustering], confirmed: Sequence[Finding], alpha: float
+    ) -> None:
+        self._sample = sample
+        self._clusterings = clusterings
+        self._alpha = alpha
+        self._has_confirmed = bool(confirmed)
+        self._beyond_confirmed = sample
+        for each in confirmed:
+            self._beyond_confirmed = self._beyond_confirmed.also_within(each.group)
+
+    def may_hide_a_gap(self, first: Round) -> bool:
+        """Whether a second round is worth its time."""
+        if any(effective_count(each.cluster) < _CLUSTERS_TO_DISMISS for each in self._clusterings):
+            return True
+        return any(self._is_unexplained(each.group) and self._leaves_open(each.group) for each in first.tested)
+
+    def unconfirmed(self, second: Round) -> list[Unconfirmed]:
+        """The clearest first."""
+        gaps = [each for each in second.passed if self._is_large(each) and self._leaves_open(each.group)]
+        kept = distinct_findings(gaps, self._beyond_confirmed)
+        return [self._described(each) for each in kept if not self._has_confirmed or self._is_unexplained(each.group)]
+
+    def _is_unexplained(self, group: Mask) -> bool:
+        return self._beyond_confirmed.z_score(group) >= UNEXPLAINED
+
+    def _leaves_open(self, group: Mask) -> bool:
+        """Whether some link has few clusters for this group, and none that has enough puts its gap down to chance."""
+        is_short = False
+        for each in self._clusterings:
+            compared = self._sample.outcome, group, self._sample.stratum, each.cluster
+            can_dismiss = effective_count(each.cluster) >= _CLUSTERS_TO_DISMISS
+            if can_dismiss and pooled_p_value(*compared) > _SHARE_OF_ALPHA * self._alpha:
+                return False
+            _, spread = within_strata(*compared)
+            if np.nan_to_num(spread.degrees[0]) < _AMPLE_DEGREES:
+                is_short = True
+        return is_short
+
+    def _held_out_difference(self, finding: Finding) -> float:
+        found = estimate(self._sample.take(finding.held_out), finding.group[finding.held_out], RISK_DIFFERENCE)
+        return found.rate_reference - found.rate_group
+
+    def _is_large(self, finding: Finding) -> bool:
+        return self._held_out_difference(finding) >= _LARGE * float(self._sample.outcome.std())
+
+    def _described(self, finding: Finding) -> Unconfirmed:
+        rates = estimate(self._sample, finding.group, RISK_DIFFERENCE)
+        return Unconfirmed(
+            protected=formula_text(finding.formula),
+            n_group=int(finding.group.sum()),
+            n_reference=int((~finding.group).sum()),
+            rate_group=rates.rate_group,
+            rate_reference=rates.rate_reference,
+            held_out_difference=self._held_out_difference(finding),
+            classical_p=float(finding.p_adjusted),
+            clusters=tested(self._sample, finding.group, self._clusterings).clusters,
+        )
