@@ -79,7 +79,7 @@ class GroupJackknife:
 
 def within_strata(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) -> tuple[Floats, Spread]:
     """How much lower the group's outcome is than the others', with strata weighted as by Mantel and Haenszel."""
-    contrast = _centred(group * 1.0, stratum)
+    contrast = _centred(group.astype(np.float64), stratum)
     centred = _centred(outcome, stratum)
     count = int(cluster.max(initial=0)) + 1
     leverage = totals(cluster, contrast**2, count)
@@ -95,7 +95,7 @@ def pooled_p_value(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) -
 
     It needs many clusters in all, but not many in the group. That assumption is too strong to confirm a gap with.
     """
-    contrast = _centred(group * 1.0, stratum)
+    contrast = _centred(group.astype(np.float64), stratum)
     centred = _centred(outcome, stratum)
     leverage = (contrast**2).sum()
     if not leverage:
