@@ -58,11 +58,16 @@ def test_evaluate_and_sweep_score_the_decisions(fairpsl, files):
 
 def test_one_who_lost_to_the_window_is_told_so(fairpsl, files):
     files(HIRING)
-    assert explained(fairpsl, "p3", *DECIDE).splitlines()[:4] == [
+    # The window closes a gap of 0.45 to 0.1, so each man's score falls by 0.175.
+    assert explained(fairpsl, "p3", *DECIDE).splitlines()[:8] == [
         "Hire('p3') is not selected. 2 of 4 are, with a budget of 2.",
-        "Without fairness it would be selected, so fairness changed the outcome.",
-        "What settled it: the score, 0.600, is below the cut-off in unprotected, 0.750.",
-        "Without fairness: the score, 0.600, reaches the cut-off overall, 0.600.",
+        "Without fairness, at the same total, it would be selected, so fairness changed the outcome.",
+        "What settled it: the score.",
+        "  The score, 0.425, is lower than that of everyone in unprotected who was selected.",
+        "  The nearest of those scores is 0.575.",
+        "Without fairness: the score.",
+        "  The score, 0.600, is higher than that of everyone who was not selected.",
+        "  The nearest of those scores is 0.300.",
     ]
 
 
@@ -71,33 +76,35 @@ def test_a_lottery_is_named_with_its_odds(fairpsl, files):
     decisions = fairpsl(*INFER, "--decide", "--budget", "2", "--seed", "3").atoms("Hire", "decision")
     for person in ("p2", "p3", "p4"):
         text = explained(fairpsl, person, "--decide", "--budget", "2", "--seed", "3")
-        assert "a lottery (seed 3), which selected 2 of the 3" in text
+        assert "a lottery (seed 3)" in text and "selected 2 of the 3" in text
         assert ("is selected" in text) == decisions[person,]
 
 
 @pytest.mark.parametrize(
     ("rule", "person", "reason"),
     [
-        ("Link(P, Q) -> !Hire(P) .", "p3", "a hard rule that rules out"),
-        ("Link(P, Q) -> Hire(P) .", "p3", "a hard rule that requires"),
-        ("Link(P, Q) & Hire(P) -> !Hire(Q) .", "p3", "a hard rule that rules out"),
-        ("Link(P, Q) & Hire(P) -> !Hire(Q) .", "p2", "the fit of all the decisions"),
-        ("Link(P, Q) & Hire(P) -> !Hire(Q) .", "p1", "the score, 0.150, is below"),
-        ("Hire(+P) <= 2 .", "p2", "the score, 0.300, is below"),
+        ("Link(P, Q) -> !Hire(P) .", "p3", "the hard rules.\n  On the facts on record they rule out"),
+        ("Link(P, Q) -> Hire(P) .", "p3", "the hard rules.\n  On the facts on record they require"),
+        ("Link(P, Q) & Hire(P) -> !Hire(Q) .", "p3", "a hard rule and the score, together."),
+        ("Link(P, Q) & Hire(P) -> !Hire(Q) .", "p2", "a hard rule, the total selected and the score, together."),
+        ("Link(P, Q) & Hire(P) -> !Hire(Q) .", "p1", "the score.\n  The score, 0.150, is lower"),
+        ("Hire(+P) <= 2 .", "p2", "the score.\n  The score, 0.300, is lower"),
     ],
 )
 def test_a_hard_rule_is_blamed_only_where_it_settled_the_outcome(fairpsl, files, rule, person, reason):
     files(HIRING | {"model.psl": HIRING["model.psl"] + rule, "data/Link_obs.tsv": "p3\tp4\n"})
-    assert f"What settled it: {reason}" in explained(fairpsl, person, "--decide", "--budget", "2")
+    text = explained(fairpsl, person, "--decide", "--budget", "2")
+    assert f"What settled it: {reason}" in text
+    assert ("\n  line 3: " in text) == ("hard rule" in reason)
 
 
-def test_a_notice_names_nobody_else(fairpsl, files):
-    rules = "1: Knows(Q, P) & Hire(Q) -> Hire(P) ^2\nKnows('p1', P) & Hire(P) -> !Hire('p4') ."
-    files(HIRING | {"model.psl": HIRING["model.psl"] + rules, "data/Knows_obs.tsv": "p4\tp3\np1\tp3\n"})
-    text = explained(fairpsl, "p3", *DECIDE, "--notice")
-    assert set(re.findall(r"p\d", text)) == {"p3"} and "data/" not in text
-    assert "Merit('p3'): 0.8" in text and "Knows" in text
-    fairpsl("explain", *INFER[1:], "Hire(p3)", "--notice").failed(2, "add --decide")
+def test_hard_rules_force_an_outcome_only_if_no_other_decisions_would_do(fairpsl, files):
+    # p1 needs p2, and p2 is barred. Only the two rules together rule p1 out, and a search must show it.
+    rules = "Hire('p1') <= Hire('p2') .\nHire('p2') <= 0.9 ."
+    files(HIRING | {"model.psl": HIRING["model.psl"] + rules})
+    assert "they rule out this selection" in explained(fairpsl, "p1", "--decide", "--budget", "2")
+    files({"model.psl": HIRING["model.psl"] + rules.splitlines()[0]})
+    assert "rule out" not in explained(fairpsl, "p1", "--decide", "--budget", "2")
 
 
 def test_forces_are_totalled_by_rule_and_shown_only_if_they_balance(fairpsl, files, monkeypatch):

@@ -131,7 +131,7 @@ def test_a_hard_rule_overrules_the_policy(fairpsl, files, fitted):
     assert (
         outcome.atoms("Grant", "decision") == {("a",): 0, ("b",): 1, ("c",): 1} and "overrule 1 decision" in outcome.err
     )
-    assert "settled it: a hard rule that rules out" in fairpsl("explain", *APPLY[1:], "Grant(a)").out
+    assert "settled it: a hard rule.\n  The policy alone gives" in fairpsl("explain", *APPLY[1:], "Grant(a)").out
 
 
 def test_a_relational_group_has_its_cut_off(fairpsl, files, fitted):

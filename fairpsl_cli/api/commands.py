@@ -248,10 +248,11 @@ def explain(
     deciding = call.policy or call.deciding
     if notice and not deciding:
         raise InputError("a notice is about a decision", remedy="add --decide or --policy, as the decision was made")
-    found = explain_atom(atom, call.loader, call.windows, call.filled(SolverOptions), deciding, top, call.journal)
+    solving = call.filled(SolverOptions)
+    found = explain_atom(atom, call.loader, call.windows, solving, deciding, top, call.journal, notice)
     if notice and not found.outcome:
         raise InputError(f"{found.fact.atom} is evidence, so no decision was made on it")
-    return Explanation(found, call.circumstances, notice)
+    return Explanation(found, call.circumstances)
 
 
 @command

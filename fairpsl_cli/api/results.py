@@ -274,14 +274,14 @@ class PolicyResult(Tabular):
 class Explanation(Tabular):
     """`text` is what the command prints. `value` is the score, and `selected` the decision if there is one."""
 
-    def __init__(self, found: "Explained", given: Circumstances, notice: bool) -> None:
+    def __init__(self, found: "Explained", given: Circumstances) -> None:
         from fairpsl_cli.render.explanations import explanation_lines
-        from fairpsl_cli.render.outcomes import notice_lines
+        from fairpsl_cli.render.notices import notice_lines
 
         super().__init__({}, [], given)
-        self.text = "\n".join((notice_lines if notice else explanation_lines)(found))
+        self.text = "\n".join(notice_lines(found.notice) if found.notice else explanation_lines(found))
         self.value = found.fact.value
-        self.selected = found.outcome.fair.selected if found.outcome else None
+        self.selected = found.outcome.fair.reason.selected if found.outcome else None
 
     def __repr__(self) -> str:
         return "\n".join([*self.warnings, self.text])

@@ -135,24 +135,3 @@ class _Citer:
             yield from (fact_at(evidence, relation, each, values) for each in rows[:_MOST_SUMMED])
             if len(rows) > _MOST_SUMMED:
                 yield RowCount(relation.name, len(rows) - _MOST_SUMMED)
-
-
-def own_facts(column: int, instance: Instance, values: Floats) -> tuple[list[Fact], list[str]]:
-    """What the rules on an atom read: the facts with no argument but its own, and the predicates of the rest."""
-    study, evidence = instance.study, instance.study.evidence
-    provenance = Provenance(study.rules, evidence, study.inputs, instance.program)
-    decision, row = evidence.target_at(column)
-    facts, others = dict[str, Fact](), dict[str, None]()
-    for index, block in enumerate(instance.program.blocks):
-        rows = block.matrix[:, [column]].nonzero()[0]
-        for atom in (each for each in provenance.rule(index).operands if isinstance(each, Atom) and len(rows)):
-            bindings, relation = provenance.bindings(index).take(rows), evidence.relations[atom.predicate]
-            own = np.zeros(len(rows), dtype=bool)
-            if not atom.summed:
-                own[:] = np.isin(evidence.instantiate(atom, bindings), decision.ids[:, row]).all(axis=0)
-            if own.any():
-                fact = fact_about(atom, bindings.take(np.flatnonzero(own)[:1]), evidence, values)
-                facts[fact.atom] = fact
-            if not own.all():
-                others[relation.name] = None
-    return [fact for name, fact in facts.items() if name != evidence.atom_text(decision, row)], list(others)

@@ -14,10 +14,11 @@ from fairpsl_cli.core.text import Text
 from fairpsl_cli.decisions.request import decision_relations
 from fairpsl_cli.evidence.joins import lookup
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
-from fairpsl_cli.explain.balances import Balance, follow_forces, own_facts
+from fairpsl_cli.explain.balances import Balance, follow_forces
 from fairpsl_cli.explain.facts import Fact, fact_at
 from fairpsl_cli.explain.forces import optimal_range
 from fairpsl_cli.explain.membership import Membership, explain_membership
+from fairpsl_cli.explain.notice import Notice, draw_up_notice
 from fairpsl_cli.explain.outcome import Outcome, decided_outcome, policy_outcome
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.inference.deciding import decide, decide_without_fairness
@@ -46,8 +47,7 @@ class Explained:
     forces_are_unique: bool = True
     outcome: Outcome | None = None
     adverse: bool = False
-    # For a notice: the person's own facts, and the predicates through which others matter.
-    grounds: tuple[Sequence[Fact], Sequence[str]] = ((), ())
+    notice: Notice | None = None
 
 
 def explain_atom(
@@ -58,6 +58,7 @@ def explain_atom(
     deciding: DecisionOptions | Policy | None,
     top: int,
     journal: Journal,
+    as_notice: bool = False,
 ) -> Explained:
     check_solver(solving)
     study = loader.study(windows, journal, may_see_truth=isinstance(deciding, Policy))
@@ -67,6 +68,9 @@ def explain_atom(
         return Explained(fact_at(evidence, relation, row))
     answers, outcome = _solved(column, study, loader, solving, deciding, journal)
     instance, fair = answers.instance, answers.fair
+    if as_notice and outcome:
+        notice = draw_up_notice(column, study, answers, outcome, journal)
+        return Explained(fact_at(evidence, relation, row, fair.values), outcome=outcome, notice=notice)
     memberships = [
         explain_membership(census, int(person), evidence, study.inputs.row_limit)
         for census in instance.censuses
@@ -90,7 +94,6 @@ def explain_atom(
         and all(study.rules[each.number].squared for each, _ in instance.program.lazy),
         outcome,
         study.is_adverse(relation.name),
-        own_facts(column, instance, fair.values) if outcome else ((), ()),
     )
 
 
@@ -107,7 +110,7 @@ def _solved(
     if isinstance(deciding, Policy):
         _require_decided(relation, study.evidence.inferred_named([deciding.decision]))
         applied = apply_policy(study, loader, deciding, solving, journal)
-        return applied.answers, policy_outcome(column, applied)
+        return applied.answers, policy_outcome(column, applied, journal)
     relations = decision_relations(study.patterns, study.evidence, [relation], deciding) if deciding else [relation]
     _require_decided(relation, relations)
     answers = solve_instance(loader.instance(study, journal), solving, journal, with_baseline=True)
@@ -115,7 +118,7 @@ def _solved(
         return answers, None
     decisions = decide(answers, relations, deciding, journal)
     plain = decide_without_fairness(answers, decisions, deciding, journal)
-    return answers, decided_outcome(column, answers, decisions, plain, deciding)
+    return answers, decided_outcome(column, answers, decisions, plain, deciding, journal)
 
 
 def _require_decided(relation: Relation, decided: Sequence[Relation]) -> None:

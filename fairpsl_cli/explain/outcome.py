@@ -1,55 +1,85 @@
-"""What settled one person's yes or no."""
+"""What settled one person's yes or no. A cause is named only where a trial has established it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.arrays import Ints
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions
-from fairpsl_cli.decisions.request import Decisions
-from fairpsl_cli.decisions.units import find_units
+from fairpsl_cli.decisions.request import Decisions, Totals
+from fairpsl_cli.explain.trials import Case, Trials
 from fairpsl_cli.grounding.provenance import Provenance
-from fairpsl_cli.inference.instance import Instance
 from fairpsl_cli.inference.sequence import Answers
 from fairpsl_cli.policies.rule import Steps, cells_of
-from fairpsl_cli.solvers.program import Program
 
 if TYPE_CHECKING:
     from fairpsl_cli.policies.applying import Applied
 
 
 class Cause(Enum):
-    SCORE = auto()
-    # Fairness made the scores equal, so those without it came next.
-    EARLIER_SCORE = auto()
+    """Each is a claim about what would happen otherwise. A rival is one who has the opposite decision."""
+
+    # No decisions keep the hard rules with this one reversed.
+    FORCED = auto()
+    # The total is set at nobody, or at everyone.
+    NO_CHOICE = auto()
+    # A rival has the same scores, and another draw reverses the decision.
     LOTTERY = auto()
+    # A rival has the same score with fairness, and only the scores without it keep the decision from being reversed.
+    EARLIER_SCORE = auto()
+    # The score is beyond that of every rival among the peers, and passing them reverses the decision.
+    RANK = auto()
+    # Without the hard rules, and with the same scores, some draw reverses the decision.
     HARD_RULE = auto()
-    # A window counts people unequally, so a group has no one cut-off.
-    WEIGHT = auto()
-    # Hard rules on other people, or a search that stopped short, upset the order of the scores.
-    OTHERS = auto()
+    # The decision without fairness is the opposite.
+    FAIRNESS = auto()
+    # Another total reverses the decision.
+    TOTAL = auto()
+    # A score of 1, or of 0, reverses the decision.
+    SCORE = auto()
+    # That score reverses the decision only if the windows are lifted too.
+    SCORE_AND_WINDOWS = auto()
+    # The policy's steps give this decision, for certain or by its lottery.
+    POLICY_CUTOFF = auto()
+    POLICY_LOTTERY = auto()
+    # The policy's steps give the opposite decision, which breaks a hard rule while all the others stay.
+    OVERRULED = auto()
+    # The policy's steps give this decision, and the opposite would break a hard rule as well.
+    HELD = auto()
+
+
+@dataclass(frozen=True)
+class Reason:
+    """What may be told to the person: it has no score or decision of anybody else.
+
+    `causes` is empty if none was established. Rivals were found `among_peers`, or else among everyone. `cutoff` and
+    `chance` are a policy's, and a policy that selects at no score has no cut-off.
+    """
+
+    selected: bool
+    score: float
+    causes: tuple[Cause, ...] = ()
+    among_peers: bool = True
+    cutoff: float | None = None
+    chance: float = 0.0
 
 
 @dataclass(frozen=True)
 class Standing:
-    """A person among their peers, under one way of deciding. `cutoff` is the lowest score selected among those."""
+    """A reason, and what the analyst alone sees of it."""
 
-    selected: bool
-    score: float
-    cause: Cause
-    cutoff: float | None
-    # The chance in the lottery, and how many were in it.
-    chance: float = 0.0
+    reason: Reason
+    rival_score: float | None = None
+    # How many share the score in a lottery, and how many of those are selected.
     tied: int = 0
-    # The line and the text of a hard ground rule.
+    places: int = 0
+    # The line and the text of a hard ground rule that is in the way.
     rule: tuple[int, str] | None = None
-    # Whether the score and the cut-off are those with fairness.
-    adjusted: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +96,7 @@ class Outcome:
 
 
 def decided_outcome(
-    column: int, answers: Answers, decisions: Decisions, plain: Decisions, options: DecisionOptions
+    column: int, answers: Answers, decisions: Decisions, plain: Decisions, options: DecisionOptions, journal: Journal
 ) -> Outcome:
     instance = answers.instance
     assert answers.baseline
@@ -76,93 +106,163 @@ def decided_outcome(
         for census in instance.censuses
         if census.pattern.windows and census.pattern.decision.predicate == relation.name.lower()
     ]
-    cell_of, columns = cells_of(windowed, relation)[1], relation.column[relation.targets]
-    cell = cell_of[np.searchsorted(columns, column)]
-    scores, weighted = (answers.fair.values, answers.baseline.values), any(each.is_weighted for each in windowed)
-    fair = _standing(column, columns[cell_of == cell], instance, decisions, scores, weighted)
-    without = _standing(column, columns, instance, plain, scores[1:]) if instance.enforces else None
     groups = tuple(
         census.titles[census.place[np.argmax(census.row == row)]] for census in windowed if row in census.row
     )
-    return Outcome(fair, without, groups, decisions.selected(relation), len(columns), options)
+    everyone = relation.column[relation.targets]
+    cell_of = cells_of(windowed, relation)[1]
+    peers = everyone[cell_of == cell_of[np.searchsorted(everyone, column)]]
+
+    contract = answers.fair.contract.for_decisions(decisions.relations, None)
+    scores = [answers.fair.values]
+    without = None
+    if instance.enforces:
+        scores.append(answers.baseline.values)
+        totals = np.array([decisions.selected(each) for each in decisions.relations], dtype=np.float64)
+        case = Case(column, instance, plain, journal)
+        trials = Trials(case, scores[1:], contract.only_hard_rules(), options, Totals(totals, totals, firm=False))
+        without = _standing(trials, everyone, everyone, differs_without_fairness=False)
+    trials = Trials(Case(column, instance, decisions, journal), scores, contract, options)
+    fair = _standing(trials, peers, everyone, plain.values[column] != decisions.values[column])
+    return Outcome(fair, without, groups, decisions.selected(relation), len(everyone), options)
 
 
-def policy_outcome(column: int, applied: "Applied") -> Outcome:
-    instance, score, policy = applied.answers.instance, applied.answers.fair.values[column], applied.policy
+def policy_outcome(column: int, applied: "Applied", journal: Journal) -> Outcome:
+    policy = applied.policy
+    instance = applied.answers.instance
     [relation] = applied.decisions.relations
     person = np.searchsorted(relation.column[relation.targets], column)
-
-    def standing(steps: Steps, decisions: Decisions) -> Standing:
-        selected, chance = bool(decisions.values[column]), float(steps.shares_at(score))
-        # One who is refused missed the lowest step, and one who is selected for sure reached the highest.
-        cutoff = steps.scores[-1 if selected else 0] if steps.scores else None
-        if selected == (applied.tickets[person] < chance) and not _is_forced(column, instance, decisions):
-            return Standing(selected, score, Cause.LOTTERY if 0 < chance < 1 else Cause.SCORE, cutoff, chance)
-        rule = _broken_rule(column, [column], instance, decisions)
-        return Standing(selected, score, Cause.HARD_RULE if rule else Cause.OTHERS, cutoff, rule=rule)
-
-    cell, options = applied.cells[applied.cell_of[person]], DecisionOptions(policy.budget, policy.seed)
-    fair, plain = standing(policy.steps_of(cell), applied.decisions), standing(policy.plain, applied.plain)
+    cell = applied.cells[applied.cell_of[person]]
+    score = float(applied.answers.fair.values[column])
+    ticket = float(applied.tickets[person])
+    fair = _policy_standing(Case(column, instance, applied.decisions, journal), policy.steps_of(cell), score, ticket)
+    plain = None
+    # A policy without windows has one cell, which names no group.
+    if cell:
+        plain = _policy_standing(Case(column, instance, applied.plain, journal), policy.plain, score, ticket)
+    options = DecisionOptions(policy.budget, policy.seed)
     return Outcome(fair, plain, cell, applied.decisions.selected(relation), len(relation.targets), options, True)
 
 
-def _standing(
-    column: int, peers: Ints, instance: Instance, decisions: Decisions, scores: Sequence[Floats], weighted: bool = False
-) -> Standing:
-    """The score is the cause only if no peer with a score on the far side of it got the other outcome.
-
-    The decisions went by the first `scores`. The last are without fairness, and are cited wherever they tell the same.
-    """
-    selected, chosen = bool(decisions.values[column]), decisions.values[peers] == 1
-    rivals, sign = peers[chosen != selected], 1 if selected else -1
-
-    def by(values: Floats, cause: Cause, **details: Any) -> Standing:
-        cutoff = values[peers[chosen]].min() if chosen.any() else None
-        return Standing(selected, values[column], cause, cutoff, adjusted=values is not scores[-1], **details)
-
-    if _is_forced(column, instance, decisions):
-        return by(scores[-1], Cause.HARD_RULE, rule=_broken_rule(column, [column], instance, decisions))
-    if decisions.by_lottery[column]:
-        tied = decisions.by_lottery[peers] & np.all([each[peers] == each[column] for each in scores], axis=0)
-        return by(scores[-1], Cause.LOTTERY, chance=chosen[tied].mean(), tied=int(tied.sum()))
-    nearest = rivals[np.lexsort([sign * each[rivals] for each in reversed(scores)])[-1:]]
-    leads = [(sign * (each[column] - each[nearest])).min(initial=1) for each in scores]
-    if leads[0] > 0 or (leads[0] == 0 and leads[-1] > 0):
-        if (sign * (scores[-1][column] - scores[-1][rivals]) > 0).all():
-            return by(scores[-1], Cause.SCORE)
-        return by(scores[0], Cause.SCORE if leads[0] > 0 else Cause.EARLIER_SCORE)
-    if rule := _broken_rule(column, [column, *nearest], instance, decisions):
-        return by(scores[-1], Cause.HARD_RULE, rule=rule)
-    return by(scores[0], Cause.WEIGHT if weighted else Cause.OTHERS)
+def _policy_standing(case: Case, steps: Steps, score: float, ticket: float) -> Standing:
+    chance = float(steps.shares_at(np.array(score)))
+    # One who is refused missed the first step with any chance, and one who is selected reached the first sure one.
+    cutoffs = [
+        start
+        for start, share in zip(steps.scores, steps.shares, strict=True)
+        if start <= 1 and (share == 1 if case.selected else share > 0)
+    ]
+    reason = Reason(case.selected, score, cutoff=min(cutoffs, default=None), chance=chance)
+    if case.is_forced():
+        return Standing(replace(reason, causes=(Cause.FORCED,)), rule=_broken_rule(case, [case.column]))
+    causes = []
+    rule = None
+    follows_steps = case.selected == (ticket < chance)
+    if follows_steps:
+        causes.append(Cause.POLICY_LOTTERY if 0 < chance < 1 else Cause.POLICY_CUTOFF)
+    if not case.hard_rules_allow([case.column]):
+        causes.append(Cause.HELD if follows_steps else Cause.OVERRULED)
+        rule = _broken_rule(case, [case.column])
+    return Standing(replace(reason, causes=tuple(causes)), rule=rule)
 
 
-def _is_forced(column: int, instance: Instance, decisions: Decisions) -> bool:
-    """Whether hard rules and the evidence leave only one decision."""
-    units = find_units(instance.presolved, np.array([column]))
-    # Presolve has not made bounds of a lazy rule's rows.
-    lazily = _broken_rows(column, [column], instance, decisions) if instance.program.hard_part.lazy else ()
-    alone = (np.diff(program.blocks[index].matrix.indptr)[rows] == 1 for program, index, rows in lazily)
-    return bool(units.lower[0] == units.upper[0]) or any(each.any() for each in alone)
+def _standing(trials: Trials, peers: Ints, everyone: Ints, differs_without_fairness: bool) -> Standing:
+    """The one cause that settles the decision by itself, or else all that have a part in it."""
+    case = trials.case
+    scores = trials.scores[0]
+    reason = Reason(case.selected, float(scores[case.column]))
+    if case.is_forced():
+        return Standing(replace(reason, causes=(Cause.FORCED,)), rule=_broken_rule(case, [case.column]))
+    if trials.total_leaves_no_choice():
+        return Standing(replace(reason, causes=(Cause.NO_CHOICE,)))
+    if tie := _settled_tie(trials, reason, peers, everyone):
+        return tie
+
+    rival = _nearest_rival(trials, peers)
+    if rival is None:
+        reason = replace(reason, among_peers=False)
+        rival = _nearest_rival(trials, everyone)
+    is_in_order = rival is not None and _lead(case, scores[case.column], scores[rival]) > 0
+    if rival is not None and is_in_order and (trials.windows_allow([case.column, rival]) or trials.score_reverses):
+        return Standing(replace(reason, causes=(Cause.RANK,)), float(scores[rival]))
+    return _joint_standing(trials, reason, differs_without_fairness)
 
 
-def _broken_rule(column: int, flipped: list[int], instance: Instance, decisions: Decisions) -> tuple[int, str] | None:
-    study = instance.study
-    for program, index, rows in _broken_rows(column, flipped, instance, decisions):
-        provenance = Provenance(study.rules, study.evidence, study.inputs, program)
-        return provenance.rule(index).location.line, provenance.text(index, int(rows[0]))
+def _settled_tie(trials: Trials, reason: Reason, peers: Ints, everyone: Ints) -> Standing | None:
+    """The standing of one whose decision hung on how equal scores are ordered."""
+    case = trials.case
+    scores = trials.scores[0]
+    earlier = trials.scores[-1]
+    chosen = case.decisions.values == 1
+    level = everyone[scores[everyone] == scores[case.column]]
+    tied = level[earlier[level] == earlier[case.column]]
+    if (chosen[tied] != case.selected).any() and trials.tie_break_reverses(after=len(trials.scores)):
+        tied_peers = np.intersect1d(tied, peers)
+        among_peers = bool((chosen[tied_peers] != case.selected).any())
+        counted = tied_peers if among_peers else tied
+        reason = replace(reason, causes=(Cause.LOTTERY,), among_peers=among_peers)
+        return Standing(reason, tied=len(counted), places=int(chosen[counted].sum()))
+    rivals = level[chosen[level] != case.selected]
+    is_ahead = any(_lead(case, earlier[case.column], each) > 0 for each in np.unique(earlier[rivals]))
+    if is_ahead and trials.tie_break_reverses(after=1):
+        return Standing(replace(reason, causes=(Cause.EARLIER_SCORE,)))
     return None
 
 
-def _broken_rows(
-    column: int, flipped: list[int], instance: Instance, decisions: Decisions
-) -> Iterator[tuple[Program, int, Ints]]:
-    """The hard ground rules on the atom that would break if these decisions were reversed, block by block."""
-    values = decisions.completed.copy()
-    values[flipped] = 1 - values[flipped]
-    program = instance.program.holding(instance.program.hard_part.not_held(values, 0.0, Journal()))
+def _joint_standing(trials: Trials, reason: Reason, differs_without_fairness: bool) -> Standing:
+    """Each thing whose change reverses the decision."""
+    causes = []
+    rule = None
+    if reversed_columns := trials.reversed_without_hard_rules():
+        causes.append(Cause.HARD_RULE)
+        rule = _broken_rule(trials.case, reversed_columns)
+    if differs_without_fairness:
+        causes.append(Cause.FAIRNESS)
+    # Some total would reverse nearly any decision, so it is named only where the score is not the whole story.
+    is_score_alone = trials.score_reverses and not causes
+    if not is_score_alone and not trials.budget_has_room() and trials.total_reverses():
+        causes.append(Cause.TOTAL)
+    if trials.score_reverses:
+        causes.append(Cause.SCORE)
+    if not causes and trials.score_reverses_without_windows():
+        causes.append(Cause.SCORE_AND_WINDOWS)
+    return Standing(replace(reason, causes=tuple(causes)), rule=rule)
+
+
+def _lead(case: Case, own: float, other: float) -> float:
+    """How far a score is beyond another, on the side of the decision that was made."""
+    return own - other if case.selected else other - own
+
+
+def _nearest_rival(trials: Trials, among: Ints) -> int | None:
+    """The lowest scorer who is selected, or for one who is selected the highest who is not."""
+    case = trials.case
+    rivals = among[case.decisions.values[among] != case.selected]
+    if not len(rivals):
+        return None
+    order = np.lexsort([each[rivals] for each in reversed(trials.scores)])
+    return int(rivals[order[-1 if case.selected else 0]])
+
+
+def _broken_rule(case: Case, columns: Sequence[int]) -> tuple[int, str] | None:
+    """A hard ground rule that reversing these decisions would break: on the case itself if possible, and short."""
+    study = case.instance.study
+    values = case.reversed_at(columns)
+    program = case.instance.program
+    program = program.holding(program.hard_part.not_held(values, 0.0, case.journal))
+    candidates = []
     for index, block in enumerate(program.blocks):
-        if block.weight is None:
-            rows = block.matrix[:, [column]].nonzero()[0]
-            residual = block.matrix[rows] @ values + block.constant[rows]
-            if (broken := rows[(np.abs(residual) if block.equality else residual) > tolerances.AT_KINK]).size:
-                yield program, index, broken
+        if block.weight is not None:
+            continue
+        broken = np.flatnonzero(block.distances(values) > tolerances.AT_KINK)
+        broken = np.intersect1d(broken, block.matrix[:, columns].nonzero()[0])
+        own = np.intersect1d(broken, block.matrix[:, [case.column]].nonzero()[0])
+        rows = own if len(own) else broken
+        if len(rows):
+            lengths = np.diff(block.matrix.indptr)[rows]
+            candidates.append((not len(own), int(lengths.min()), block.rule, index, int(rows[lengths.argmin()])))
+    if not candidates:
+        return None
+    *_, index, row = min(candidates)
+    provenance = Provenance(study.rules, study.evidence, study.inputs, program)
+    return provenance.rule(index).location.line, provenance.text(index, row)

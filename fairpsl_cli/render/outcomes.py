@@ -1,102 +1,124 @@
-"""One person's outcome in words: for the analyst, and as a notice for the person."""
+"""What settled one person's outcome, in words. The analyst and the person are given the same sentences."""
 
-from fairpsl_cli.explain.explaining import Explained
-from fairpsl_cli.explain.outcome import Cause, Outcome, Standing
+from dataclasses import dataclass
+
+from fairpsl_cli.explain.outcome import Cause, Outcome, Reason, Standing
 from fairpsl_cli.render.numbers import fixed
 
 ADVERSE = "To be selected is the adverse outcome here."
 
 
-def _word(standing: Standing) -> str:
-    return "selected" if standing.selected else "not selected"
+@dataclass(frozen=True)
+class Voice:
+    """How a reader is told of the person's `score`, and where their `peers` are: "" if everyone is a peer."""
+
+    score: str
+    peers: str
+    seed: int
 
 
-def _scores(standing: Standing) -> tuple[str, str]:
-    """With the decimals that it takes to tell them apart."""
-    score, cutoff = standing.score, standing.score if standing.cutoff is None else standing.cutoff
-    decimals = next((count for count in range(3, 8) if round(score, count) != round(cutoff, count)), 3)
-    return fixed(score, decimals) + " once adjusted for fairness" * standing.adjusted, fixed(cutoff, decimals)
+def outcome_word(selected: bool) -> str:
+    return "selected" if selected else "not selected"
 
 
-def _reason(standing: Standing, among: str, seed: int, by_policy: bool = False) -> str:
-    score, cutoff = _scores(standing)
-    match standing.cause:
-        case Cause.SCORE if standing.cutoff is None:
-            return f"nobody {among} is selected, whatever the score; this one is {score}"
-        case Cause.SCORE:
-            return f"the score, {score}, {'reaches' if standing.selected else 'is below'} the cut-off {among}, {cutoff}"
-        case Cause.LOTTERY if by_policy:
-            return (
-                f"a lottery (seed {seed}), which selects {standing.chance:.1%} of those {among} with a score of {score}"
-            )
+def told_apart(score: float, other: float | None) -> tuple[str, str]:
+    """Both numbers, with the decimals that it takes to tell them apart."""
+    if other is None:
+        return fixed(score, 3), ""
+    decimals = next((count for count in range(3, 10) if round(score, count) != round(other, count)), 3)
+    return fixed(score, decimals), fixed(other, decimals)
+
+
+def reason_lines(lead: str, reason: Reason, voice: Voice) -> list[str]:
+    """A line that names the causes, and under it what was established of each."""
+    if not reason.causes:
+        return [f"{lead}: all the decisions were made together, and no single cause of this one was established."]
+    names, claims = zip(*(_worded(cause, reason, voice) for cause in reason.causes), strict=True)
+    named = names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}, together"
+    return [f"{lead}: {named}.", *(f"  {claim[0].upper()}{claim[1:]}." for claim in claims)]
+
+
+def _worded(cause: Cause, reason: Reason, voice: Voice) -> tuple[str, str]:
+    """The name of a cause, and the claim that it makes."""
+    score, cutoff = told_apart(reason.score, reason.cutoff)
+    where = voice.peers if reason.among_peers else ""
+    opposite = outcome_word(not reason.selected)
+    side = "higher" if reason.selected else "lower"
+    would_be = f'the decision would be "{opposite}"'
+    other_score = f"{voice.score} at {0 if reason.selected else 1} instead of {score}, and all other scores as they are"
+    breaks_rule = "that would break a hard rule, with all other decisions as they are"
+    lottery = f"a lottery (seed {voice.seed})"
+    match cause:
+        case Cause.FORCED:
+            verb = "require" if reason.selected else "rule out"
+            return "the hard rules", f"on the facts on record they {verb} this selection, whatever the score or total"
+        case Cause.NO_CHOICE:
+            return "the total selected", f"it was set at {'everyone' if reason.selected else 'nobody'}"
         case Cause.LOTTERY:
-            places = round(standing.chance * standing.tied)
-            tied = f"the {standing.tied:,} {among} who share the score {score}"
-            return f"a lottery (seed {seed}), which selected {places:,} of {tied}"
+            return lottery, f'{voice.score}, {score}, was in a tie{where}, and another draw could give "{opposite}"'
         case Cause.EARLIER_SCORE:
-            return f"the score, {score}, equals the cut-off {among}, and equal scores go by the score without fairness"
+            tie = f"{voice.score}, {score}, was in a tie"
+            return "the score before fairness", f"{tie}, which went by the scores before fairness: this one was {side}"
+        case Cause.RANK:
+            return voice.score, f"{voice.score}, {score}, is {side} than that of everyone{where} who was {opposite}"
         case Cause.HARD_RULE:
-            return f"a hard rule that {'requires' if standing.selected else 'rules out'} this selection"
-        case Cause.WEIGHT:
-            return f"the score, {score}, and how much this person counts in the rate: there is no one cut-off {among}"
-        case Cause.OTHERS:
-            others = (
-                "some who score higher were passed over"
-                if standing.selected
-                else "some who score no higher were selected"
-            )
+            without = "without the hard rules, and with all scores as they are"
+            return "a hard rule", f'{without}, the decision could be "{opposite}"'
+        case Cause.FAIRNESS:
+            return "the fairness requirement", f"without fairness, and with as many selected in all, {would_be}"
+        case Cause.TOTAL:
             return (
-                f"the fit of all the decisions to the hard rules, and not the score, {score}, alone: {among}, {others}"
+                "the total selected",
+                f"with as {'few' if reason.selected else 'many'} selected as possible, {would_be}",
             )
+        case Cause.SCORE:
+            return voice.score, f"with {other_score}, {would_be}"
+        case Cause.SCORE_AND_WINDOWS:
+            named = f"the fairness requirement and {voice.score}, together"
+            return named, f"with no limit on how the groups differ, {other_score}, {would_be}"
+        case Cause.OVERRULED:
+            return "a hard rule", f'the policy alone gives "{opposite}", but {breaks_rule}'
+        case Cause.HELD:
+            return "a hard rule", f'if the policy gave "{opposite}" instead, {breaks_rule}'
+        case Cause.POLICY_CUTOFF if reason.cutoff is None:
+            return "the policy", f"it has no cut-off{where} that any score reaches"
+        case Cause.POLICY_CUTOFF:
+            verb = "reaches" if reason.selected else "is below"
+            return voice.score, f"{voice.score}, {score}, {verb} the cut-off{where}, {cutoff}"
+        case Cause.POLICY_LOTTERY:
+            chance = f"{100 * reason.chance:.6g}%"
+            return lottery, f"the policy gives a score of {score}{where} a chance of {chance} to be selected"
 
 
 def outcome_lines(atom: str, outcome: Outcome) -> list[str]:
-    fair, plain, options = outcome.fair, outcome.plain, outcome.options
-    among = f"in {' & '.join(outcome.groups)}" if outcome.groups else "overall"
-    total = (
-        f"{outcome.selected:,} of {outcome.of:,} are{f', with a budget of {options.budget}' if options.budget else ''}."
-    )
-    lines = [f"{atom} is {_word(fair)}{' by the policy.' if outcome.by_policy else f'. {total}'}"]
-    if plain:
-        change = "so fairness changed the outcome" if plain.selected != fair.selected else "so the outcome is the same"
-        lines.append(f"Without fairness it would {'' if plain.selected else 'not '}be selected, {change}.")
-    for lead, standing, reason in (
-        ("What settled it", fair, _reason(fair, among, options.seed, outcome.by_policy)),
-        ("Without fairness", plain, plain and _reason(plain, "overall", options.seed, outcome.by_policy)),
-    ):
-        if standing:
-            lines.append(f"{lead}: {reason}.")
-            lines += [f"  line {standing.rule[0]}: {standing.rule[1]}"] if standing.rule else []
-    return lines
+    """For the analyst."""
+    options = outcome.options
+    selected = outcome.fair.reason.selected
+    if outcome.by_policy:
+        lines = [f"{atom} is {outcome_word(selected)} under the policy."]
+    else:
+        budget = f", with a budget of {options.budget}" if options.budget else ""
+        lines = [f"{atom} is {outcome_word(selected)}. {outcome.selected:,} of {outcome.of:,} are{budget}."]
+    peers = f" in {' & '.join(outcome.groups)}" if outcome.groups else ""
+    settled = _standing_lines("What settled it", outcome.fair, Voice("the score", peers, options.seed))
+    if outcome.plain is None:
+        return lines + settled
+    instead = "by one cut-off for all" if outcome.by_policy else "at the same total"
+    would = "would" if outcome.plain.reason.selected else "would not"
+    change = "the outcome is the same" if outcome.plain.reason.selected == selected else "fairness changed the outcome"
+    lines.append(f"Without fairness, {instead}, it {would} be selected, so {change}.")
+    return lines + settled + _standing_lines("Without fairness", outcome.plain, Voice("the score", "", options.seed))
 
 
-def notice_lines(found: Explained) -> list[str]:
-    """It has no constant but the person's own, no rule and no path, any of which could name someone else."""
-    outcome, (facts, others) = found.outcome, found.grounds
-    assert outcome
-    fair, plain = outcome.fair, outcome.plain
-    reason = _reason(fair, "in your group" if outcome.groups else "overall", outcome.options.seed, outcome.by_policy)
-    lines = [f"Notice of the decision on {found.fact.atom}", "", f"You were {_word(fair)}.", *[ADVERSE] * found.adverse]
-    lines.append(
-        f"What settled it: {reason.replace('the score,', 'your score,').replace('this person counts', 'you count')}."
-    )
-    if plain and outcome.groups:
-        change = (
-            f"would {'' if plain.selected else 'not '}have been selected"
-            if plain.selected != fair.selected
-            else "would have had the same outcome"
-        )
-        lines.append(f"A fairness requirement limits how far the groups' outcomes may differ. Without it you {change}.")
-    lines += ["", "Scores run from 0 to 1, and are computed by rules."]
-    if facts:
-        lines.append("The rules read these facts about you, each from 0 (false or lowest) to 1 (true or highest):")
-        lines += [
-            f"  {fact.atom}: {'not on record' if fact.value is None else f'{fact.value:g}'}"
-            + ", an estimate" * (fact.value is not None and not fact.origin)
-            for fact in facts
-        ]
-    if others:
-        lines.append(
-            f"They {'also ' * bool(facts)}read records that may name others, not shown here: {', '.join(others)}."
-        )
+def _standing_lines(lead: str, standing: Standing, voice: Voice) -> list[str]:
+    """The reason, and the scores, counts and rule behind it, which may be other people's."""
+    reason = standing.reason
+    lines = reason_lines(lead, reason, voice)
+    if standing.rival_score is not None:
+        lines.append(f"  The nearest of those scores is {told_apart(reason.score, standing.rival_score)[1]}.")
+    if standing.tied:
+        lines.append(f"  The draw selected {standing.places:,} of the {standing.tied:,} in that tie.")
+    if standing.rule:
+        line, text = standing.rule
+        lines.append(f"  line {line}: {text}")
     return lines

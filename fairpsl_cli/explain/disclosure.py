@@ -1,0 +1,242 @@
+"""What a notice may show of the evidence. No constant or fact reaches a notice except through here.
+
+A notice names one person, and labels such as a kind of degree. Any other constant may be somebody else, so it is left
+out, and so is the value of any fact that has it. Whose fact an atom is follows from the column that a constant stands
+in and never from its text, since a job and a person can have the same id.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
+from fairpsl_cli.fairness.patterns import Pattern, by_own_argument
+from fairpsl_cli.language.safety import normal_form
+from fairpsl_cli.language.syntax import Atom, Constant, Formula, Rule, Term, Variable, free_variables, leaves
+from fairpsl_cli.sources.study import Study
+
+# A predicate in lower case, and the position of one of its arguments.
+_Column = tuple[str, int]
+# The atoms of one rule or formula, among which a variable means one thing.
+_Scope = list[Atom]
+
+
+@dataclass(frozen=True)
+class Record:
+    """An atom about the person. An argument that is left out is None, and so is the value of an unlisted atom."""
+
+    predicate: str
+    arguments: tuple[str | None, ...]
+    value: float | None = None
+    estimated: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What some rules or formulas read: the person's `records`, and the predicates that may be about others."""
+
+    records: list[Record]
+    withheld: list[str]
+
+
+@dataclass(frozen=True)
+class Disclosure:
+    """All that a notice shows of the evidence, for the score and for the person's group."""
+
+    person: str
+    decision: Record
+    for_score: Reading
+    for_group: Reading
+
+
+def disclose(study: Study, column: int, values: Floats) -> Disclosure:
+    """What the person of the decision in this column may be shown. `values` are the scores of the targets."""
+    evidence = study.evidence
+    relation, row = evidence.target_at(column)
+    patterns = [each for each in study.patterns if each.decision.predicate == relation.name.lower()]
+    rules = _rules_that_reach(relation, study.rules, evidence)
+    formulas = [
+        _atoms_of(pattern, formula)
+        for pattern in patterns
+        if pattern.windows
+        for formula in pattern.formulas
+        if formula not in (pattern.links or ())
+    ]
+    gate = _Gate(evidence, relation, row, patterns, [*rules, *formulas])
+    return Disclosure(gate.person, gate.decision, gate.reading(rules, values), gate.reading(formulas, values))
+
+
+def _rules_that_reach(decision: Relation, rules: Sequence[Rule], evidence: Evidence) -> list[_Scope]:
+    """The rules on the decision's predicate, and those on every inferred predicate that they lead to.
+
+    Ground rules would not do: one that a zero or absent fact already satisfies is never made.
+    """
+    scopes = [[leaf for leaf in rule.leaves if isinstance(leaf, Atom)] for rule in rules if rule.weight != 0]
+    inferred = {relation.name.lower() for relation in evidence.inferred}
+    reached = {decision.name.lower()}
+    while True:
+        found = [scope for scope in scopes if any(atom.predicate in reached for atom in scope)]
+        further = {atom.predicate for scope in found for atom in scope} & inferred
+        if further <= reached:
+            return found
+        reached |= further
+
+
+def _atoms_of(pattern: Pattern, formula: Formula) -> _Scope:
+    return [pattern.decision, *(leaf for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom))]
+
+
+def _terms(scope: _Scope) -> Iterator[tuple[_Column, Term]]:
+    for atom in scope:
+        for position, term in enumerate(atom.terms):
+            yield (atom.predicate, position), term
+
+
+def _kinds_of_columns(scopes: Sequence[_Scope], evidence: Evidence) -> DisjointSet:
+    """The columns, in sets that hold one kind of thing because a variable joins them."""
+    kinds = DisjointSet(
+        (key, position) for key, relation in evidence.relations.items() for position in range(len(relation.kinds))
+    )
+    for scope in scopes:
+        first_column: dict[str, _Column] = {}
+        for column, term in _terms(scope):
+            if isinstance(term, Variable):
+                kinds.merge(first_column.setdefault(term.name, column), column)
+    return kinds
+
+
+def _position_of_person(key: str, patterns: Sequence[Pattern], scopes: Sequence[_Scope]) -> int:
+    """The decision's first argument that the groups are about, or else its first that is a variable anywhere."""
+    grouped = []
+    for pattern in patterns:
+        formulas = [formula for formula in (pattern.protected, *pattern.groups) if formula]
+        names = {name for formula in formulas for name in free_variables(formula)}
+        for position, term in enumerate(pattern.decision.terms):
+            if isinstance(term, Variable) and term.name in names and by_own_argument(term) not in formulas:
+                grouped.append(position)
+    varying = [
+        position
+        for scope in scopes
+        for (predicate, position), term in _terms(scope)
+        if predicate == key and isinstance(term, Variable)
+    ]
+    return min(grouped or varying, default=0)
+
+
+class _Gate:
+    """Knows which constants one person's notice may name. An argument is an id, or None if it is left out."""
+
+    def __init__(
+        self, evidence: Evidence, relation: Relation, row: int, patterns: Sequence[Pattern], scopes: Sequence[_Scope]
+    ) -> None:
+        self._evidence = evidence
+        self._key = relation.name.lower()
+        self._kinds = _kinds_of_columns(scopes, evidence)
+        position = _position_of_person(self._key, patterns, scopes)
+        self._person_column = (self._key, position)
+        self._person = int(relation.ids[position, row])
+        [self.person] = evidence.constants.names([self._person])
+
+        # Whatever a record is about may be a person: the first argument, or the person's own in a decision.
+        self._is_subject = np.zeros(evidence.constants.count, dtype=bool)
+        for key, each in evidence.relations.items():
+            self._is_subject[each.ids[position if key == self._key else 0]] = True
+
+        # The decision's other arguments that may be named, by the kind of their column.
+        self._labels: dict[_Column, int] = {}
+        arguments: list[int | None] = []
+        for index, constant in enumerate(relation.ids[:, row].tolist()):
+            column = (self._key, index)
+            if index == position:
+                arguments.append(constant)
+            elif self._is_declared(column, constant, patterns, scopes) and self._is_label(column, constant):
+                self._labels[self._kinds[column]] = constant
+                arguments.append(constant)
+            else:
+                arguments.append(None)
+        self.decision = Record(relation.name, tuple(map(self._name, arguments)))
+
+    def reading(self, scopes: Sequence[_Scope], values: Floats) -> Reading:
+        records: list[Record] = []
+        withheld: set[str] = set()
+        for scope in scopes:
+            is_relational = self._joins_people(scope)
+            for atom in scope:
+                views = list(self._views(atom))
+                is_shown = bool(views) and all(None not in view for view in views)
+                if is_relational or not (is_shown or atom.predicate == self._key):
+                    withheld.add(self._evidence.relations[atom.predicate].name)
+                records += [record for view in views if (record := self._record(atom, view, values))]
+        return Reading(list(dict.fromkeys(records)), sorted(withheld))
+
+    def _holds_people(self, column: _Column) -> bool:
+        return bool(self._kinds.connected(column, self._person_column))
+
+    def _joins_people(self, scope: _Scope) -> bool:
+        people = {term for column, term in _terms(scope) if self._holds_people(column)}
+        return len(people) > 1 or any(isinstance(term, Variable) and term.summed for term in people)
+
+    def _id(self, column: _Column, constant: Constant) -> int:
+        key, position = column
+        return self._evidence.constants.id_of(constant.text, self._evidence.relations[key].kinds[position])
+
+    def _name(self, constant: int | None) -> str | None:
+        return None if constant is None else self._evidence.constants.names([constant])[0]
+
+    def _is_declared(
+        self, column: _Column, constant: int, patterns: Sequence[Pattern], scopes: Sequence[_Scope]
+    ) -> bool:
+        """Whether the model or the spec spells out this argument of the decision, or makes it a stratum."""
+        for pattern in patterns:
+            term = pattern.decision.terms[column[1]]
+            if isinstance(term, Variable) and by_own_argument(term) in pattern.strata:
+                return True
+        return any(
+            isinstance(term, Constant) and self._kinds.connected(other, column) and self._id(other, term) == constant
+            for scope in [*scopes, [pattern.decision for pattern in patterns]]
+            for other, term in _terms(scope)
+        )
+
+    def _is_label(self, column: _Column, constant: int) -> bool:
+        """Whether no record is about the constant, nor about anything else in its column."""
+        key, position = column
+        listed = self._evidence.relations[key].ids[position]
+        return not (self._holds_people(column) or self._is_subject[constant] or self._is_subject[listed].any())
+
+    def _views(self, atom: Atom) -> Iterator[list[int | None]]:
+        """The atom's arguments, for each term of it that can stand for the person."""
+        terms = list(_terms([atom]))
+        for column, own in terms:
+            if self._holds_people(column) and (isinstance(own, Variable) or self._id(column, own) == self._person):
+                yield [
+                    self._person if term == own and self._holds_people(other) else self._label(other, term)
+                    for other, term in terms
+                ]
+
+    def _label(self, column: _Column, term: Term) -> int | None:
+        if isinstance(term, Variable):
+            return None if term.summed else self._labels.get(self._kinds[column])
+        constant = self._id(column, term)
+        return constant if self._is_label(column, constant) else None
+
+    def _record(self, atom: Atom, arguments: list[int | None], values: Floats) -> Record | None:
+        """The record, if it may be shown. With an argument left out, it can only say that the person has none."""
+        relation = self._evidence.relations[atom.predicate]
+        names = tuple(map(self._name, arguments))
+        if (relation.name, names) == (self.decision.predicate, self.decision.arguments):
+            return None
+        fits = np.ones(len(relation), dtype=bool)
+        for ids, constant in zip(relation.ids, arguments, strict=True):
+            if constant is not None:
+                fits &= ids == constant
+        if not fits.any():
+            return Record(relation.name, names)
+        if None in arguments:
+            return None
+        row = int(fits.argmax())
+        if relation.column[row] == OBSERVED:
+            return Record(relation.name, names, float(relation.value[row]))
+        return Record(relation.name, names, float(values[relation.column[row]]), estimated=True)

@@ -1,0 +1,81 @@
+"""A notice in words. It is given a `Notice` and nothing else, so it has nothing of other people's to show."""
+
+from fairpsl_cli.explain.disclosure import Disclosure, Reading, Record
+from fairpsl_cli.explain.notice import Notice
+from fairpsl_cli.language.printing import quoted
+from fairpsl_cli.render.outcomes import ADVERSE, Voice, outcome_word, reason_lines, told_apart
+
+_LEFT_OUT = "..."
+
+
+def notice_lines(notice: Notice) -> list[str]:
+    shown = notice.shown
+    reason = notice.reason
+    lines = [f"Notice to {quoted(shown.person)} of the decision on {_atom(shown.decision)}", ""]
+    lines.append(f"You were {outcome_word(reason.selected)}.")
+    if notice.is_adverse:
+        lines.append(ADVERSE)
+    voice = Voice("your score", " in your group" if notice.is_grouped else "", notice.seed)
+    lines += reason_lines("What settled it", reason, voice)
+    lines += _fairness_lines(notice)
+    lines += ["", *_score_lines(notice)]
+    lines += _reading_lines("The rules use", shown.for_score)
+    if notice.is_grouped:
+        lines += _reading_lines("Your group depends on", shown.for_group)
+    return lines + _key_lines(shown)
+
+
+def _fairness_lines(notice: Notice) -> list[str]:
+    without = notice.selected_without_fairness
+    if without is None:
+        return []
+    instead = "with one cut-off for everyone" if notice.by_policy else "with as many selected in all"
+    if without == notice.reason.selected:
+        change = "would have had the same outcome"
+    else:
+        change = "would have been selected" if without else "would not have been selected"
+    return [
+        "",
+        "A fairness requirement limits how far the outcomes of groups of people may differ.",
+        f"Without it, and {instead}, you {change}.",
+    ]
+
+
+def _score_lines(notice: Notice) -> list[str]:
+    lead = "Scores run from 0 to 1, and are computed by rules."
+    if notice.reason.score == notice.unadjusted_score:
+        score, _ = told_apart(notice.reason.score, notice.reason.cutoff)
+        return [f"{lead} Yours is {score}."]
+    score, unadjusted = told_apart(notice.reason.score, notice.unadjusted_score)
+    return [f"{lead} Yours is {score}, and was {unadjusted} before it was adjusted for fairness."]
+
+
+def _reading_lines(lead: str, reading: Reading) -> list[str]:
+    lines = []
+    if reading.records:
+        lines.append(f"{lead} these facts about you:")
+        lines += [f"  {_atom(record)}: {_value(record)}" for record in reading.records]
+    if reading.withheld:
+        lines.append(f"{lead} records that may name other people, and are not shown: {', '.join(reading.withheld)}.")
+    return lines
+
+
+def _key_lines(shown: Disclosure) -> list[str]:
+    records = [shown.decision, *shown.for_score.records, *shown.for_group.records]
+    lines = []
+    if any(record.value is not None for record in records):
+        lines.append("A fact runs from 0 (false or lowest) to 1 (true or highest).")
+    if any(None in record.arguments for record in records):
+        lines.append(f'"{_LEFT_OUT}" stands for anything that could name another person.')
+    return ["", *lines] if lines else []
+
+
+def _atom(record: Record) -> str:
+    arguments = (_LEFT_OUT if each is None else quoted(each) for each in record.arguments)
+    return f"{record.predicate}({', '.join(arguments)})"
+
+
+def _value(record: Record) -> str:
+    if record.value is None:
+        return "not on record"
+    return f"{record.value:g}, an estimate" if record.estimated else f"{record.value:g}"
