@@ -1,13 +1,15 @@
 """What kernels are written with, and how they become object code.
 
 A kernel is a function of pointers and numbers. It allocates nothing and cannot raise, so it needs nothing of numba's
-at run time. The annotations give each pointer's type.
+at run time. The annotations give each pointer's type. Run as a program, this compiles the module that is named.
 """
 
 import json
 import os
 import re
+import sys
 from collections.abc import Callable
+from importlib import import_module
 from types import ModuleType
 from typing import Annotated, Any, get_type_hints
 
@@ -16,6 +18,9 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from fairpsl_cli.kernels import START_OF_CODE
+from fairpsl_cli.kernels.processor import target_machine
 
 I1 = Annotated[Any, "int8"]
 I4 = Annotated[Any, "int32"]
@@ -106,3 +111,7 @@ def compiled(module: ModuleType, machine: Any) -> bytes:
         whole.link_in(llvm.parse_assembly(f"define void @{name}() {{ unreachable }}"))
     assert needed - unused <= {_YIELD}, f"a kernel would need numba at run time: {needed - unused}"
     return json.dumps(header).encode() + b"\n" + bytes(machine.emit_object(whole))
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(START_OF_CODE + compiled(import_module(f"{__package__}.{sys.argv[1]}"), target_machine()))

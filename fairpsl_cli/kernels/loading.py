@@ -6,21 +6,27 @@ object code that it makes, and load that with llvmlite alone. Calls release the 
 
 import ctypes
 import json
+import os
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
 from fairpsl_cli.core.cache import cached
+from fairpsl_cli.core.errors import FairPSLError
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.kernels import START_OF_CODE
+from fairpsl_cli.kernels.processor import describe_processor, target_machine
 
-_FOLDER = Path(__file__).parent
+_FOLDER = Path(__file__).absolute().parent
+# All of our code that the object code depends on.
+SOURCES = (*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "core" / "limits.py")
 _SCALARS: dict[str, Any] = {"int": ctypes.c_int64, "float": ctypes.c_double}
 _LOCK, _LOADED = threading.Lock(), dict[str, dict[str, Callable[..., int]]]()
 # The code lives as long as its engine.
@@ -41,31 +47,47 @@ def kernels(module: str, journal: Journal | None = None) -> dict[str, Callable[.
     return _LOADED[module]
 
 
-def _machine() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(llvm.get_host_cpu_name(), _features(), opt=3, jit=True)
+def cache_key() -> bytes:
+    """All that the object code depends on: our sources, the compilers and the processor."""
+    versions = [version(library) for library in ("numba", "llvmlite", "numpy")]
+    sources = [path.read_text("utf-8") for path in SOURCES]
+    return json.dumps([sources, versions, sys.version, describe_processor()]).encode()
 
 
-def _features() -> str:
-    with suppress(RuntimeError):
-        return str(llvm.get_host_cpu_features().flatten())
-    return ""
+def _compile(module: str, journal: Journal) -> bytes:
+    """Compiles in a process of its own, which has none of the user's settings for numba.
+
+    Those would change the object code or prevent it, and numba in turn changes the warning filters while it works.
+    """
+    from multiprocessing.spawn import get_executable
+
+    journal.note("compiling the inner loops; this takes some seconds, and happens once")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment["PYTHONPATH"] = os.pathsep.join(_search_path())
+    command = [get_executable(), "-P", "-m", f"{__package__}.compiling", module]
+    try:
+        # numba also reads settings from a file in the working folder.
+        done = subprocess.run(command, cwd=_FOLDER, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError as error:
+        remedy = "where Python is embedded, name its interpreter with multiprocessing.set_executable"
+        raise FairPSLError(f"cannot start Python to compile the inner loops: {error}", remedy=remedy) from None
+    _, marker, compiled = done.stdout.partition(START_OF_CODE)
+    if done.returncode or not marker:
+        said = done.stderr.decode(errors="replace").strip()
+        raise FairPSLError(f"cannot compile the inner loops (exit code {done.returncode}):\n{said}")
+    return compiled
+
+
+def _search_path() -> list[str]:
+    """Where another process finds the same libraries, and this copy of the package."""
+    folders = [str(Path(folder).absolute()) for folder in sys.path]
+    own = str(_FOLDER.parent.parent)
+    return folders if own in folders else [own, *folders]
 
 
 def _load(module: str, journal: Journal) -> dict[str, Callable[..., int]]:
-    sources = b"".join((_FOLDER / f"{name}.py").read_bytes() for name in (module, "compiling", "layouts"))
-    key = sources + f"{llvmlite.__version__}{llvm.get_process_triple()}{_features()}".encode()
-
-    def compiled() -> bytes:
-        journal.note("compiling the inner loops; this takes some seconds, and happens once")
-        from fairpsl_cli.kernels import compiling
-
-        return compiling.compiled(import_module(f"{__package__}.{module}"), _machine())
-
-    header, _, code = cached(f"{module}.kernels", key, compiled).partition(b"\n")
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    header, _, code = cached(f"{module}.kernels", cache_key(), lambda: _compile(module, journal)).partition(b"\n")
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _ENGINES.append(engine)
