@@ -100,8 +100,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    # Nothing here gains from threads in BLAS, and starting them takes time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Nothing here gains from threads in BLAS, and starting them takes time. It would also ignore a container's quota.
+    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
     # The work is in arrays. Collecting often would only scan the libraries' own objects as they are imported.
     gc.set_threshold(200_000, 50, 50)
     reuse_free_memory()

@@ -12,6 +12,7 @@ from typing import Any, Self
 import duckdb
 
 from fairpsl_cli.core.errors import FairPSLError, InputError, LimitError, Location, OutputError
+from fairpsl_cli.core.threads import thread_count
 
 # DuckDB would otherwise take a folder named `c0=x`, anywhere in the path, for a column.
 PLAIN_PATH = "hive_partitioning=false"
@@ -37,6 +38,7 @@ class Database:
                 "python_enable_replacements": False,
                 "pandas_analyze_sample": 2**40,
                 "temp_directory": str(self._scratch / "spill"),
+                "threads": thread_count(),
             }
         )
         self._connections = {threading.get_ident(): _set_up(self._first)}
@@ -95,6 +97,13 @@ class Database:
         name = self.new_name()
         self._connection.register(name, columns)
         return name
+
+    def share_if_readable(self, columns: Any) -> str | None:
+        """Like `share`, for a user's frame. None if it has a type that DuckDB does not know."""
+        try:
+            return self.share(columns)
+        except (duckdb.NotImplementedException, duckdb.InvalidInputException):
+            return None
 
     def arrays(self, query: str) -> dict[str, Any]:
         return self.run(query).fetchnumpy()

@@ -1,19 +1,41 @@
 """Work on all cores. It gains only in calls that release the GIL: kernels, DuckDB and most of NumPy."""
 
+import math
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
+
+from fairpsl_cli.core.quota import cpu_quota
 
 Job = TypeVar("Job")
 Made = TypeVar("Made")
 
+# pandas swaps the process's warning filters for a moment in many calls. Two threads that do so at once can leave
+# the swapped ones in place, so ours take turns.
+PANDAS_TURN = threading.RLock()
+
+_quota = cache(cpu_quota)
+
 
 def thread_count() -> int:
-    """NUMBA_NUM_THREADS sets it, as it does for numba's own kernels."""
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that we may use, within a container's quota. NUMBA_NUM_THREADS sets it, as for numba's own kernels."""
     wanted = os.environ.get("NUMBA_NUM_THREADS", "")
-    return max(int(wanted), 1) if wanted.isdecimal() else available
+    if wanted.isdecimal():
+        return max(int(wanted), 1)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, _quota()))
+
+
+def in_a_new_thread(work: Callable[[], Made]) -> Made:
+    """Does the work where it neither meets nor leaves any of the caller's thread-local state.
+
+    HiGHS keeps a scheduler for each thread that calls it, and refuses a later solve with another number of threads.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
 
 
 def in_order(work: Callable[[Job], Made], jobs: Sequence[Job], parallel: bool = True) -> Iterator[Made]:

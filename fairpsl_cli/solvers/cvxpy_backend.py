@@ -1,7 +1,6 @@
 """The CVXPY backend: the whole problem is a few matrix expressions."""
 
 import math
-import warnings
 from typing import Any
 
 import cvxpy as cp
@@ -10,6 +9,7 @@ from scipy.sparse import csr_array, diags_array
 
 from fairpsl_cli.core.errors import InputError, did_you_mean
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.threads import in_a_new_thread
 from fairpsl_cli.solvers.certificate import certify, force_scales
 from fairpsl_cli.solvers.form import (
     EQUALITY,
@@ -24,7 +24,6 @@ from fairpsl_cli.solvers.form import (
 )
 
 # Far tighter than the gap needs: the tie-break has to tell a flat direction from a gentle slope.
-# With one thread, HiGHS leaves no pool behind for a forked child to wait on.
 _SETTINGS: dict[str, dict[str, Any]] = {
     "CLARABEL": {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-11, "max_threads": 1},
     "HIGHS": {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9, "threads": 1},
@@ -51,18 +50,26 @@ def _run(model: cp.Problem, solver: str, journal: Journal, **settings: Any) -> N
     if solver in _TIME_LIMITS and (seconds := journal.time_left()) < math.inf:
         settings[_TIME_LIMITS[solver]] = seconds
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            model.solve(solver=solver, **settings)
+        solution = in_a_new_thread(lambda: _solution(model, solver, settings))
     except (cp.SolverError, ValueError) as error:
         journal.time_left()
         raise Unsolved(str(error).splitlines()[0]) from None
     # Every variable is bounded, so "infeasible or unbounded" can only be the first.
-    if model.status in (cp.INFEASIBLE, cp.settings.INFEASIBLE_OR_UNBOUNDED):
+    if solution.status in (cp.INFEASIBLE, cp.settings.INFEASIBLE_OR_UNBOUNDED):
         raise Infeasible
-    if model.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+    if solution.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
         journal.time_left()
-        raise Unsolved(f"it ended with the status {model.status}")
+        raise Unsolved(f"it ended with the status {solution.status}")
+    with np.errstate(all="ignore"):
+        model.unpack(solution)
+
+
+def _solution(model: cp.Problem, solver: str, settings: dict[str, Any]) -> Any:
+    """The steps of `model.solve`, less its warnings. To silence those would change the host program's filters."""
+    with np.errstate(all="ignore"):
+        data, chain, way_back = model.get_problem_data(solver, solver_opts=settings)
+        answer = chain.solve_via_data(model, data, solver_opts=settings)
+        return chain.invert(answer, way_back)
 
 
 def solve_with_cvxpy(form: StandardForm, solver: str, goal: Goal, journal: Journal) -> Point:

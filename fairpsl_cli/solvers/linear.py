@@ -7,12 +7,12 @@ import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.threads import in_a_new_thread
 from fairpsl_cli.solvers.form import Infeasible, Unsolved
 from fairpsl_cli.solvers.program import Constraints
 
 _SETTINGS = {
     "output_flag": False,
-    # With one thread, HiGHS leaves no pool behind for a forked child to wait on.
     "threads": 1,
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
@@ -59,7 +59,7 @@ def minimise_linear(
         *(cost, *bounds, np.full(len(rows), -np.inf), -rows.constant),
         *(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data, whole.astype(np.int32)),
     )
-    highs.run()
+    in_a_new_thread(highs.run)
     status, info = highs.getModelStatus(), highs.getInfo()
     # Every cost is bounded, so "infeasible or unbounded" can only be the first.
     if status in (_Status.kInfeasible, _Status.kUnboundedOrInfeasible):
