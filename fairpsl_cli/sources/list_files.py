@@ -27,19 +27,21 @@ from fairpsl_cli.sources.typed import frame_table, is_parquet, parquet_table
 from fairpsl_cli.sources.workbooks import is_workbook, sheet_cells
 
 _VALUE_AFTER_BLANK = re.compile(r"[^\t]*\S[ |]+(0?\.\d+|[01](\.0*)?)")
+_ENDS_IN_A_CELL = re.compile(r'[^\t\n "][ "]*$', re.MULTILINE)
 _MOST_BAD_ROWS = 5
 
 
 def stage_list_file(
     database: Database, source: ListFile, predicate: Predicate, role: Role, inputs: Inputs, journal: Journal
 ) -> Staged:
-    cells, header, integers = _open(database, source, predicate.arity, inputs, journal)
+    cells, header, integers, delimiter = _open(database, source, predicate.arity, inputs, journal)
     if source.selection:
         cells = _selected(database, cells, *source.selection)
     head = database.rows(f"SELECT line, {cells.row_width}, * EXCLUDE (line) FROM {cells.table} LIMIT 200")
     skipped = None
+    header_width = 0
     if header == "yes" and head:
-        line, _, *row = head.pop(0)
+        line, header_width, *row = head.pop(0)
         skipped = cells.locate(line), tuple(filter(None, row[: predicate.arity]))
         database.run(f"DELETE FROM {cells.table} WHERE line = {line}")
     if not head:
@@ -62,6 +64,9 @@ def stage_list_file(
         remedy = "add a last column with each score or decision, 0 included"
         raise InputError("these predictions have no value column", cells.locate(first_line), remedy)
     if not has_value and role is not Role.TARGET:
+        if cells.width > arity:
+            stray_tabs = delimiter == "\t" and header_width <= arity
+            _refuse_empty_values(cells, first_line, predicate.name, stray_tabs, journal)
         _warn_of_swallowed_values(sample, cells.locate(first_line), predicate.name, journal)
 
     arguments = ", ".join(f"coalesce(c{index}, '') AS a{index}" for index in range(arity))
@@ -82,8 +87,8 @@ def stage_list_file(
 
 def _open(
     database: Database, source: ListFile, arity: int | None, inputs: Inputs, journal: Journal
-) -> tuple[Cells, str, Collection[int]]:
-    """The cells, whether they start with a header, and the columns that came as whole numbers."""
+) -> tuple[Cells, str, Collection[int], str]:
+    """The cells, whether they start with a header, the columns that came as whole numbers, and a text's delimiter."""
     if source.frame or is_parquet(source.path):
         path = source.path
         table = (
@@ -94,16 +99,18 @@ def _open(
         # pandas stores an index that nobody asked for as a last column.
         width = len(table.names) - (table.names[1:][-1:] == ["__index_level_0__"])
         cells = without_blank_rows(database, replace(table.select(range(width)), width=width))
-        return cells, "no", table.integers
+        return cells, "no", table.integers, ""
     if is_workbook(source.path):
         cells, integers = sheet_cells(database, source.path, None, 0, source.cited_at, journal)
-        return cells, source.header or inputs.header, integers
+        return cells, source.header or inputs.header, integers, ""
     text = source.content
     if text is None:
         text = read_table_text(source.path, source.encoding or inputs.encoding, source.cited_at, journal)
     delimiter = evidence_delimiter(source.path, sample_lines(text), arity)
     cells = split_cells(database, source.path, text, delimiter, journal, quoting=delimiter != "\t")
-    return without_indent(database, cells) if delimiter == "\t" else cells, source.header or inputs.header, ()
+    if delimiter == "\t":
+        cells = without_indent(database, cells)
+    return cells, source.header or inputs.header, (), delimiter
 
 
 def _selected(database: Database, cells: Cells, kind: str, name: str) -> Cells:
@@ -141,6 +148,20 @@ def _check_rows(
         else:
             mistakes.add(bad_value_message(text, value), location, f"{takes} from 0 to 1")
     mistakes.raise_if_any()
+
+
+def _refuse_empty_values(cells: Cells, first_line: int, name: str, stray_tabs: bool, journal: Journal) -> None:
+    """For rows that have a column for values with nothing in it. With no such column, each value would be 1.
+
+    Java PSL strips each line, so where the column may be only `stray_tabs`, the file must still load.
+    """
+    location = cells.locate(first_line)
+    remedy = "fill it in, or delete the rows that have no value; if each atom is simply true, delete the empty column"
+    if not stray_tabs:
+        raise InputError(f"the column of values of {name} is empty", location, remedy)
+    rows = cells.text.split("\n", first_line - 1)[-1]
+    if not _ENDS_IN_A_CELL.search(rows):
+        journal.warn(f"each row ends in a tab with no value after it, so each {name} is read as 1", location, remedy)
 
 
 def bad_value_message(text: str, value: float | None, bounds: str = "[0, 1]") -> str:
