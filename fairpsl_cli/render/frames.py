@@ -2,13 +2,16 @@
 
 import html
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
 import narwhals
 import numpy as np
 
+from fairpsl_cli.core.arrays import run_starts
 from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.core.threads import PANDAS_TURN
 from fairpsl_cli.evidence.store import Original
 from fairpsl_cli.render.numbers import written_rows
 from fairpsl_cli.results.table import Arguments, Holds, Table
@@ -24,8 +27,30 @@ def as_frame(table: Table, originals: Sequence[Original], library: str | None = 
         raise InputError(
             f"a frame needs {library or 'pandas, Polars or pyarrow'}", remedy=f"pip install {library or 'pandas'}"
         )
-    columns = {name: _column(table, name, originals, chosen).to_native() for name in table.schema}
-    return narwhals.from_dict(columns, backend=chosen).to_native()
+    with PANDAS_TURN:
+        columns = {name: _column(table, name, originals, chosen).to_native() for name in table.schema}
+        return _in_numeric_order(narwhals.from_dict(columns, backend=chosen), table).to_native()
+
+
+def _in_numeric_order(frame: Any, table: Table) -> Any:
+    """A table's rows are sorted by the text of their arguments. Where those became numbers, 2 goes before 10."""
+    arguments = [name for name in table.schema if isinstance(table[name], Arguments)]
+    numeric = [name for name in arguments if frame[name].dtype.is_numeric()]
+    if not numeric:
+        return frame
+    keys: dict[str, Any] = {}
+    if "pattern" in table.schema:
+        keys["pattern"] = np.cumsum(run_starts(table["pattern"]))
+    for name in arguments:
+        keys[name] = _sortable(frame[name]) if name in numeric else table[name].ids
+    keys["row"] = np.arange(len(table))
+    order = narwhals.from_dict(keys, backend=frame.implementation).sort(list(keys))["row"]
+    return narwhals.maybe_reset_index(frame[order.to_numpy()])
+
+
+def _sortable(numbers: Any) -> Any:
+    """Arrow cannot sort 16-bit floats."""
+    return (numbers.cast(narwhals.Float64) if numbers.dtype.is_float() else numbers).to_native()
 
 
 def _series(original: Original) -> Any:
@@ -35,12 +60,11 @@ def _series(original: Original) -> Any:
 def _column(table: Table, name: str, originals: Sequence[Original], library: Any) -> Any:
     column, holds = table[name], table.schema[name]
     if isinstance(column, Arguments):
-        typed = _as_given(column, originals, library)
-        return (
-            narwhals.new_series(name, column.texts().tolist(), narwhals.String, backend=library)
-            if typed is None
-            else typed
-        )
+        # An id that is too large for this library's integers stays text.
+        with suppress(OverflowError):
+            if (typed := _as_given(column, originals, library)) is not None:
+                return typed
+        return narwhals.new_series(name, column.texts().tolist(), narwhals.String, backend=library)
     if holds in (Holds.TEXT, Holds.ARGUMENT):
         return narwhals.new_series(
             name, column.tolist(), None if library == "pandas" else narwhals.String, backend=library
@@ -98,5 +122,5 @@ def as_html(text: str, table: Table | None) -> str:
         "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
         for row, tag in zip(rows, ["th", *["td"] * len(rows)], strict=False)
     )
-    more = f"<p>The first {_ROWS_SHOWN} of {len(table):,} rows.</p>" * (len(table) > _ROWS_SHOWN)
+    more = f"<p>The first {_ROWS_SHOWN} of {len(table):,} rows.</p>" if len(table) > _ROWS_SHOWN else ""
     return f"{page}<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>{more}"

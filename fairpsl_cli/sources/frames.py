@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from fairpsl_cli.core.arrays import Ints
 from fairpsl_cli.core.errors import InputError, Location
+from fairpsl_cli.core.threads import PANDAS_TURN
 
 
 def is_frame(value: Any) -> bool:
@@ -26,10 +29,11 @@ class Frame:
 
         self._is_pandas = narwhals.dependencies.is_pandas_dataframe(native)
         if self._is_pandas:
-            named = [name for name in native.index.names if name is not None and name not in native.columns]
-            native = (native.reset_index(named) if named else native).reset_index(drop=True)
-            self.names = [str(name) for name in native.columns]
-            native = native.set_axis([f"c{index}" for index in range(len(self.names))], axis=1)
+            with PANDAS_TURN:
+                named = [name for name in native.index.names if name is not None and name not in native.columns]
+                native = (native.reset_index(named) if named else native).reset_index(drop=True)
+                self.names = [str(name) for name in native.columns]
+                native = native.set_axis([f"c{index}" for index in range(len(self.names))], axis=1)
         self._frame = narwhals.from_native(native)
         if isinstance(self._frame, narwhals.LazyFrame):
             self._frame = self._frame.collect()
@@ -40,21 +44,59 @@ class Frame:
 
     def columns(self, indices: Sequence[int]) -> Any:
         """Some columns, as something that DuckDB can scan."""
-        chosen = self._frame[:, list(indices)].to_native()
-        if not self._is_pandas:
-            return _ArrowStream(chosen)
-        # DuckDB knows no intervals or periods, such as the age bands that `pandas.cut` makes.
-        kinds = {
-            name: str(getattr(getattr(kind, "categories", kind), "dtype", kind)) for name, kind in chosen.dtypes.items()
-        }
-        odd = [name for name, kind in kinds.items() if kind.startswith(("interval", "period", "Sparse", "complex"))]
-        return chosen.assign(
-            **{name: chosen[name].astype(object).astype(str).where(chosen[name].notna()) for name in odd}
-        )
+        chosen = self._frame[:, list(indices)]
+        if self._is_pandas:
+            return _plain_pandas(chosen.to_native())
+        return _ArrowStream(_plain_arrow(chosen).to_native())
 
     def values(self, index: int, rows: Ints) -> Any:
         """A copy of some cells of a column, as a series of the user's library."""
-        return self._frame[:, index][rows].to_native()
+        with PANDAS_TURN:
+            return self._frame[:, index][rows].to_native()
+
+
+def _plain_pandas(frame: Any) -> Any:
+    """The frame, with the types that DuckDB lacks as text or as ordinary floats."""
+    changed = {}
+    for name, dtype in frame.dtypes.items():
+        kind = str(getattr(getattr(dtype, "categories", dtype), "dtype", dtype))
+        # Intervals are common: `pandas.cut` makes age bands of them.
+        if kind.startswith(("interval", "period", "Sparse", "complex")):
+            changed[name] = frame[name].astype(object).astype(str).where(frame[name].notna())
+        elif kind in ("float16", "halffloat[pyarrow]"):
+            changed[name] = frame[name].astype("float32")
+        elif kind in ("float96", "float128"):
+            changed[name] = frame[name].astype("float64")
+    return frame.assign(**changed)
+
+
+def _plain_arrow(frame: Any) -> Any:
+    """A narwhals frame of Polars or Arrow, with the types that DuckDB lacks as text or as ordinary floats."""
+    import narwhals
+
+    changed = []
+    for column in frame.iter_columns():
+        native = column.to_native()
+        kind = str(native.type if frame.implementation.is_pyarrow() else native.dtype)
+        if kind in ("Int128", "UInt128", "Null"):
+            changed.append(column.cast(narwhals.String))
+        elif kind in ("Float16", "halffloat"):
+            changed.append(column.cast(narwhals.Float32))
+        elif kind == "Object":
+            # Polars would hand over the objects' addresses in memory.
+            texts = [None if cell is None else str(cell) for cell in column.to_list()]
+            changed.append(narwhals.new_series(column.name, texts, narwhals.String, backend=frame.implementation))
+    return frame.with_columns(*changed) if changed else frame
+
+
+def read_with_polars(file: Path, place: Location) -> Frame:
+    """A Parquet file of Polars' own types, which only Polars can tell apart."""
+    import narwhals
+
+    if find_spec("polars") is None:
+        remedy = "pip install polars, or save those columns as text"
+        raise InputError("this file has 128-bit integers, which only Polars can read", place, remedy)
+    return Frame(narwhals.read_parquet(str(file), backend="polars", glob=False).to_native(), place)
 
 
 class OwnArrays(Frame):

@@ -11,11 +11,12 @@ from typing import Any
 
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.database import PLAIN_PATH, Database, literal
-from fairpsl_cli.core.errors import Location
+from fairpsl_cli.core.errors import InputError, Location
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.threads import PANDAS_TURN
 from fairpsl_cli.sources.cells import BLANKS, Cells, checked_width, json_rows, rows_as_json
 from fairpsl_cli.sources.files import read_bytes
-from fairpsl_cli.sources.frames import Frame
+from fairpsl_cli.sources.frames import Frame, read_with_polars
 
 # Past this, a floating-point number has lost digits, and is no whole number to speak of.
 _LARGEST_WHOLE = 2**53
@@ -61,6 +62,8 @@ def _as_cells(database: Database, rows: str, indices: Sequence[int], width: int,
 def parquet_table(database: Database, path: Path, cited_at: Location | None, journal: Journal) -> TypedTable:
     scratch = database.scratch_file(read_bytes(path, journal, limits.TABLE_BYTES, cited_at))
     stored = database.read(f"SELECT * FROM read_parquet({literal(str(scratch))}, {PLAIN_PATH})", path)
+    if _has_long_integers(database, scratch):
+        return frame_table(database, read_with_polars(scratch, Location(str(path))), str(path))
     scratch.unlink()
     names, kinds = zip(*(row[:2] for row in database.rows(f"DESCRIBE {stored}")), strict=True)
 
@@ -71,9 +74,26 @@ def parquet_table(database: Database, path: Path, cited_at: Location | None, jou
     return TypedTable(list(names), select, [index for index, kind in enumerate(kinds) if _is_integer(kind)])
 
 
+def _has_long_integers(database: Database, file: Path) -> bool:
+    """Parquet has no 128-bit integers. Polars writes them as 16 plain bytes, which it uses for nothing else."""
+    source = literal(str(file))
+    by_polars = f"FROM parquet_file_metadata({source}) WHERE created_by ILIKE 'polars%'"
+    plain_bytes = "type_length = '16' AND logical_type IS NULL AND converted_type IS NULL"
+    return bool(database.rows(f"SELECT 1 FROM parquet_schema({source}) WHERE {plain_bytes} AND EXISTS ({by_polars})"))
+
+
 def frame_table(database: Database, frame: Frame, path: str) -> TypedTable:
+    def share(indices: Sequence[int]) -> str | None:
+        with PANDAS_TURN:
+            return database.share_if_readable(frame.columns(indices))
+
     def select(indices: Sequence[int]) -> Cells:
-        return _as_cells(database, f"FROM {database.share(frame.columns(indices))}", indices, len(frame.names), path)
+        shared = share(indices)
+        if shared is None:
+            names = ", ".join(repr(frame.names[index]) for index in indices if share([index]) is None)
+            message = f"this frame has a type that cannot be read, in the column {names}"
+            raise InputError(message, Location(path), "convert it to text or to ordinary numbers")
+        return _as_cells(database, f"FROM {shared}", indices, len(frame.names), path)
 
     return TypedTable(frame.names, select)
 
