@@ -129,10 +129,10 @@ native.certify = lambda *a: print("solving", flush=True) or original(*a)
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_inside_a_solver_that_does_not_listen(files, tmp_path, number):
-    # Hashing holds the main thread in C for hours, as HiGHS and Clarabel can.
+    # Hashing holds a thread in C for hours, as HiGHS and Clarabel can.
     stuck = """
 import cvxpy, hashlib
-cvxpy.Problem.solve = lambda *a, **k: print("solving", flush=True) or hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+cvxpy.Problem.get_problem_data = lambda *a, **k: print("solving", flush=True) or hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
 """
     (tmp_path / "scratch").mkdir()
     process = start_process(
