@@ -159,7 +159,7 @@ def test_equalised_odds_uses_the_truth_in_fitting_only():
     spec = SPEC | {"label": "truth", "parity": "equalised-odds", "measures": {"rd": 0.02}}
     policy = fairpsl_cli.policy(RULE, data(people, truth=True), spec=spec)
     rates = people.assign(chance=chances(policy, people, ["sex"])).pivot_table("chance", "label", "sex")
-    assert (rates.f - rates.m).abs().max() <= 0.02 + 0.003
+    assert (rates.f - rates.m).abs().max() <= 0.02
     blind, lied_to = (
         fairpsl_cli.infer(RULE, each, policy=policy)
         for each in (data(people), data(people.assign(label=0), truth=True))

@@ -259,11 +259,11 @@ class PolicyResult(Tabular):
     """`infer` takes it as its `policy`. `text` is the file."""
 
     def __init__(self, fitted: "FittedPolicy", given: Circumstances) -> None:
-        from fairpsl_cli.policies.writing import policy_document, policy_text
         from fairpsl_cli.render.policies import cutoff_table, policy_summary
 
-        super().__init__({"cutoffs": cutoff_table(fitted.policy)}, policy_summary(fitted), given)
-        self.text, self._document = policy_text(fitted.policy), policy_document(fitted.policy)
+        super().__init__({"cutoffs": cutoff_table(fitted.verified.policy)}, policy_summary(fitted), given)
+        self.text = fitted.verified.text
+        self._document = fitted.verified.document
 
     def write(self, path: str | os.PathLike[str]) -> None:
         write_file(Path(path), self._output())

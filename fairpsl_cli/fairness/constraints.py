@@ -9,9 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
-from fairpsl_cli.fairness.census import Census, Contrast
+from fairpsl_cli.fairness.census import Census, Contrast, pairs_of
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.solvers.program import Constraints
 
@@ -19,6 +19,8 @@ from fairpsl_cli.solvers.program import Constraints
 Floors = Mapping[str, Floats]
 # By pattern and measure, a matrix of groups by references.
 Multipliers = dict[tuple[str, str], csr_array]
+# A floor is a mean of rounded scores, so it can be this much above the true one.
+_FLOOR_SLACK = tolerances.HARD_RULE / 2
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class RateRows:
         if name in self.floors:
             for group in dict.fromkeys(contrast.groups + contrast.references):
                 floor, label = self.floors[name][group], f"{title}: no levelling down of {census.groups[group].name}"
-                self.add(label, {start + group: -1}, floor - tolerances.HARD_RULE / 2)
+                self.add(label, {start + group: -1}, floor - _FLOOR_SLACK)
 
     def with_delta(self, delta: float) -> "RateRows":
         """The same patterns, with every window at this delta."""
@@ -107,6 +109,10 @@ class RateRows:
                 below = measure.denominator
                 rows.add("", {group: -float(below.reference)}, least[group] - float(below.constant))
         return rows
+
+    def with_exact_floors(self) -> "RateRows":
+        """Without the slack that the floors otherwise get."""
+        return RateRows(self.censuses, {name: floors + _FLOOR_SLACK for name, floors in self.floors.items()})
 
     def lightest_shares(self) -> Floats:
         """For every group, the least that one person adds to its rate. It is infinite for an empty group."""
@@ -136,6 +142,23 @@ class RateRows:
         rows = self.over_rates()
         on_rates, on_helpers = rows.matrix[:, : self.group_count], rows.matrix[:, self.group_count :]
         return Constraints(hstack([on_rates @ rates, on_helpers], format="csr"), rows.constant + on_rates @ known)
+
+    def pair_by_pair(self) -> tuple[Ints, Floats, Ints]:
+        """The windows without helpers: a column for each side of each window on each ordered pair.
+
+        The three arrays have its group and reference, its form, and the numbers of its census and its window.
+        """
+        pairs = [np.empty((2, 0), np.int64)]
+        forms = [np.empty((3, 0))]
+        origins = [np.empty((2, 0), np.int64)]
+        for number, census in enumerate(self.censuses):
+            own = self.starts[number] + pairs_of(census.enforced_contrasts)
+            for index, window in enumerate(census.pattern.windows):
+                for form in window.forms:
+                    pairs.append(own)
+                    forms.append(np.tile(np.array(form, dtype=np.float64)[:, None], own.shape[1]))
+                    origins.append(np.tile([[number], [index]], own.shape[1]))
+        return np.hstack(pairs), np.hstack(forms), np.hstack(origins)
 
     def by_pair(self, multipliers: Floats) -> Multipliers:
         """Shares each window's multiplier among the pairs of groups that press on it."""

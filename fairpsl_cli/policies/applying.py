@@ -6,17 +6,17 @@ from itertools import compress
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats, Ints, Mask
+from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.errors import InputError, Location, Mistakes, counted, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions, SolverOptions
-from fairpsl_cli.decisions.request import Decisions, Totals
-from fairpsl_cli.evidence.store import Relation
+from fairpsl_cli.decisions.request import Decisions
 from fairpsl_cli.fairness.census import LEFT_OUT
-from fairpsl_cli.inference.deciding import WideningDecider
+from fairpsl_cli.fairness.constraints import RateRows
 from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.pipeline import Inference, conclude
 from fairpsl_cli.inference.sequence import Answers, solve_instance
+from fairpsl_cli.policies.overruling import obeying_hard_rules
 from fairpsl_cli.policies.rule import Cell, Policy, cells_of, model_hash, tickets, without_truth
 from fairpsl_cli.policies.sampling import PairRows, chance_of_share
 from fairpsl_cli.results.schema import DECISION
@@ -81,17 +81,13 @@ def apply_policy(study: Study, loader: Loader, policy: Policy, solving: SolverOp
     drawn = tickets(study.evidence, relation.ids[:, relation.targets], policy.seed)
     answers = Answers(instance.with_labels(plain.values), plain, plain)
     with journal.stage("decide"):
-        decisions = _within_hard_rules(answers, relation, chances, drawn, journal)
-        without = _within_hard_rules(
-            answers, relation, policy.plain.shares_at(plain.values[columns]), drawn, journal.muted()
-        )
+        decisions, overruled = obeying_hard_rules(answers, relation, chances, drawn, journal)
+        plain_chances = policy.plain.shares_at(plain.values[columns])
+        without, _ = obeying_hard_rules(answers, relation, plain_chances, drawn, journal.muted())
+    if overruled.any():
+        message = f"hard rules overrule {counted(int(overruled.sum()), 'decision')} of the policy"
+        journal.warn(message, remedy="`explain --policy` names the rule")
     return Applied(policy, answers, decisions, without, cells, cell_of, drawn)
-
-
-def _spread(own: Floats | Mask, columns: Ints, others: Floats) -> Floats:
-    values = others.copy()
-    values[columns] = own
-    return values
 
 
 def _check_model(policy: Policy, study: Study) -> None:
@@ -121,28 +117,11 @@ def _check_groups(policy: Policy, study: Study, cells: list[Cell], cell_of: Ints
     mistakes.raise_if_any()
 
 
-def _within_hard_rules(
-    answers: Answers, relation: Relation, chances: Floats, drawn: Floats, journal: Journal
-) -> Decisions:
-    """Where the cut-offs would break a hard rule, the fewest decisions change, and of those the least clear."""
-    columns, scores, chosen = relation.column[relation.targets], answers.fair.values, drawn < chances
-    contract = answers.fair.contract.for_decisions([relation], None).only_hard_rules()
-    plain = WideningDecider(contract, answers.instance.presolved, journal)
-    if (completed := plain.completion(_spread(chosen, columns, scores))) is None:
-        wishes = _spread(np.where(chosen, 0.9, 0.0) + 0.1 * scores[columns], columns, scores)
-        anything = Totals(np.zeros(1), np.full(1, len(columns)), firm=False)
-        completed = plain.decide([wishes, _spread(1 - drawn, columns, scores)], anything, seed=0).completed
-        overruled = counted(int((completed[columns] != chosen).sum()), "decision")
-        journal.warn(f"hard rules overrule {overruled} of the policy", remedy="`explain --policy` names the rule")
-    nothing = np.full(len(scores), np.nan)
-    by_lottery = _spread((chances % 1 > 0) & (completed[columns] == chosen), columns, nothing) == 1
-    return Decisions([relation], _spread(completed[columns], columns, nothing), completed, by_lottery, 0.0, 0.0)
-
-
 def _warn_of_drift(policy: Policy, inference: Inference, journal: Journal) -> None:
     remedy = "the people have changed, or the policy had too little room for chance: fit it again, with --confidence"
     censuses = [each.census for each in inference.outcomes]
-    rows, groups = PairRows.of(censuses), [group for census in censuses for group in census.groups]
+    rows = PairRows.of(RateRows(censuses, floors={}))
+    groups = [group for census in censuses for group in census.groups]
     rates = np.concatenate([np.empty(0), *(each.census.rates(each.by_basis[DECISION]) for each in inference.outcomes)])
     chances = rows.chances_if_within(rates)
     drifted = np.flatnonzero(chances < _DRIFT_LEVEL)

@@ -1,94 +1,131 @@
-"""What a policy must meet on past people, so that the windows hold on those to come."""
+"""A contract as limits on the rates of past people, with room for chance if a confidence is asked for."""
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
-from scipy.sparse import eye_array, vstack
+from scipy.sparse import csr_array, eye_array
 
 from fairpsl_cli.core.arrays import Floats
-from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.core.errors import InfeasibleError
-from fairpsl_cli.fairness.census import Census
-from fairpsl_cli.fairness.measures import RELATIVE_CHANCE, RISK_RATIO
-from fairpsl_cli.policies.ladders import Ladders, Mixture
+from fairpsl_cli.decisions.contract import Contract
+from fairpsl_cli.fairness.constraints import RateRows
+from fairpsl_cli.policies.ladders import Ladders, Mixture, RateLimits
 from fairpsl_cli.policies.sampling import PairRows
 from fairpsl_cli.solvers.conflicts import joined
+from fairpsl_cli.solvers.form import Infeasible
 from fairpsl_cli.solvers.program import Constraints
 
-_HALVINGS, _MOST_TIMES = 9, 10**6
+_HALVINGS = 9
+_MOST_TIMES = 10**6
+# A ratio over less than this would show the rounding of the shares.
+_LEAST_DENOMINATOR = 1e-5
 
 
-class Demands:
-    """The windows, the budget, the floors, and that every ratio is defined."""
+def best_mixture(contract: Contract, ladders: Ladders, confidence: float | None) -> Mixture:
+    """The ladders' rates are those of the contract's groups, and then that of everyone."""
+    rows = contract.rows
+    barely = np.full(rows.group_count, _LEAST_DENOMINATOR)
+    half_a_person = np.maximum(rows.lightest_shares() / 2, barely)
+    # Only where nothing else will do does it use the floors' tolerance, or rest a ratio on a sliver of a person.
+    for each in (rows.with_exact_floors().with_defined_ratios(half_a_person), rows.with_defined_ratios(barely)):
+        demands = _Demands(contract, each, ladders)
+        with suppress(Infeasible):
+            best = demands.best_with(0.0)
+            return best if confidence is None else demands.safer_than(best, confidence)
+    raise InfeasibleError(
+        f"no cut-offs can meet {' and '.join(contract.demands)} on the past people", remedy=_remedy(contract)
+    )
 
-    def __init__(self, censuses: Sequence[Census], budget: tuple[float, float], ladders: Ladders) -> None:
-        self._censuses, self._ladders, self._rows = censuses, ladders, PairRows.of(censuses)
-        self._width = len(self._rows.sizes) + 1
-        lowest, highest = np.zeros(self._width), np.ones(self._width)
-        lowest[-1], highest[-1] = budget
-        start, plain = 0, ladders.best(self._bounds(lowest, highest)).rates
-        for census in censuses:
-            compared, start = start + np.array(census.compared), start + len(census.groups)
-            if census.pattern.no_levelling_down:
-                lowest[compared] = plain[compared]
-        for number, index in np.unique(self._rows.origins, axis=1).T:
-            references = self._rows.pairs[1, (self._rows.origins[0] == number) & (self._rows.origins[1] == index)]
-            one_person, measure = 1 / self._rows.sizes[references], censuses[number].pattern.windows[index].measure
-            if measure is RELATIVE_CHANCE:
-                lowest[references] = np.maximum(lowest[references], one_person)
-            elif measure is RISK_RATIO:
-                highest[references] = 1 - one_person
-        self._fixed = self._bounds(lowest, highest)
 
-    def _bounds(self, lowest: Floats, highest: Floats) -> Constraints:
-        each = eye_array(self._width, format="csr")
-        return Constraints(vstack([-each, each], format="csr"), np.concatenate([lowest, -highest]))
+def share_limits(least: float, most: float, width: int) -> Constraints:
+    """Rows that keep the last of `width` rates, the share of everyone, in a range."""
+    everyone = csr_array(([1.0], ([0], [width - 1])))
+    # A row that cannot be broken could still be given a price, which would move the cut-offs.
+    parts = [Constraints.none(width)]
+    if least > 0:
+        parts.append(Constraints(-everyone, np.array([least])))
+    if most < 1:
+        parts.append(Constraints(everyone, np.array([-most])))
+    return joined(parts)
 
-    def best_with(self, margins: Floats | float, exactly: bool = False) -> Mixture:
-        return self._ladders.best(joined([self._fixed, self._rows.narrowed(margins, self._width)]), exactly)
 
-    def best_at(self, confidence: float, people: int) -> Mixture:
+def _remedy(contract: Contract) -> str:
+    if contract.floors:
+        return "no group's rate may fall below its average score: change the budget, or widen the windows"
+    if contract.budget:
+        return "widen the windows, or give the budget as a range"
+    return "widen the windows"
+
+
+class _Demands:
+    """The search for a mixture within some `rows` and the contract's budget."""
+
+    def __init__(self, contract: Contract, rows: RateRows, ladders: Ladders) -> None:
+        self._contract = contract
+        self._ladders = ladders
+        self._pairs = PairRows.of(rows)
+        self._width = width = rows.group_count + 1
+        least, most = contract.budget.shares() if contract.budget else (0.0, 1.0)
+        over_rates = rows.over(eye_array(rows.group_count, width, format="csr"), np.zeros(rows.group_count))
+        self._compact = joined([over_rates, share_limits(least, most, width)])
+        # What the rows with helpers say, the pairs say too.
+        plain = np.diff(self._compact.matrix[:, width:].indptr) == 0
+        self._without_helpers = Constraints(self._compact.matrix[plain][:, :width], self._compact.constant[plain])
+
+    def best_with(self, margins: Floats | float, keep_lotteries: bool = False) -> Mixture:
+        """The best mixture with each pair's window narrower by its margin."""
+        complete = joined([self._without_helpers, self._pairs.narrowed(margins, self._width)])
+        return self._ladders.best(RateLimits(self._compact, complete), keep_lotteries)
+
+    def safer_than(self, best: Mixture, confidence: float) -> Mixture:
         """Every window is narrowed by the same number of standard errors, the least that is enough.
 
         None is narrowed past equal rates, which would buy certainty by favouring a group or by selecting everyone.
         """
-        rows, safe = self._rows, self.best_with(0.0)
-        if rows.risk(safe.rates) <= 1 - confidence:
-            return safe
-        errors = rows.standard_errors(safe.rates)
-        low, high = 0.0, max(float((rows.room_at_parity(safe.rates) / errors).min()), 0.0)
-        safe = self.best_with(high * errors, exactly=True)
-        if rows.risk(safe.rates) > 1 - confidence:
-            raise self._too_few(confidence, people, lambda times: rows.risk(safe.rates, times))
+        pairs = self._pairs
+        if pairs.risk(best.rates) <= 1 - confidence:
+            return best
+        errors = pairs.standard_errors(best.rates)
+        low = 0.0
+        high = max(float((pairs.room_at_parity(best.rates) / errors).min()), 0.0)
+        safe = None
+        with suppress(Infeasible):
+            safe = safest = self.best_with(high * errors, keep_lotteries=True)
+            if pairs.risk(safest.rates) > 1 - confidence:
+                raise self._too_few(confidence, lambda times: pairs.risk(safest.rates, times))
         for _ in range(_HALVINGS):
-            trial = self.best_with((middle := (low + high) / 2) * errors)
-            if rows.risk(trial.rates) <= 1 - confidence:
-                safe, high = trial, middle
+            middle = (low + high) / 2
+            try:
+                trial = self.best_with(middle * errors)
+            except Infeasible:
+                high = middle
+                continue
+            if pairs.risk(trial.rates) <= 1 - confidence:
+                safe = trial
+                high = middle
             else:
                 low = middle
+        if safe is None:
+            demanded = " and ".join(self._contract.demands)
+            message = f"no cut-offs can meet {demanded} with room for a confidence of {confidence:g}"
+            raise InfeasibleError(message, remedy=_remedy(self._contract))
         return safe
 
-    def _too_few(self, confidence: float, people: int, risk: Callable[[float], float]) -> InfeasibleError:
+    def _too_few(self, confidence: float, risk: Callable[[float], float]) -> InfeasibleError:
+        people = len(self._contract.decided[0].targets)
         message = f"{people:,} past people are too few to keep the windows with a confidence of {confidence:g}"
         hundredths = bisect_left(
             range(100 * _MOST_TIMES), True, 100, key=lambda each: risk(each / 100) <= 1 - confidence
         )
         if hundredths == 100 * _MOST_TIMES:
             return InfeasibleError(message, remedy="no number would do, as a window leaves no room around equal rates")
-        groups = [group for census in self._censuses for group in census.groups]
-        smallest = min((groups[index] for index in np.unique(self._rows.pairs)), key=lambda group: group.size)
+        groups = [group for census in self._contract.censuses for group in census.groups]
+        smallest = min((groups[index] for index in np.unique(self._pairs.pairs)), key=lambda group: group.size)
         needed = (math.ceil(count * hundredths / 100) for count in (people, smallest.size))
         remedy = "it needs about {:,} in the same proportions, so {:,}".format(*needed)
         return InfeasibleError(
             message, remedy=f"{remedy} in {smallest.title}, which has {smallest.size:,}; or else widen the windows"
-        )
-
-    def why_not(self, budget: Budget | None) -> InfeasibleError:
-        floors = any(census.pattern.no_levelling_down for census in self._censuses)
-        demands = ["the fairness windows"] + [f"--budget {budget}"] * bool(budget) + ["no_levelling_down"] * floors
-        return InfeasibleError(
-            f"no cut-offs can meet {' and '.join(demands)} on the past people",
-            remedy="widen the windows" + ", or give the budget as a range" * bool(budget),
         )

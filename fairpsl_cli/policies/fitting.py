@@ -1,30 +1,36 @@
-"""`policy`: the cut-offs that select best among past people within the windows."""
+"""`policy`: the cut-offs that select best among past people, within the contract."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, diags_array, vstack
 
 from fairpsl_cli.core.arrays import Floats, Ints, totals
-from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions, SolverOptions
+from fairpsl_cli.decisions.contract import Contract
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.constraints import rates_over_columns
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.outcomes import Outcomes
-from fairpsl_cli.inference.instance import Loader, take_censuses
-from fairpsl_cli.inference.sequence import solve_instance
-from fairpsl_cli.policies.demands import Demands
-from fairpsl_cli.policies.ladders import Ladders
-from fairpsl_cli.policies.rule import Cell, Policy, Prices, Steps, cells_of, model_hash, without_truth
+from fairpsl_cli.inference.instance import Loader
+from fairpsl_cli.inference.sequence import Answers, contract_of, solve_instance
+from fairpsl_cli.policies.demands import best_mixture, share_limits
+from fairpsl_cli.policies.ladders import Ladders, RateLimits
+from fairpsl_cli.policies.overruling import forced_decisions
+from fairpsl_cli.policies.rule import Cell, Policy, Prices, Steps, model_hash
+from fairpsl_cli.policies.verifying import BrokenContract, VerifiedPolicy, sort_into_cells, verified_policy
 from fairpsl_cli.results.schema import BASELINE_DECISION, DECISION
-from fairpsl_cli.solvers.form import Infeasible
+from fairpsl_cli.solvers.form import Unsolved
 from fairpsl_cli.solvers.solving import check_solver
 from fairpsl_cli.sources.study import Study
+
+# Each new draft allows for the decisions that hard rules overruled in the last.
+_MOST_DRAFTS = 20
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class FittedPolicy:
     """`outcomes` are what the policy gives the past people on average, and what one cut-off for all would."""
 
     study: Study
-    policy: Policy
+    verified: VerifiedPolicy
     outcomes: list[Outcomes]
     share: float
     changed: float
@@ -47,54 +53,95 @@ def fit_policy(
     journal: Journal,
 ) -> FittedPolicy:
     check_solver(solving)
-    budget = deciding.budget.shares() if deciding.budget else (0.0, 1.0)
+    if deciding.budget:
+        # A count is refused before any work is done.
+        deciding.budget.shares()
     if confidence is not None and not 0.5 <= confidence < 1:
         raise InputError(f"--confidence is {confidence:g}", remedy="give a probability from 0.5 to below 1")
     study = loader.study(windows, journal, [Role.TRUTH], may_see_truth=True)
     relation = _decision(study, confidence)
     instance = loader.instance(study, journal)
-    values = solve_instance(instance.with_windows(()), solving, journal).fair.values
-    censuses = [each for each in instance.with_labels(values).censuses if each.pattern.windows]
+    past = solve_instance(instance.with_windows(()), solving, journal)
+    censuses = [each for each in instance.with_labels(past.fair.values).censuses if each.pattern.windows]
     _require_comparisons(censuses)
-    sorting = take_censuses(
-        replace(study, patterns=[without_truth(each.pattern) for each in censuses]), journal.muted()
-    )
-    cells, cell_of = cells_of(sorting, relation)
-    columns = relation.column[relation.targets]
-    scores, count = values[columns], len(columns)
-
-    # The last rate is that of everyone.
-    rates, known = rates_over_columns(censuses, study.evidence)
-    rates, known = vstack([rates[:, columns], np.full((1, count), 1 / count)], format="csr"), np.append(known, 0)
+    contract = contract_of(replace(past.instance, censuses=censuses), past.fair)
+    contract = contract.for_decisions([relation], deciding.budget)
     with journal.stage("fit"):
-        ladders = Ladders(scores, cell_of, rates, known, journal)
-        demands = Demands(censuses, budget, ladders)
         try:
-            mixture = demands.best_with(0.0) if confidence is None else demands.best_at(confidence, count)
-        except Infeasible:
-            raise demands.why_not(deciding.budget) from None
+            verified = _Fitter(contract, past, deciding.seed, confidence, journal).fit()
+        except Unsolved as failure:
+            message = f"no cut-offs were found, though there may be some: {failure}"
+            raise LimitError(message, remedy="widen the windows a little, or use fewer groups") from None
+    if verified.overruled:
+        journal.warn(
+            f"hard rules overrule {counted(verified.overruled, 'decision')} of the policy on the past people",
+            remedy="the cut-offs allow for that, so they suit new people whom the hard rules touch about as often",
+        )
+    return _with_outcomes(verified, contract, past)
 
-    prices = _prices(mixture.prices, rates, censuses, cells, cell_of)
-    policy = Policy(
-        model_hash(study.rules),
-        relation.name,
-        study.patterns,
-        {cell: ladders.steps(mixture.shares, index, prices.cutoff(cell)) for index, cell in enumerate(cells)},
-        dict(zip(cells, np.bincount(cell_of).tolist(), strict=True)),
-        prices,
-        _one_cutoff(scores, min(mixture.rates[-1], 1.0), journal),
-        deciding.seed,
-        deciding.budget,
-        confidence,
-    )
-    chances = policy.chances(cells, cell_of, scores)
-    plain = policy.plain.shares_at(scores)
-    by_basis = {BASELINE_DECISION: plain, DECISION: chances}
-    outcomes = [
-        Outcomes(census, {basis: _of_people(census, relation, each) for basis, each in by_basis.items()})
-        for census in censuses
-    ]
-    return FittedPolicy(study, policy, outcomes, float(chances.mean()), float(np.abs(chances - plain).sum()))
+
+class _Fitter:
+    """Drafts policies until one passes the verifier. Without hard rules that join people, the first does."""
+
+    def __init__(
+        self, contract: Contract, past: Answers, seed: int, confidence: float | None, journal: Journal
+    ) -> None:
+        self._contract = contract
+        self._past = past
+        self._seed = seed
+        self._confidence = confidence
+        self._journal = journal
+        [self._relation] = contract.decided
+        patterns = [census.pattern for census in contract.censuses]
+        self._cells, self._cell_of = sort_into_cells(past.instance.study, patterns, self._relation, journal)
+        columns = self._relation.column[self._relation.targets]
+        self._scores = past.fair.values[columns]
+        rates, known = rates_over_columns(contract.censuses, contract.evidence)
+        # The last rate is that of everyone.
+        self._rates = vstack([rates[:, columns], np.full((1, len(columns)), 1 / len(columns))], format="csr")
+        self._known = np.append(known, 0)
+
+    def fit(self) -> VerifiedPolicy:
+        settled = forced_decisions(self._past, self._relation)
+        draft = self._draft(settled)
+        for _ in range(_MOST_DRAFTS):
+            try:
+                return verified_policy(draft, self._contract, self._past, self._journal)
+            except BrokenContract as broken:
+                refusal = broken
+            if np.array_equal(refusal.settled, settled, equal_nan=True):
+                break
+            settled = refusal.settled
+            try:
+                draft = self._draft(settled)
+            except InfeasibleError:
+                # Other cut-offs might be overruled otherwise, so this proves nothing.
+                break
+        raise refusal
+
+    def _draft(self, settled: Floats) -> Policy:
+        """The best policy if some people's decisions are `settled` whatever the cut-offs. The others have NaN."""
+        rates = self._rates @ diags_array(np.isnan(settled).astype(np.float64))
+        known = self._known + self._rates @ np.nan_to_num(settled)
+        ladders = Ladders(self._scores, self._cell_of, rates, known, self._journal)
+        mixture = best_mixture(self._contract, ladders, self._confidence)
+        prices = _prices(mixture.prices, self._rates, self._contract.censuses, self._cells, self._cell_of)
+        steps = {
+            cell: ladders.steps(mixture.shares, index, prices.cutoff(cell)) for index, cell in enumerate(self._cells)
+        }
+        study = self._past.instance.study
+        return Policy(
+            model=model_hash(study.rules),
+            decision=self._relation.name,
+            patterns=study.patterns,
+            steps=steps,
+            people=dict(zip(self._cells, np.bincount(self._cell_of).tolist(), strict=True)),
+            prices=prices,
+            plain=_one_cutoff(self._scores, ladders.share_of_everyone(mixture.shares), self._journal),
+            seed=self._seed,
+            budget=self._contract.budget,
+            confidence=self._confidence,
+        )
 
 
 def _decision(study: Study, confidence: float | None) -> Relation:
@@ -118,24 +165,42 @@ def _require_comparisons(censuses: Sequence[Census]) -> None:
 
 
 def _one_cutoff(scores: Floats, share: float, journal: Journal) -> Steps:
+    """The one cut-off that selects this share of everyone."""
     everyone = csr_array(np.full((1, len(scores)), 1 / len(scores)))
     ladder = Ladders(scores, np.zeros(len(scores), np.int64), everyone, np.zeros(1), journal)
-    mixture = Demands([], (share, share), ladder).best_with(0.0)
+    rows = share_limits(share, share, width=1)
+    mixture = ladder.best(RateLimits(rows, rows))
     return ladder.steps(mixture.shares, 0, (1 + mixture.prices[0]) / 2)
+
+
+def _prices(prices: Floats, rates: csr_array, censuses: Sequence[Census], cells: list[Cell], cell_of: Ints) -> Prices:
+    """A person is worth selecting where (2x - 1)/n is above what they add to the priced rates."""
+    shifts = []
+    start = 0
+    for number, census in enumerate(censuses):
+        own = slice(start, start + len(census.groups))
+        start = own.stop
+        names, group = np.unique([cell[number] for cell in cells], return_inverse=True)
+        sums = totals(group[cell_of], prices[own] @ rates[own] * len(cell_of) / 2, len(names))
+        shifts.append(dict(zip(names.tolist(), (sums / np.bincount(group[cell_of])).tolist(), strict=True)))
+    return Prices(float(1 + prices[-1]) / 2, tuple(shifts))
+
+
+def _with_outcomes(verified: VerifiedPolicy, contract: Contract, past: Answers) -> FittedPolicy:
+    [relation] = contract.decided
+    forced = forced_decisions(past, relation)
+    plain = verified.policy.plain.shares_at(past.fair.values[relation.column[relation.targets]])
+    plain = np.where(np.isnan(forced), plain, forced)
+    by_basis = {BASELINE_DECISION: plain, DECISION: verified.chances}
+    outcomes = [
+        Outcomes(census, {basis: _of_people(census, relation, each) for basis, each in by_basis.items()})
+        for census in contract.censuses
+    ]
+    changed = float(np.abs(verified.chances - plain).sum())
+    return FittedPolicy(past.instance.study, verified, outcomes, float(verified.chances.mean()), changed)
 
 
 def _of_people(census: Census, relation: Relation, of_targets: Floats) -> Floats:
     filled = relation.value.copy()
     filled[relation.targets] = of_targets
     return filled[census.row]
-
-
-def _prices(prices: Floats, rates: csr_array, censuses: Sequence[Census], cells: list[Cell], cell_of: Ints) -> Prices:
-    """A person is worth selecting where (2x - 1)/n is above what they add to the priced rates."""
-    shifts, start = [], 0
-    for number, census in enumerate(censuses):
-        own, start = slice(start, start + len(census.groups)), start + len(census.groups)
-        names, group = np.unique([cell[number] for cell in cells], return_inverse=True)
-        sums = totals(group[cell_of], prices[own] @ rates[own] * len(cell_of) / 2, len(names))
-        shifts.append(dict(zip(names.tolist(), (sums / np.bincount(group[cell_of])).tolist(), strict=True)))
-    return Prices(float(1 + prices[-1]) / 2, tuple(shifts))

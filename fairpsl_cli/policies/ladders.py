@@ -10,22 +10,35 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats, Ints, totals
+from fairpsl_cli.core.arrays import Floats, Ints, ranges, run_starts, totals
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.joins import distinct
 from fairpsl_cli.policies.rule import Steps
 from fairpsl_cli.solvers.conflicts import joined
-from fairpsl_cli.solvers.form import Infeasible
+from fairpsl_cli.solvers.form import Infeasible, Unsolved
 from fairpsl_cli.solvers.linear import minimise_linear
 from fairpsl_cli.solvers.program import Constraints
 
 # Scores that agree to this are one rung, so that a solver's last digits order nobody.
 _RESOLUTION = 1e-4
-# The cost of missing a demand, against a gain of at most 1 in all.
-_MISS = 1e4
-_MOST_ROUNDS, _NEGLIGIBLE = 500, 1e-9
-# A lottery among so small a share of a cell is not worth holding.
+_MOST_ROUNDS = 500
+# A rung that would add less than this to the gain, which is at most 1 in all, is not offered.
+_NEGLIGIBLE = 1e-9
+# A row that is off by no more than this holds. It leaves the verifier room for rounding.
+_OFF = tolerances.CHANCE / 4
+# A lottery among so small a share of a cell is held only if the rows need it.
 _FEW = 0.002
+
+
+@dataclass(frozen=True)
+class RateLimits:
+    """What the rates must meet. `complete` says all of it, over the rates alone, and can have very many rows.
+
+    A search starts from the few `compact` rows, which follow from those and may have helper variables after the rates.
+    """
+
+    compact: Constraints
+    complete: Constraints
 
 
 @dataclass(frozen=True)
@@ -37,89 +50,174 @@ class Mixture:
     prices: Floats
 
 
+@dataclass(frozen=True)
+class _Mix:
+    """The weights of the rungs on offer: the best that meet the rows or, if none `is_feasible`, the nearest."""
+
+    is_feasible: bool
+    weights: Floats
+    rates: Floats
+    prices: Floats
+    cell_prices: Floats
+
+
 class Ladders:
     """The rates are `rates · selected + known`, for people with these `scores` and in these `cells`."""
 
     def __init__(self, scores: Floats, cells: Ints, rates: csr_array, known: Floats, journal: Journal) -> None:
         first, rung = distinct(np.array([cells, np.rint((1 - scores) / _RESOLUTION)], dtype=np.int64))
         count = len(first)
-        self._cell, self._known, self._journal = cells[first], known, journal
+        self._known = known
+        self._journal = journal
+        self._cell = cells[first]
         self._starts = np.searchsorted(self._cell, np.arange(cells.max() + 2))
-        self._people, self._gains = np.bincount(rung), totals(rung, 2 * scores - 1, count) / len(scores)
+        self._people = np.bincount(rung)
+        self._gains = totals(rung, 2 * scores - 1, count) / len(scores)
         self._rates = rates @ csr_array((np.ones(len(rung)), (np.arange(len(rung)), rung)))
-        self._lowest, self._highest = np.ones(count), np.zeros(count)
+        self._lowest = np.ones(count)
+        self._highest = np.zeros(count)
         np.minimum.at(self._lowest, rung, scores)
         np.maximum.at(self._highest, rung, scores)
-        self._offered, self._columns, self._values = np.empty(0, np.int64), csr_array((len(known), 0)), np.empty(0)
+        # The rungs on offer, with what each adds to the rates and to the gain.
+        self._offered = np.empty(0, np.int64)
+        self._columns = csr_array((len(known), 0))
+        self._values = np.empty(0)
         self._offer(self._starts[1:] - 1)
 
+    def best(self, limits: RateLimits, keep_lotteries: bool = False) -> Mixture:
+        """The greatest Σ (2x - 1)·d whose rates meet the limits. Raises `Infeasible` if there is none.
+
+        Unless it is to `keep_lotteries`, it then does without the tiny ones that the limits do not need.
+        """
+        mix = self._best_mix(limits)
+        weights = totals(self._offered, np.maximum(mix.weights, 0), len(self._cell))
+        from_here_down = np.append(np.cumsum(weights[::-1])[::-1], 0)
+        shares = from_here_down[:-1] - from_here_down[self._starts[self._cell + 1]]
+        shares = np.clip(np.round(shares, tolerances.SHARE_DECIMALS), 0, 1)
+        if not keep_lotteries:
+            shares = self._without_tiny_lotteries(shares, limits.complete)
+        return Mixture(shares, self._rates @ shares + self._known, mix.prices)
+
+    def _best_mix(self, limits: RateLimits) -> _Mix:
+        """Adds the rungs that would improve the mix, and the complete rows that it breaks, until there are none."""
+        complete = limits.complete
+        added = np.empty(0, np.int64)
+        for _ in range(_MOST_ROUNDS):
+            rows = joined([limits.compact, Constraints(complete.matrix[added], complete.constant[added])])
+            try:
+                mix = self._mix(rows, is_feasible=True)
+                broken = np.setdiff1d(_most_broken(complete, mix.rates), added)
+            except Infeasible:
+                mix = self._mix(rows, is_feasible=False)
+                broken = np.empty(0, np.int64)
+            better = self._better_rungs(mix)
+            if not better.size and not broken.size:
+                if mix.is_feasible:
+                    return mix
+                raise Infeasible
+            self._offer(better)
+            added = np.append(added, broken)
+        raise Unsolved(f"no end after {_MOST_ROUNDS} rounds")
+
+    def _better_rungs(self, mix: _Mix) -> Ints:
+        """For each cell, the rung that is worth the most at the mix's prices, if that is new and worth anything."""
+        gains = self._gains if mix.is_feasible else 0.0
+        running = np.cumsum(gains - mix.prices @ self._rates)
+        worth = running - np.append(0, running)[self._starts[self._cell]] - mix.cell_prices[self._cell]
+        most = np.maximum.reduceat(worth, self._starts[:-1])
+        # Before the rows are met, the least step towards them counts.
+        enough = _NEGLIGIBLE if mix.is_feasible else tolerances.ROW_ROUNDING
+        best = np.flatnonzero((worth == most[self._cell]) & (worth > enough))
+        return np.setdiff1d(best[run_starts(self._cell[best])], self._offered)
+
     def _offer(self, rungs: Ints) -> None:
-        """At most one of each cell."""
-        last, which = np.full(len(self._starts), -1), np.zeros(len(self._starts), np.int64)
-        last[self._cell[rungs]], which[self._cell[rungs]] = rungs, np.arange(len(rungs))
-        above = np.flatnonzero(np.arange(len(self._cell)) <= last[self._cell])
-        taken = csr_array((np.ones(len(above)), (above, which[self._cell[above]])), (len(self._cell), len(rungs)))
-        self._offered, self._values = np.append(self._offered, rungs), np.append(self._values, self._gains @ taken)
+        taken = self._spans(self._starts[self._cell[rungs]], rungs + 1)
+        self._offered = np.append(self._offered, rungs)
+        self._values = np.append(self._values, self._gains @ taken)
         self._columns = hstack([self._columns, self._rates @ taken], format="csr")
 
-    def best(self, demands: Constraints, exactly: bool = False) -> Mixture:
-        """The greatest Σ (2x - 1)·d whose rates meet the demands. Raises `Infeasible` if there is none."""
-        for _ in range(_MOST_ROUNDS):
-            weights, miss, prices, cell_prices = self._mix(demands)
-            running = np.cumsum(self._gains - prices @ self._rates)
-            worth = running - np.append(0, running)[self._starts[self._cell]] - cell_prices[self._cell]
-            best = np.lexsort((-worth, self._cell))[self._starts[:-1]]
-            if not (better := np.setdiff1d(best[worth[best] > _NEGLIGIBLE], self._offered)).size:
-                break
-            self._offer(better)
-        if miss > tolerances.FEASIBLE:
-            raise Infeasible
-        below = np.append(np.cumsum(totals(self._offered[: len(weights)], weights, len(self._cell))[::-1])[::-1], 0)
-        shares = np.round(below[:-1] - below[self._starts[self._cell + 1]], tolerances.DECIMALS)
-        shares = np.clip(shares, 0, 1) if exactly else self._without_tiny_lotteries(np.clip(shares, 0, 1), demands)
-        return Mixture(shares, self._rates @ shares + self._known, prices)
+    def _spans(self, starts: Ints, ends: Ints) -> csr_array:
+        """A column for each span, with a 1 for each rung from its start to before its end."""
+        lengths = ends - starts
+        places = (ranges(starts, lengths), np.repeat(np.arange(len(starts)), lengths))
+        return csr_array((np.ones(lengths.sum()), places), shape=(len(self._cell), len(starts)))
 
-    def _mix(self, demands: Constraints) -> tuple[Floats, float, Floats, Floats]:
-        """The variables are the rates, how far the demands are missed, and the weights of the rungs on offer."""
-        width, count, cells = len(self._known), len(self._offered), len(self._starts) - 1
-        defining = hstack([-eye_array(width), csr_array((width, 1)), self._columns], format="csr")
-        of_cell = csr_array((np.ones(count), (self._cell[self._offered], width + 1 + np.arange(count))))
-        relaxed = hstack([demands.matrix, csr_array(-np.ones((len(demands), 1)))], format="csr")
-        rows = [(defining, self._known), (-defining, -self._known), (of_cell, -np.ones(cells))]
-        answer = minimise_linear(
-            np.concatenate([np.zeros(width), [_MISS], -self._values]),
-            joined([*(Constraints(*each) for each in rows), Constraints(relaxed, demands.constant)]),
-            (np.repeat([-1.0, 0.0], [width, count + 1]), np.full(width + 1 + count, np.inf)),
-            self._journal,
-        )
-        up, down, of_cells = np.split(answer.y[: 2 * width + cells], [width, 2 * width])
-        return answer.x[width + 1 :], answer.x[width], up - down, of_cells
+    def _mix(self, rows: Constraints, is_feasible: bool) -> _Mix:
+        """The variables are the rates, the rows' helpers, how far the rows are missed, and the rungs' weights."""
+        width = len(self._known)
+        miss = rows.matrix.shape[1]
+        count = len(self._offered)
+        cells = len(self._starts) - 1
+        defining = hstack([-eye_array(width, miss + 1), self._columns], format="csr")
+        of_cell = csr_array((np.ones(count), (self._cell[self._offered], miss + 1 + np.arange(count))))
+        relaxed = hstack([rows.matrix, csr_array(-np.ones((len(rows), 1)))], format="csr")
+        parts = [
+            Constraints(defining, self._known),
+            Constraints(-defining, -self._known),
+            Constraints(of_cell, -np.ones(cells)),
+            Constraints(relaxed, rows.constant),
+        ]
+        # No rate is near -1, so no bound takes a part of its price.
+        lower = np.repeat([-1.0, 0.0], [miss, 1 + count])
+        upper = np.full(len(lower), np.inf)
+        cost = np.zeros(len(lower))
+        if is_feasible:
+            cost[miss + 1 :] = -self._values
+            upper[miss] = 0
+        else:
+            cost[miss] = 1
+        answer = minimise_linear(cost, joined(parts), (lower, upper), self._journal)
+        up, down, cell_prices = np.split(answer.y[: 2 * width + cells], [width, 2 * width])
+        return _Mix(is_feasible, answer.x[miss + 1 :], answer.x[:width], up - down, cell_prices)
 
-    def _without_tiny_lotteries(self, shares: Floats, demands: Constraints) -> Floats:
-        """Each goes to the nearer of its neighbours' shares, unless the other meets the demands better."""
-
-        def miss(trial: Floats) -> float:
-            excess = demands.matrix @ (self._rates @ trial + self._known) + demands.constant
-            return round(float(excess.max(initial=0)), 9)
-
-        for cell in np.unique(self._cell[(shares > 0) & (shares < 1)]):
-            own = self._cell == cell
-            for share in np.setdiff1d(shares[own], (0, 1)):
-                band = own & (shares == share)
-                if self._people[band].sum() <= max(1, _FEW * self._people[own].sum()):
-                    ends = shares[own & (shares < share)].max(initial=0), shares[own & (shares > share)].min(initial=1)
-                    trials = (np.where(band, end, shares) for end in sorted(ends, key=lambda end: abs(end - share)))
-                    shares = min(trials, key=miss)
+    def _without_tiny_lotteries(self, shares: Floats, rows: Constraints) -> Floats:
+        """Gives the people of each tiny lottery the next lower or the next higher share, where the rows still hold."""
+        starts = np.flatnonzero(run_starts(self._cell) | run_starts(shares))
+        ends = np.append(starts[1:], len(shares))
+        cell_people = np.add.reduceat(self._people, self._starts[:-1])[self._cell[starts]]
+        is_tiny = np.add.reduceat(self._people, starts) <= np.maximum(1, _FEW * cell_people)
+        lotteries = np.flatnonzero(is_tiny & (shares[starts] % 1 > 0))
+        changes = (self._rates @ self._spans(starts[lotteries], ends[lotteries])).T.tocsr()
+        by_rate = rows.matrix.T.tocsr()
+        excess = rows.matrix @ (self._rates @ shares + self._known) + rows.constant
+        shares = shares.copy()
+        for index, (start, end) in enumerate(zip(starts[lotteries], ends[lotteries], strict=True)):
+            effect = changes[[index]] @ by_rate
+            cell = self._cell[start]
+            share = shares[start]
+            higher = shares[start - 1] if start > self._starts[cell] else 1.0
+            lower = shares[end] if end < self._starts[cell + 1] else 0.0
+            for other in (lower, higher) if share - lower <= higher - share else (higher, lower):
+                after = excess[effect.indices] + (other - share) * effect.data
+                if (after <= _OFF).all():
+                    excess[effect.indices] = after
+                    shares[start:end] = other
+                    break
         return shares
+
+    def share_of_everyone(self, shares: Floats) -> float:
+        """The share of all the people that these shares of the rungs select."""
+        return float(np.average(shares, weights=self._people))
 
     def steps(self, shares: Floats, cell: int, ideal: float) -> Steps:
         """Past people only show between which two scores a step lies. There it goes nearest to the `ideal` cut-off."""
         own = slice(*self._starts[cell : cell + 2])
         rising = np.concatenate([[0], shares[own][::-1], [1]])
-        below, above = np.append(-np.inf, self._highest[own][::-1]), np.append(self._lowest[own][::-1], np.inf)
+        below = np.append(-np.inf, self._highest[own][::-1])
+        above = np.append(self._lowest[own][::-1], np.inf)
         found = {_between(below[gap], above[gap], ideal): rising[gap + 1] for gap in np.flatnonzero(np.diff(rising))}
         found = {score: float(share) for score, share in found.items() if score <= 1}
         return Steps(tuple(found), tuple(found.values()))
+
+
+def _most_broken(rows: Constraints, rates: Floats) -> Ints:
+    """For each rate, the row on it that is broken the most, if any is broken."""
+    excess = rows.matrix @ rates + rows.constant
+    broken = np.flatnonzero(excess > _OFF)
+    broken = broken[np.argsort(-excess[broken], kind="stable")]
+    entries = rows.matrix[broken].tocoo()
+    _, first = np.unique(entries.col, return_index=True)
+    return np.unique(broken[entries.row[first]])
 
 
 def _between(below: float, above: float, ideal: float) -> float:

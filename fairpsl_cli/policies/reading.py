@@ -18,6 +18,10 @@ _OPTIONAL = ("budget", "confidence", "shifts")
 
 def read_policy(given: Path | Mapping[str, Any], journal: Journal) -> Policy:
     root = read_document(given, journal) if isinstance(given, Path) else as_document(given, "policy")
+    return policy_of(root, journal)
+
+
+def policy_of(root: Node, journal: Journal) -> Policy:
     if not isinstance(root.value, dict) or "policy" not in root.value:
         raise InputError("this is not a policy", root.location, "write one with `fairpsl policy`")
     if (version := root.value["policy"]).count() != POLICY_FORMAT:

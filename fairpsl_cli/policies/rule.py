@@ -61,6 +61,11 @@ class Policy:
     budget: Budget | None = None
     confidence: float | None = None
 
+    @property
+    def sorting_patterns(self) -> list[Pattern]:
+        """The patterns with a window. A cell names a group of each."""
+        return [pattern for pattern in self.patterns if pattern.windows]
+
     def steps_of(self, cell: Cell) -> Steps:
         return self.steps.get(cell) or Steps((self.prices.cutoff(cell),), (1.0,))
 

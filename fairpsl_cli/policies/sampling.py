@@ -1,6 +1,5 @@
 """The windows pair by pair, and how far chance moves each between a sample and its population."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,8 @@ from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from fairpsl_cli.core.arrays import Floats, Ints
-from fairpsl_cli.fairness.census import Census, pairs_of
+from fairpsl_cli.evidence.joins import distinct
+from fairpsl_cli.fairness.constraints import RateRows
 from fairpsl_cli.solvers.program import Constraints
 from fairpsl_cli.statistics.rates import fisher_p
 
@@ -27,24 +27,15 @@ class PairRows:
     sizes: Floats
 
     @staticmethod
-    def of(censuses: Sequence[Census]) -> "PairRows":
-        pairs, forms, origins, start = [np.empty((2, 0), int)], [np.empty((3, 0))], [np.empty((2, 0), int)], 0
-        for number, census in enumerate(censuses):
-            own = pairs_of(census.enforced_contrasts)
-            for index, window in enumerate(census.pattern.windows):
-                for form in window.forms:
-                    pairs.append(own + start)
-                    forms.append(np.tile(np.array(form, dtype=np.float64)[:, None], own.shape[1]))
-                    origins.append(np.tile([[number], [index]], own.shape[1]))
-            start += len(census.groups)
-        sizes = np.concatenate([np.empty(0), *(census.effective_sizes for census in censuses)])
-        both, weights = np.hstack(pairs), np.hstack(forms)
+    def of(rows: RateRows) -> "PairRows":
+        pairs, forms, origins = rows.pair_by_pair()
+        sizes = np.concatenate([np.empty(0), *(census.effective_sizes for census in rows.censuses)])
         # The two orders of a pair often give one row twice, whose risk must count once.
-        ordered = np.where(both[0] < both[1], weights, weights[[1, 0, 2]]) / np.abs(weights[:2]).sum(axis=0)
-        kept = np.sort(
-            np.unique(np.vstack([np.sort(both, axis=0), ordered.round(12) + 0.0]), axis=1, return_index=True)[1]
-        )
-        return PairRows(both[:, kept], weights[:, kept], np.hstack(origins)[:, kept], sizes)
+        ordered = np.where(pairs[0] < pairs[1], forms, forms[[1, 0, 2]]) / np.abs(forms[:2]).sum(axis=0)
+        codes = [np.unique(each, return_inverse=True)[1] for each in ordered.round(12)]
+        first, _ = distinct(np.vstack([np.sort(pairs, axis=0), *codes]))
+        kept = np.sort(first)
+        return PairRows(pairs[:, kept], forms[:, kept], origins[:, kept], sizes)
 
     def __len__(self) -> int:
         return self.pairs.shape[1]

@@ -1,4 +1,4 @@
-"""Writing a policy file. `docs/decisions.md` has the format."""
+"""Writing a policy file. `docs/decisions.md` has the format. Only `verifying.py` hands such a file to anyone."""
 
 from typing import Any
 
@@ -9,41 +9,52 @@ _HEADER = """\
 # A person is selected if their score, without fairness, is at least their group's cutoff.
 # In a lottery, a share of those who score at least `from` is selected too, by a hash of the seed and their id.
 """
-
-
-def policy_document(policy: Policy) -> dict[str, Any]:
-    names = [pattern.name for pattern in policy.patterns if pattern.windows]
-    optional = {"budget": policy.budget.text if policy.budget else None, "confidence": policy.confidence}
-    shifts = {
-        name: {group: round(shift, 4) + 0.0 for group, shift in each.items()}
-        for name, each in zip(names, policy.prices.shifts, strict=True)
-    }
-    return {
-        "policy": POLICY_FORMAT,
-        "model": policy.model,
-        "decision": policy.decision,
-        "seed": policy.seed,
-        **{key: value for key, value in optional.items() if value is not None},
-        "patterns": [pattern.as_document() for pattern in policy.patterns],
-        "cutoffs": [_entry(policy, cell) for cell in policy.steps],
-        "base_cutoff": round(policy.prices.base, 4),
-        **({"shifts": shifts} if len(names) > 1 else {}),
-        "without_fairness": _steps(policy.plain),
-    }
-
-
-def _entry(policy: Policy, cell: Cell) -> dict[str, Any]:
-    entry: dict[str, Any] = {"group": list(cell) if len(cell) > 1 else cell[0]} if cell else {}
-    return entry | {"people": policy.people[cell]} | _steps(policy.steps[cell])
-
-
-def _steps(steps: Steps) -> dict[str, Any]:
-    starts = dict(zip(steps.shares, steps.scores, strict=True))
-    cutoff = {"cutoff": starts.pop(1.0, NEVER)}
-    return cutoff | (
-        {"lottery": [{"from": score, "share": share} for share, score in starts.items()]} if starts else {}
-    )
+_PRICE_DECIMALS = 4
 
 
 def policy_text(policy: Policy) -> str:
     return _HEADER + to_yaml(policy_document(policy), compact=True)
+
+
+def policy_document(policy: Policy) -> dict[str, Any]:
+    document: dict[str, Any] = {
+        "policy": POLICY_FORMAT,
+        "model": policy.model,
+        "decision": policy.decision,
+        "seed": policy.seed,
+    }
+    if policy.budget:
+        document["budget"] = policy.budget.text
+    if policy.confidence is not None:
+        document["confidence"] = policy.confidence
+    document["patterns"] = [pattern.as_document() for pattern in policy.patterns]
+    document["cutoffs"] = [_entry(policy, cell) for cell in policy.steps]
+    document["base_cutoff"] = round(policy.prices.base, _PRICE_DECIMALS)
+    if len(policy.sorting_patterns) > 1:
+        document["shifts"] = _shifts(policy)
+    document["without_fairness"] = _steps(policy.plain)
+    return document
+
+
+def _shifts(policy: Policy) -> dict[str, dict[str, float]]:
+    # Adding 0.0 turns -0.0 into 0.0.
+    return {
+        pattern.name: {group: round(shift, _PRICE_DECIMALS) + 0.0 for group, shift in shifts.items()}
+        for pattern, shifts in zip(policy.sorting_patterns, policy.prices.shifts, strict=True)
+    }
+
+
+def _entry(policy: Policy, cell: Cell) -> dict[str, Any]:
+    entry: dict[str, Any] = {}
+    if cell:
+        entry["group"] = list(cell) if len(cell) > 1 else cell[0]
+    entry["people"] = policy.people[cell]
+    return entry | _steps(policy.steps[cell])
+
+
+def _steps(steps: Steps) -> dict[str, Any]:
+    starts = dict(zip(steps.shares, steps.scores, strict=True))
+    written: dict[str, Any] = {"cutoff": starts.pop(1.0, NEVER)}
+    if starts:
+        written["lottery"] = [{"from": score, "share": share} for share, score in starts.items()]
+    return written

@@ -25,7 +25,7 @@ def cutoff_table(policy: Policy) -> Table:
 
 
 def policy_summary(fitted: "FittedPolicy") -> list[str]:
-    policy = fitted.policy
+    policy = fitted.verified.policy
     people = counted(sum(policy.people.values()), "past person", "past people")
     lines = [
         f"Fitted on {people}. It selects {fitted.share:.1%} of them, "

@@ -1,0 +1,49 @@
+"""Hard rules overrule a policy's cut-offs."""
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Ints, Mask
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.decisions.request import Decisions, Totals
+from fairpsl_cli.decisions.units import find_units
+from fairpsl_cli.evidence.store import Relation
+from fairpsl_cli.inference.deciding import WideningDecider
+from fairpsl_cli.inference.sequence import Answers
+
+
+def obeying_hard_rules(
+    answers: Answers, relation: Relation, chances: Floats, drawn: Floats, journal: Journal
+) -> tuple[Decisions, Mask]:
+    """The decisions on a relation's targets, whose tickets were `drawn`, and which of them hard rules overruled.
+
+    Where the cut-offs would break a hard rule, the fewest decisions change, and of those the least clear.
+    """
+    columns = relation.column[relation.targets]
+    scores = answers.fair.values
+    chosen = drawn < chances
+    contract = answers.fair.contract.for_decisions([relation], None).only_hard_rules()
+    decider = WideningDecider(contract, answers.instance.presolved, journal)
+    completed = decider.completion(spread(chosen, columns, scores))
+    if completed is None:
+        wishes = spread(np.where(chosen, 0.9, 0.0) + 0.1 * scores[columns], columns, scores)
+        luck = spread(1 - drawn, columns, scores)
+        any_total = Totals(np.zeros(1), np.full(1, len(columns)), firm=False)
+        completed = decider.decide([wishes, luck], any_total, seed=0).completed
+    overruled = completed[columns] != chosen
+    nothing = np.full(len(scores), np.nan)
+    values = spread(completed[columns], columns, nothing)
+    by_lottery = spread((chances % 1 > 0) & ~overruled, columns, nothing) == 1
+    return Decisions([relation], values, completed, by_lottery, 0.0, 0.0), overruled
+
+
+def forced_decisions(answers: Answers, relation: Relation) -> Floats:
+    """For each of a relation's targets, the one decision that hard rules and the evidence leave it, or else NaN."""
+    units = find_units(answers.instance.presolved, relation.column[relation.targets])
+    return np.where(units.lower == units.upper, units.lower, np.nan)[units.of_column]
+
+
+def spread(own: Floats | Mask, columns: Ints, others: Floats) -> Floats:
+    """A value for every target: `own` in these columns, and the `others` elsewhere."""
+    values = others.copy()
+    values[columns] = own
+    return values

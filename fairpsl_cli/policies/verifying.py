@@ -1,0 +1,94 @@
+"""From a draft of a policy to its file. The file is read back, applied to the past people, and verified."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.core.errors import LimitError, counted
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.text import Text
+from fairpsl_cli.decisions.contract import Contract
+from fairpsl_cli.evidence.store import Relation
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.inference.instance import take_censuses
+from fairpsl_cli.inference.sequence import Answers
+from fairpsl_cli.inference.verification import verify
+from fairpsl_cli.policies.overruling import forced_decisions, obeying_hard_rules, spread
+from fairpsl_cli.policies.reading import policy_of
+from fairpsl_cli.policies.rule import Cell, Policy, cells_of, tickets, without_truth
+from fairpsl_cli.policies.writing import policy_document, policy_text
+from fairpsl_cli.sources.documents import parse_yaml
+from fairpsl_cli.sources.study import Study
+
+
+@dataclass(frozen=True)
+class VerifiedPolicy:
+    """A file that meets its contract. `policy` is what reading the `text` gives, and `document` is its plain data.
+
+    `chances` has each past person's chance of a yes. Hard rules overrule the cut-offs for `overruled` of them.
+    """
+
+    text: str
+    document: dict[str, Any]
+    policy: Policy
+    chances: Floats
+    overruled: int
+
+
+class BrokenContract(LimitError):
+    """A draft failed. `settled` has the decision of each past person whom hard rules settled, and NaN for the rest."""
+
+    settled: Floats
+
+
+def verified_policy(draft: Policy, contract: Contract, past: Answers, journal: Journal) -> VerifiedPolicy:
+    """Raises `BrokenContract` unless the draft's file meets the contract on the `past` scores without fairness.
+
+    A person in a lottery counts as its share, and one whom hard rules settle counts as what they get.
+    """
+    text = policy_text(draft)
+    policy = _read_back(text)
+    [relation] = contract.decided
+    columns = relation.column[relation.targets]
+    cells, cell_of = sort_into_cells(past.instance.study, policy.sorting_patterns, relation, journal)
+    offered = policy.chances(cells, cell_of, past.fair.values[columns])
+    drawn = tickets(contract.evidence, relation.ids[:, relation.targets], policy.seed)
+    decisions, overruled = obeying_hard_rules(past, relation, offered, drawn, journal)
+    settled = np.where(overruled, decisions.values[columns], forced_decisions(past, relation))
+    chances = np.where(np.isnan(settled), offered, settled)
+    _, broken = verify(contract, decisions.completed, journal, spread(chances, columns, decisions.completed))
+    if broken:
+        error = _refusal(broken, int(overruled.sum()))
+        error.settled = settled
+        raise error
+    return VerifiedPolicy(text, policy_document(draft), policy, chances, int(overruled.sum()))
+
+
+def sort_into_cells(
+    study: Study, patterns: Sequence[Pattern], relation: Relation, journal: Journal
+) -> tuple[list[Cell], Ints]:
+    """The cells of a relation's targets, and each target's, as they would be found for new people."""
+    blind = replace(study, patterns=[without_truth(pattern) for pattern in patterns])
+    return cells_of(take_censuses(blind, journal.muted(), strict=False), relation)
+
+
+def _read_back(text: str) -> Policy:
+    if len(text.encode()) > limits.DOCUMENT_BYTES:
+        message = f"the policy's file would pass the limit of {limits.DOCUMENT_BYTES:,} bytes, and could not be read"
+        raise LimitError(message, remedy="use fewer or coarser groups and strata")
+    return policy_of(parse_yaml(Text(text, "the fitted policy")), Journal())
+
+
+def _refusal(broken: str, overruled: int) -> BrokenContract:
+    if not overruled:
+        message = f"the cut-offs that were found break {broken} once written, so there is no policy"
+        return BrokenContract(message, remedy="widen the windows a little, or give the budget as a range")
+    return BrokenContract(
+        f"the cut-offs that were found break {broken} once hard rules overrule {counted(overruled, 'decision')} "
+        "on the past people, so there is no policy",
+        remedy="give the hard rules on the decision a weight, or decide everyone together with `infer --decide`",
+    )
