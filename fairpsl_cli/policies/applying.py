@@ -7,17 +7,18 @@ from itertools import compress
 import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, Ints
-from fairpsl_cli.core.errors import InputError, Location, Mistakes, counted, did_you_mean
+from fairpsl_cli.core.errors import counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions, SolverOptions
 from fairpsl_cli.decisions.request import Decisions
-from fairpsl_cli.fairness.census import LEFT_OUT
 from fairpsl_cli.fairness.constraints import RateRows
 from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.pipeline import Inference, conclude
 from fairpsl_cli.inference.sequence import Answers, solve_instance
+from fairpsl_cli.policies.cautions import UNLAWFUL_IN_PLACES, warn_if_all_fare_alike
+from fairpsl_cli.policies.matching import check_groups, check_model
 from fairpsl_cli.policies.overruling import obeying_hard_rules
-from fairpsl_cli.policies.rule import Cell, Policy, cells_of, model_hash, tickets, without_truth
+from fairpsl_cli.policies.rule import Cell, Policy, cells_of, tickets, without_truth
 from fairpsl_cli.policies.sampling import PairRows, chance_of_share
 from fairpsl_cli.results.schema import DECISION
 from fairpsl_cli.solvers.solving import check_solver
@@ -58,12 +59,13 @@ def infer_by_policy(
         (applied.decisions, applied.plain),
         enforced=(),
     )
+    _caution(policy, applied.decisions, journal)
     _warn_of_drift(policy, inference, journal)
     return replace(inference, deciding=DecisionOptions(policy.budget, policy.seed), policy=study.spec)
 
 
 def apply_policy(study: Study, loader: Loader, policy: Policy, solving: SolverOptions, journal: Journal) -> Applied:
-    _check_model(policy, study)
+    check_model(policy, study)
     for pattern in (pattern for pattern in study.patterns if pattern.label_is_truth and pattern.windows):
         remedy = "once the outcomes are known, run `fairpsl audit` on these results, with the policy as --spec"
         journal.note(f"the window of pattern {pattern.name} needs the truth, so it is not measured", remedy=remedy)
@@ -75,7 +77,7 @@ def apply_policy(study: Study, loader: Loader, policy: Policy, solving: SolverOp
 
     [relation] = study.evidence.inferred_named([policy.decision])
     cells, cell_of = cells_of(list(compress(instance.censuses, windowed)), relation)
-    _check_groups(policy, study, cells, cell_of, journal)
+    check_groups(policy, study, cells, cell_of, journal)
     columns = relation.column[relation.targets]
     chances = policy.chances(cells, cell_of, plain.values[columns])
     drawn = tickets(study.evidence, relation.ids[:, relation.targets], policy.seed)
@@ -90,31 +92,15 @@ def apply_policy(study: Study, loader: Loader, policy: Policy, solving: SolverOp
     return Applied(policy, answers, decisions, without, cells, cell_of, drawn)
 
 
-def _check_model(policy: Policy, study: Study) -> None:
-    if policy.model != model_hash(study.rules):
-        raise InputError(
-            "this policy was fitted with other rules or weights, so its cut-offs do not apply to these scores",
-            Location(study.spec or ""),
-            "use the model that it was fitted with, or fit a new policy",
-        )
-
-
-def _check_groups(policy: Policy, study: Study, cells: list[Cell], cell_of: Ints, journal: Journal) -> None:
-    [relation], mistakes = study.evidence.inferred_named([policy.decision]), Mistakes()
-    for number, pattern in enumerate(pattern for pattern in policy.patterns if pattern.windows):
-        seen = {cell[number] for cell in policy.steps}
-        for name in sorted({cell[number] for cell in cells} - seen):
-            who = relation.targets[np.array([cell[number] == name for cell in cells])[cell_of]]
-            people = f"{counted(len(who), 'person', 'people')}, such as {study.evidence.atom_text(relation, who[0])}"
-            if name in LEFT_OUT.values():
-                message = (
-                    f"in pattern {pattern.name}, no past person was {name}, so no group's cut-off applies to {people}"
-                )
-                journal.warn(message, pattern.location, "they get the policy's `base_cutoff`; check their evidence")
-            else:
-                remedy = did_you_mean(name, seen, "fit a policy on past people who include this group")
-                mistakes.add(f"the policy never saw the group {name!r}, which has {people}", pattern.location, remedy)
-    mistakes.raise_if_any()
+def _caution(policy: Policy, decisions: Decisions, journal: Journal) -> None:
+    [relation] = decisions.relations
+    count = len(relation.targets)
+    # One person alone is always nobody or everybody.
+    if count > 1 or policy.ignores_scores:
+        remedy = "compare their scores with the policy's cut-offs; if that is not meant, fit it again with --budget"
+        warn_if_all_fare_alike(decisions.selected(relation), count, "new", remedy, journal)
+    if policy.differs_by_group:
+        journal.note(UNLAWFUL_IN_PLACES)
 
 
 def _warn_of_drift(policy: Policy, inference: Inference, journal: Journal) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
 from fairpsl_cli.core.arrays import Floats, Ints, totals
-from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError, counted
+from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions, SolverOptions
 from fairpsl_cli.decisions.contract import Contract
@@ -19,6 +19,7 @@ from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.inference.instance import Loader
 from fairpsl_cli.inference.sequence import Answers, contract_of, solve_instance
+from fairpsl_cli.policies.cautions import caution_about_fit
 from fairpsl_cli.policies.demands import best_mixture, share_limits
 from fairpsl_cli.policies.ladders import Ladders, RateLimits
 from fairpsl_cli.policies.overruling import forced_decisions
@@ -72,11 +73,7 @@ def fit_policy(
         except Unsolved as failure:
             message = f"no cut-offs were found, though there may be some: {failure}"
             raise LimitError(message, remedy="widen the windows a little, or use fewer groups") from None
-    if verified.overruled:
-        journal.warn(
-            f"hard rules overrule {counted(verified.overruled, 'decision')} of the policy on the past people",
-            remedy="the cut-offs allow for that, so they suit new people whom the hard rules touch about as often",
-        )
+    caution_about_fit(verified.chances, verified.overruled, study, relation, journal)
     return _with_outcomes(verified, contract, past)
 
 

@@ -1,14 +1,14 @@
 """Reading a policy file. `docs/decisions.md` has the format."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from fairpsl_cli.core.budget import Budget
-from fairpsl_cli.core.errors import InputError
+from fairpsl_cli.core.errors import InputError, Location
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.policies.rule import NEVER, POLICY_FORMAT, Cell, Policy, Prices, Steps
+from fairpsl_cli.policies.rule import NEVER, POLICY_FORMAT, Cell, Policy, Prices, Steps, Stray
 from fairpsl_cli.sources.documents import Node, as_document, read_document
 from fairpsl_cli.sources.spec import spec_patterns
 
@@ -30,15 +30,20 @@ def policy_of(root: Node, journal: Journal) -> Policy:
     fields = root.fields([*_KEYS, *_OPTIONAL], _KEYS)
     patterns = spec_patterns(root, journal.muted())
     names = [pattern.name for pattern in patterns if pattern.windows]
-    steps, people = dict[Cell, Steps](), dict[Cell, int]()
+    steps: dict[Cell, Steps] = {}
+    people: dict[Cell, int] = {}
+    places: dict[Cell, list[Location]] = {}
     for node in fields["cutoffs"].items():
-        entry = node.fields(["group", "people", "cutoff", "lottery"], ["group", "cutoff"][not names :])
-        cell = tuple(each.text() for each in entry["group"].cells()) if "group" in entry else ()
+        entry = node.fields(["group", "people", "cutoff", "lottery"], ["group", "cutoff"] if names else ["cutoff"])
+        groups = entry["group"].cells() if "group" in entry else []
+        cell = tuple(each.text() for each in groups)
         if len(cell) != len(names):
             raise InputError(f"name a group of each pattern with a window: {', '.join(names)}", node.location)
         if cell in steps:
             raise InputError("this group has a cut-off already", node.location, "keep one of them")
-        steps[cell], people[cell] = _steps(entry), entry["people"].count() if "people" in entry else 0
+        steps[cell] = _steps(entry)
+        people[cell] = entry["people"].count() if "people" in entry else 0
+        places[cell] = [each.location for each in groups]
     shifts = fields["shifts"].fields(names, names) if "shifts" in fields else {}
     prices = Prices(
         fields["base_cutoff"].number(),
@@ -59,7 +64,21 @@ def policy_of(root: Node, journal: Journal) -> Policy:
         fields["seed"].count(),
         budget,
         confidence,
+        tuple(_strays(names, places, shifts)) if shifts else (),
     )
+
+
+def _strays(names: list[str], places: dict[Cell, list[Location]], shifts: dict[str, Node]) -> Iterator[Stray]:
+    """`places` has where each entry of `cutoffs` names its group of each pattern."""
+    for number, name in enumerate(names):
+        shifted = shifts[name].entries()
+        for cell, locations in places.items():
+            if cell[number] not in shifted:
+                yield Stray(name, cell[number], locations[number])
+        # With one pattern a shift decides nobody, so one whose entry was removed does no harm.
+        if len(names) > 1:
+            for group in shifted.keys() - {cell[number] for cell in places}:
+                yield Stray(name, group, shifted[group].key)
 
 
 def _budget(node: Node) -> Budget:

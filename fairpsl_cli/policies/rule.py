@@ -1,6 +1,7 @@
 """A policy: a cut-off for each cell, which is a person's group in every pattern."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import methodcaller
@@ -9,6 +10,7 @@ import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.budget import Budget
+from fairpsl_cli.core.errors import Location
 from fairpsl_cli.evidence.joins import distinct
 from fairpsl_cli.evidence.store import Evidence, Relation
 from fairpsl_cli.fairness.census import LEFT_OUT, OUTSIDE, Census
@@ -44,6 +46,15 @@ class Prices:
 
 
 @dataclass(frozen=True)
+class Stray:
+    """A group that a file names under `cutoffs` or under `shifts`, but not under both as a fitted group is."""
+
+    pattern: str
+    group: str
+    location: Location
+
+
+@dataclass(frozen=True)
 class Policy:
     """`model` is the hash of the rules. `people` is how many of each cell it was fitted on.
 
@@ -60,11 +71,25 @@ class Policy:
     seed: int
     budget: Budget | None = None
     confidence: float | None = None
+    strays: tuple[Stray, ...] = ()
 
     @property
     def sorting_patterns(self) -> list[Pattern]:
         """The patterns with a window. A cell names a group of each."""
         return [pattern for pattern in self.patterns if pattern.windows]
+
+    @property
+    def differs_by_group(self) -> bool:
+        """Whether two people with one score can fare differently because of their groups."""
+        steps = set(self.steps.values())
+        mixes = math.prod(len(shifts) for shifts in self.prices.shifts)
+        is_shifted = any(shift for shifts in self.prices.shifts for shift in shifts.values())
+        return len(steps) > 1 or (is_shifted and mixes > len(self.steps))
+
+    @property
+    def ignores_scores(self) -> bool:
+        """Whether every entry selects nobody or everybody, whatever they score."""
+        return all(steps in (Steps((), ()), Steps((0.0,), (1.0,))) for steps in self.steps.values())
 
     def steps_of(self, cell: Cell) -> Steps:
         return self.steps.get(cell) or Steps((self.prices.cutoff(cell),), (1.0,))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fairpsl_cli.policies.cautions import UNLAWFUL_IN_PLACES
 from fairpsl_cli.policies.rule import NEVER, POLICY_FORMAT, Cell, Policy, Steps
 from fairpsl_cli.sources.documents import to_yaml
 
@@ -13,7 +14,10 @@ _PRICE_DECIMALS = 4
 
 
 def policy_text(policy: Policy) -> str:
-    return _HEADER + to_yaml(policy_document(policy), compact=True)
+    header = _HEADER
+    if policy.differs_by_group:
+        header += f"# {UNLAWFUL_IN_PLACES}\n"
+    return header + to_yaml(policy_document(policy), compact=True)
 
 
 def policy_document(policy: Policy) -> dict[str, Any]:
@@ -30,7 +34,8 @@ def policy_document(policy: Policy) -> dict[str, Any]:
     document["patterns"] = [pattern.as_document() for pattern in policy.patterns]
     document["cutoffs"] = [_entry(policy, cell) for cell in policy.steps]
     document["base_cutoff"] = round(policy.prices.base, _PRICE_DECIMALS)
-    if len(policy.sorting_patterns) > 1:
+    # With one pattern the shifts decide nobody, but they tell a fitted group from a misspelt one.
+    if policy.sorting_patterns:
         document["shifts"] = _shifts(policy)
     document["without_fairness"] = _steps(policy.plain)
     return document

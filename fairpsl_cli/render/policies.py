@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fairpsl_cli.core.errors import counted
+from fairpsl_cli.policies.cautions import UNLAWFUL_IN_PLACES
 from fairpsl_cli.policies.rule import Policy
 from fairpsl_cli.render.numbers import aligned, fixed
 from fairpsl_cli.results import schema
@@ -46,9 +47,11 @@ def policy_summary(fitted: "FittedPolicy") -> list[str]:
             if group.size
         ]
         lines.append(f"Pattern {census.pattern.name}: fitted to {', '.join(map(str, census.pattern.windows))}")
-        lines += ["  The outcome is adverse, so each rate is that of being spared it."] * census.pattern.adverse
+        if census.pattern.adverse:
+            lines.append("  The outcome is adverse, so each rate is that of being spared it.")
         lines += aligned([["", "people", "one cut-off", "policy"], *rows[:_MOST_ROWS]])
-        lines += [f"  and {counted(len(rows) - _MOST_ROWS, 'more group')}"] * (len(rows) > _MOST_ROWS)
+        if len(rows) > _MOST_ROWS:
+            lines.append(f"  and {counted(len(rows) - _MOST_ROWS, 'more group')}")
     if policy.confidence is not None:
         lines.append(
             f"With a confidence of {policy.confidence:g} the windows hold on the population, if these people are a "
@@ -56,4 +59,6 @@ def policy_summary(fitted: "FittedPolicy") -> list[str]:
         )
     elif fitted.outcomes:
         lines.append("New people miss a window that binds about half the time; --confidence leaves room for that.")
+    if policy.differs_by_group:
+        lines.append(UNLAWFUL_IN_PLACES)
     return lines

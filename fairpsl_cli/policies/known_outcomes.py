@@ -1,0 +1,72 @@
+"""Finding the rules by which a score rests on ties to people whose outcomes are known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Ints
+from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
+from fairpsl_cli.language.syntax import Atom, Rule, Variable, free_variables
+
+
+@dataclass(frozen=True)
+class Reliance:
+    """A rule that passes the known `outcome` of others on to an inferred atom, along a `tie`."""
+
+    rule: Rule
+    outcome: Atom
+    tie: Atom
+
+
+def reliances(rules: Sequence[Rule], evidence: Evidence, decision: Relation) -> Iterator[Reliance]:
+    """At most one for each rule."""
+    people = np.unique(decision.ids[:, decision.targets])
+    for rule in rules:
+        if rule.weight != 0 and (found := _reliance(rule, evidence, decision, people)):
+            yield found
+
+
+def _reliance(rule: Rule, evidence: Evidence, decision: Relation, people: Ints) -> Reliance | None:
+    atoms = [leaf for leaf in rule.leaves if isinstance(leaf, Atom)]
+    inferred = [atom for atom in atoms if len(evidence.relations[atom.predicate].targets)]
+    for outcome in atoms:
+        for other, known in _observed_about(outcome, evidence):
+            # The variable must stand for someone else than the person whose atom is inferred.
+            if all(other in free_variables(atom) for atom in inferred):
+                continue
+            tie = next((atom for atom in atoms if atom != outcome and _reaches(atom, other, known, evidence)), None)
+            if tie and _is_an_outcome(evidence.relations[outcome.predicate], known, evidence, decision, people):
+                return Reliance(rule, outcome, tie)
+    return None
+
+
+def _observed_about(atom: Atom, evidence: Evidence) -> Iterator[tuple[str, Ints]]:
+    """Each variable of an atom, with the constants in its place that have an observation."""
+    relation = evidence.relations[atom.predicate]
+    for position, term in enumerate(atom.terms):
+        if isinstance(term, Variable):
+            yield term.name, np.unique(relation.ids[position, relation.column == OBSERVED])
+
+
+def _reaches(atom: Atom, variable: str, constants: Ints, evidence: Evidence) -> bool:
+    """Whether an atom joins the variable to another, and has a row with one of these constants in its place."""
+    if variable not in free_variables(atom) or len(free_variables(atom)) < 2:
+        return False
+    ids = evidence.relations[atom.predicate].ids
+    places = [place for place, term in enumerate(atom.terms) if isinstance(term, Variable) and term.name == variable]
+    return bool(np.isin(ids[places], constants).any())
+
+
+def _is_an_outcome(relation: Relation, known: Ints, evidence: Evidence, decision: Relation, people: Ints) -> bool:
+    """Nothing declares an outcome, so this goes by how one looks.
+
+    It is inferred for others, or is named after the decision, or is known of some people but of none being decided.
+    """
+    if len(relation.targets) or decision.name.lower() in relation.name.lower():
+        return True
+    if np.isin(relation.ids, people).any():
+        return False
+    # A department is no person: it never stands in the same column as one.
+    columns = (column for each in evidence.relations.values() for column in each.ids)
+    return any(np.isin(known, column).any() and np.isin(people, column).any() for column in columns)
