@@ -183,6 +183,14 @@ def test_cut_offs_that_differ_by_group_carry_a_caution(fairpsl, files, scores, d
         assert (UNLAWFUL in text) == differ
 
 
+def test_equal_scores_fare_alike_where_the_windows_allow(fairpsl, files):
+    scores = [0.9, 0.5, 0.5, 0.1, 0.8, 0.5, 0.5, 0.2]
+    files(project("aaaabbbb", scores, "rd: 0.5"))
+    fitted = fairpsl(*FIT, "--budget", "50%").succeeded()
+    assert chances(fitted.out, "aaaabbbb", scores).tolist() == [1, 0.5, 0.5, 0] * 2
+    assert UNLAWFUL not in fitted.out
+
+
 TIES = {"Tie.tsv": "p0\ts1\np1\tp2\np2\tp3\n"}
 
 

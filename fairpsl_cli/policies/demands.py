@@ -40,7 +40,7 @@ def best_mixture(contract: Contract, ladders: Ladders, confidence: float | None)
     )
 
 
-def share_limits(least: float, most: float, width: int) -> Constraints:
+def _share_limits(least: float, most: float, width: int) -> Constraints:
     """Rows that keep the last of `width` rates, the share of everyone, in a range."""
     everyone = csr_array(([1.0], ([0], [width - 1])))
     # A row that cannot be broken could still be given a price, which would move the cut-offs.
@@ -70,7 +70,7 @@ class _Demands:
         self._width = width = rows.group_count + 1
         least, most = contract.budget.shares() if contract.budget else (0.0, 1.0)
         over_rates = rows.over(eye_array(rows.group_count, width, format="csr"), np.zeros(rows.group_count))
-        self._compact = joined([over_rates, share_limits(least, most, width)])
+        self._compact = joined([over_rates, _share_limits(least, most, width)])
         # What the rows with helpers say, the pairs say too.
         plain = np.diff(self._compact.matrix[:, width:].indptr) == 0
         self._without_helpers = Constraints(self._compact.matrix[plain][:, :width], self._compact.constant[plain])

@@ -20,8 +20,8 @@ from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.inference.instance import Loader
 from fairpsl_cli.inference.sequence import Answers, contract_of, solve_instance
 from fairpsl_cli.policies.cautions import caution_about_fit
-from fairpsl_cli.policies.demands import best_mixture, share_limits
-from fairpsl_cli.policies.ladders import Ladders, RateLimits
+from fairpsl_cli.policies.demands import best_mixture
+from fairpsl_cli.policies.ladders import Ladders
 from fairpsl_cli.policies.overruling import forced_decisions
 from fairpsl_cli.policies.rule import Cell, Policy, Prices, Steps, model_hash
 from fairpsl_cli.policies.verifying import BrokenContract, VerifiedPolicy, sort_into_cells, verified_policy
@@ -32,6 +32,7 @@ from fairpsl_cli.sources.study import Study
 
 # Each new draft allows for the decisions that hard rules overruled in the last.
 _MOST_DRAFTS = 20
+_PRICE_DECIMALS = 4
 
 
 @dataclass(frozen=True)
@@ -101,14 +102,16 @@ class _Fitter:
     def fit(self) -> VerifiedPolicy:
         settled = forced_decisions(self._past, self._relation)
         draft = self._draft(settled)
+        tried = []
         for _ in range(_MOST_DRAFTS):
             try:
                 return verified_policy(draft, self._contract, self._past, self._journal)
             except BrokenContract as broken:
                 refusal = broken
-            if np.array_equal(refusal.settled, settled, equal_nan=True):
-                break
+            tried.append(settled)
             settled = refusal.settled
+            if any(np.array_equal(settled, each, equal_nan=True) for each in tried):
+                break
             try:
                 draft = self._draft(settled)
             except InfeasibleError:
@@ -123,9 +126,15 @@ class _Fitter:
         ladders = Ladders(self._scores, self._cell_of, rates, known, self._journal)
         mixture = best_mixture(self._contract, ladders, self._confidence)
         prices = _prices(mixture.prices, self._rates, self._contract.censuses, self._cells, self._cell_of)
-        steps = {
-            cell: ladders.steps(mixture.shares, index, prices.cutoff(cell)) for index, cell in enumerate(self._cells)
-        }
+        plain = ladders.common_steps(mixture.shares, prices.base)
+        if mixture.is_common:
+            steps = dict.fromkeys(self._cells, plain)
+            prices = _without_shifts(prices, plain)
+        else:
+            steps = {
+                cell: ladders.steps(mixture.shares, index, prices.cutoff(cell))
+                for index, cell in enumerate(self._cells)
+            }
         study = self._past.instance.study
         return Policy(
             model=model_hash(study.rules),
@@ -134,7 +143,7 @@ class _Fitter:
             steps=steps,
             people=dict(zip(self._cells, np.bincount(self._cell_of).tolist(), strict=True)),
             prices=prices,
-            plain=_one_cutoff(self._scores, ladders.share_of_everyone(mixture.shares), self._journal),
+            plain=plain,
             seed=self._seed,
             budget=self._contract.budget,
             confidence=self._confidence,
@@ -161,15 +170,6 @@ def _require_comparisons(censuses: Sequence[Census]) -> None:
                 )
 
 
-def _one_cutoff(scores: Floats, share: float, journal: Journal) -> Steps:
-    """The one cut-off that selects this share of everyone."""
-    everyone = csr_array(np.full((1, len(scores)), 1 / len(scores)))
-    ladder = Ladders(scores, np.zeros(len(scores), np.int64), everyone, np.zeros(1), journal)
-    rows = share_limits(share, share, width=1)
-    mixture = ladder.best(RateLimits(rows, rows))
-    return ladder.steps(mixture.shares, 0, (1 + mixture.prices[0]) / 2)
-
-
 def _prices(prices: Floats, rates: csr_array, censuses: Sequence[Census], cells: list[Cell], cell_of: Ints) -> Prices:
     """A person is worth selecting where (2x - 1)/n is above what they add to the priced rates."""
     shifts = []
@@ -179,8 +179,16 @@ def _prices(prices: Floats, rates: csr_array, censuses: Sequence[Census], cells:
         start = own.stop
         names, group = np.unique([cell[number] for cell in cells], return_inverse=True)
         sums = totals(group[cell_of], prices[own] @ rates[own] * len(cell_of) / 2, len(names))
-        shifts.append(dict(zip(names.tolist(), (sums / np.bincount(group[cell_of])).tolist(), strict=True)))
-    return Prices(float(1 + prices[-1]) / 2, tuple(shifts))
+        # Adding 0.0 turns -0.0 into 0.0.
+        means = np.round(sums / np.bincount(group[cell_of]), _PRICE_DECIMALS) + 0.0
+        shifts.append(dict(zip(names.tolist(), means.tolist(), strict=True)))
+    return Prices(round(float(1 + prices[-1]) / 2, _PRICE_DECIMALS), tuple(shifts))
+
+
+def _without_shifts(prices: Prices, common: Steps) -> Prices:
+    """Where everyone has one cut-off, so do those of a mix of groups that nobody had."""
+    base = common.scores[-1] if 1.0 in common.shares else max(prices.base, 1.0)
+    return Prices(base, tuple(dict.fromkeys(shifts, 0.0) for shifts in prices.shifts))
 
 
 def _with_outcomes(verified: VerifiedPolicy, contract: Contract, past: Answers) -> FittedPolicy:

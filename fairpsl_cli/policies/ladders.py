@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack
 
 from fairpsl_cli.core import tolerances
-from fairpsl_cli.core.arrays import Floats, Ints, ranges, run_starts, totals
+from fairpsl_cli.core.arrays import Floats, Ints, dot, ranges, run_starts, totals
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.joins import distinct
 from fairpsl_cli.policies.rule import Steps
@@ -43,11 +43,15 @@ class RateLimits:
 
 @dataclass(frozen=True)
 class Mixture:
-    """The share of each rung's people that is selected, the `rates` that gives, and the price of raising each rate."""
+    """The share of each rung's people that is selected, the `rates` that gives, and the price of raising each rate.
+
+    It `is_common` if one cut-off for everyone gives these shares.
+    """
 
     shares: Floats
     rates: Floats
     prices: Floats
+    is_common: bool
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,15 @@ class Ladders:
     """The rates are `rates · selected + known`, for people with these `scores` and in these `cells`."""
 
     def __init__(self, scores: Floats, cells: Ints, rates: csr_array, known: Floats, journal: Journal) -> None:
-        first, rung = distinct(np.array([cells, np.rint((1 - scores) / _RESOLUTION)], dtype=np.int64))
+        depths = np.rint((1 - scores) / _RESOLUTION).astype(np.int64)
+        first, rung = distinct(np.array([cells, depths]))
         count = len(first)
         self._known = known
         self._journal = journal
         self._cell = cells[first]
         self._starts = np.searchsorted(self._cell, np.arange(cells.max() + 2))
+        # Rungs of different cells are on one level if their scores agree. Level 0 is the highest.
+        self._level = np.unique(depths[first], return_inverse=True)[1]
         self._people = np.bincount(rung)
         self._gains = totals(rung, 2 * scores - 1, count) / len(scores)
         self._rates = rates @ csr_array((np.ones(len(rung)), (np.arange(len(rung)), rung)))
@@ -88,6 +95,7 @@ class Ladders:
         """The greatest Σ (2x - 1)·d whose rates meet the limits. Raises `Infeasible` if there is none.
 
         Unless it is to `keep_lotteries`, it then does without the tiny ones that the limits do not need.
+        Where one cut-off for everyone selects as many within the limits, it is at least as good, and is taken.
         """
         mix = self._best_mix(limits)
         weights = totals(self._offered, np.maximum(mix.weights, 0), len(self._cell))
@@ -96,7 +104,25 @@ class Ladders:
         shares = np.clip(np.round(shares, tolerances.SHARE_DECIMALS), 0, 1)
         if not keep_lotteries:
             shares = self._without_tiny_lotteries(shares, limits.complete)
-        return Mixture(shares, self._rates @ shares + self._known, mix.prices)
+        common = self._common_shares(shares)[self._level]
+        is_common = bool((self._excess(common, limits.complete) <= _OFF).all())
+        if is_common:
+            shares = common
+        return Mixture(shares, self._rates @ shares + self._known, mix.prices, is_common)
+
+    def _excess(self, shares: Floats, rows: Constraints) -> Floats:
+        excess: Floats = rows.matrix @ (self._rates @ shares + self._known) + rows.constant
+        return excess
+
+    def _common_shares(self, shares: Floats) -> Floats:
+        """The share of each level under the one cut-off that selects as many as these shares of the rungs do."""
+        people = np.bincount(self._level, self._people)
+        selected = dot(shares, self._people)
+        # What the rounding of the shares has added up to is not worth a lottery.
+        if abs(selected - round(selected)) <= people.sum() * 10.0**-tolerances.SHARE_DECIMALS:
+            selected = round(selected)
+        above = np.cumsum(people) - people
+        return np.clip(np.round((selected - above) / people, tolerances.SHARE_DECIMALS), 0, 1)
 
     def _best_mix(self, limits: RateLimits) -> _Mix:
         """Adds the rungs that would improve the mix, and the complete rows that it breaks, until there are none."""
@@ -179,7 +205,7 @@ class Ladders:
         lotteries = np.flatnonzero(is_tiny & (shares[starts] % 1 > 0))
         changes = (self._rates @ self._spans(starts[lotteries], ends[lotteries])).T.tocsr()
         by_rate = rows.matrix.T.tocsr()
-        excess = rows.matrix @ (self._rates @ shares + self._known) + rows.constant
+        excess = self._excess(shares, rows)
         shares = shares.copy()
         for index, (start, end) in enumerate(zip(starts[lotteries], ends[lotteries], strict=True)):
             effect = changes[[index]] @ by_rate
@@ -195,19 +221,32 @@ class Ladders:
                     break
         return shares
 
-    def share_of_everyone(self, shares: Floats) -> float:
-        """The share of all the people that these shares of the rungs select."""
-        return float(np.average(shares, weights=self._people))
-
     def steps(self, shares: Floats, cell: int, ideal: float) -> Steps:
-        """Past people only show between which two scores a step lies. There it goes nearest to the `ideal` cut-off."""
+        """The steps that give one cell's rungs their shares."""
         own = slice(*self._starts[cell : cell + 2])
-        rising = np.concatenate([[0], shares[own][::-1], [1]])
-        below = np.append(-np.inf, self._highest[own][::-1])
-        above = np.append(self._lowest[own][::-1], np.inf)
-        found = {_between(below[gap], above[gap], ideal): rising[gap + 1] for gap in np.flatnonzero(np.diff(rising))}
-        found = {score: float(share) for score, share in found.items() if score <= 1}
-        return Steps(tuple(found), tuple(found.values()))
+        return _steps(shares[own], self._lowest[own], self._highest[own], ideal)
+
+    def common_steps(self, shares: Floats, ideal: float) -> Steps:
+        """The one cut-off for everyone that selects as many as these shares do."""
+        common = self._common_shares(shares)
+        lowest = np.ones(len(common))
+        highest = np.zeros(len(common))
+        np.minimum.at(lowest, self._level, self._lowest)
+        np.maximum.at(highest, self._level, self._highest)
+        return _steps(common, lowest, highest, ideal)
+
+
+def _steps(shares: Floats, lowest: Floats, highest: Floats, ideal: float) -> Steps:
+    """The steps of one ladder, given from the top down with each rung's lowest and highest score.
+
+    Past people only show between which two scores a step lies. There it goes nearest to the `ideal` cut-off.
+    """
+    rising = np.concatenate([[0], shares[::-1], [1]])
+    below = np.append(-np.inf, highest[::-1])
+    above = np.append(lowest[::-1], np.inf)
+    found = {_between(below[gap], above[gap], ideal): rising[gap + 1] for gap in np.flatnonzero(np.diff(rising))}
+    found = {score: float(share) for score, share in found.items() if score <= 1}
+    return Steps(tuple(found), tuple(found.values()))
 
 
 def _most_broken(rows: Constraints, rates: Floats) -> Ints:

@@ -90,5 +90,5 @@ def _refusal(broken: str, overruled: int) -> BrokenContract:
     return BrokenContract(
         f"the cut-offs that were found break {broken} once hard rules overrule {counted(overruled, 'decision')} "
         "on the past people, so there is no policy",
-        remedy="give the hard rules on the decision a weight, or decide everyone together with `infer --decide`",
+        remedy="widen the budget or the windows, give the hard rules a weight, or use `infer --decide`",
     )

@@ -10,7 +10,6 @@ _HEADER = """\
 # A person is selected if their score, without fairness, is at least their group's cutoff.
 # In a lottery, a share of those who score at least `from` is selected too, by a hash of the seed and their id.
 """
-_PRICE_DECIMALS = 4
 
 
 def policy_text(policy: Policy) -> str:
@@ -33,20 +32,12 @@ def policy_document(policy: Policy) -> dict[str, Any]:
         document["confidence"] = policy.confidence
     document["patterns"] = [pattern.as_document() for pattern in policy.patterns]
     document["cutoffs"] = [_entry(policy, cell) for cell in policy.steps]
-    document["base_cutoff"] = round(policy.prices.base, _PRICE_DECIMALS)
+    document["base_cutoff"] = policy.prices.base
     # With one pattern the shifts decide nobody, but they tell a fitted group from a misspelt one.
-    if policy.sorting_patterns:
-        document["shifts"] = _shifts(policy)
+    if names := [pattern.name for pattern in policy.sorting_patterns]:
+        document["shifts"] = dict(zip(names, policy.prices.shifts, strict=True))
     document["without_fairness"] = _steps(policy.plain)
     return document
-
-
-def _shifts(policy: Policy) -> dict[str, dict[str, float]]:
-    # Adding 0.0 turns -0.0 into 0.0.
-    return {
-        pattern.name: {group: round(shift, _PRICE_DECIMALS) + 0.0 for group, shift in shifts.items()}
-        for pattern, shifts in zip(policy.sorting_patterns, policy.prices.shifts, strict=True)
-    }
 
 
 def _entry(policy: Policy, cell: Cell) -> dict[str, Any]:
