@@ -9,6 +9,7 @@ from statsmodels.stats.proportion import confint_proportions_2indep
 
 import fairpsl_cli
 from fairpsl_cli.statistics.clustered import GroupJackknife, within_strata
+from fairpsl_cli.statistics.links import Graph
 
 SPEC = {"decision": "Gets(V)", "protected": "Kind(V, 'a')"}
 
@@ -140,3 +141,32 @@ def test_discover_finds_those_with_no_manager_like_them(unary):
         .query("pattern == 'found-1' and group == 'protected'")
     )
     assert set(members.arg1) == set(ids[alone])
+
+
+def four_villages():
+    """Each has five streets of 40 people, with many ties along a street and a few across."""
+    random = np.random.default_rng(0)
+    start = np.repeat(np.arange(800), 6)
+    reach = np.where(random.random(len(start)) < 0.3, 200, 40)
+    return start, start // reach * reach + random.integers(reach)
+
+
+def test_large_parts_are_cut_apart_only_where_that_keeps_the_level():
+    graph, random = Graph(*four_villages(), 800), np.random.default_rng(1)
+    person = np.arange(800)
+    village = person // 200
+
+    def p_value(group, outcome):
+        gap, spread = within_strata(outcome, group, np.zeros(800, int), graph.clusters(person, outcome))
+        return spread.p_values(gap)[0]
+
+    # Where everyone fares alike, the clusters are the 20 streets.
+    assert graph.clusters(person, person % 2.0).max() + 1 == 20
+    planted, null = [], []
+    for _ in range(200):
+        group = random.random(800) < 0.3
+        planted.append(p_value(group, 1.0 * (random.random(800) < 0.6 - 0.2 * group)))
+        group = random.random(800) < random.beta(1, 1, 4)[village]
+        null.append(p_value(group, 1.0 * (random.random(800) < 0.5 + 0.15 * random.normal(size=4)[village])))
+    assert np.mean(np.array(planted) < 0.05) > 0.85
+    assert np.mean(np.array(null) < 0.05) <= 0.07

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix
@@ -27,6 +28,7 @@ _LARGEST_WHOLE = 0.05
 # Finer communities gave more power in `benchmarks/links.py`, but false alarms where outcomes spread for many hops.
 _RESOLUTION = 0.8
 _ROUGH_BY_CHANCE, _JUMPS = 0.02, 3
+_DIFFER_BY_CHANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,14 @@ class Linker:
     """It keeps the communities of each link, which several patterns may share."""
 
     def __init__(self, evidence: Evidence, limit: int) -> None:
-        self._evidence, self._communities = evidence, dict[tuple[Formula, bool], Ints]()
+        self._evidence = evidence
+        self._graphs: dict[tuple[Formula, bool], Graph] = {}
         self._evaluator = Evaluator(evidence, lambda _, relation, rows: relation.value[rows] > 0, limit)
 
     def links(self, pattern: Pattern, people: Bindings, values: Floats) -> Links:
         """The pattern's `links`, or else those in the evidence. `values` are the people's outcomes."""
         if pattern.links is not None:
-            return Links([self._clustering(each, people) for each in pattern.links], [], [])
+            return Links([self._clustering(each, people, values) for each in pattern.links], [], [])
         found = Links([], [], [])
         for name in people.names:
             if len(people.names) > 1 and effective_count(people[name]) < _FEWEST_VALUES:
@@ -72,7 +75,7 @@ class Linker:
                 if is_value and self._is_quantity(relation.ids[[own, other]], people[name], values):
                     found.quantities.append(relation.name)
                     continue
-                found.clusterings.append(self._clustering(formula, people, is_value))
+                found.clusterings.append(self._clustering(formula, people, values, is_value))
                 found.shared.extend(
                     [relation.name] * (_distinct(relation.ids[other]) < _distinct(relation.ids[own]) / 2)
                 )
@@ -125,38 +128,79 @@ class Linker:
         # Each mean is in two steps, which leaves two thirds of the degrees of freedom.
         return bool(fdtrc(2 * len(steps) / 3, freedom, roughness) > _ROUGH_BY_CHANCE)
 
-    def _clustering(self, formula: Formula, people: Bindings, is_value: bool = False) -> Clustering:
+    def _clustering(self, formula: Formula, people: Bindings, values: Floats, is_value: bool = False) -> Clustering:
         """With `is_value`, the far end of the link is something that people share, and never one of them."""
         [own], further = (
             [name for name in free_variables(formula) if (name in people.names) == each] for each in (True, False)
         )
-        if (formula, is_value) not in self._communities:
+        if (formula, is_value) not in self._graphs:
             # Links that run through people who have no prediction count too.
             start = Bindings.unit() if can_evaluate(normal_form(formula), frozenset()) else people.project([own])[0]
             pairs, count = self._evaluator.solve(formula, start, [own, *further]), self._evidence.constants.count
             ends = pairs[further[0]]
             if is_value or len(further) > 1 or self._is_code(pairs[own], ends):
                 ends = count + pairs.project(further)[1]
-            self._communities[formula, is_value] = communities(pairs[own], ends, count)
-        cluster = np.unique(self._communities[formula, is_value][people[own]], return_inverse=True)[1]
-        return Clustering(formula_text(formula), cluster)
+            self._graphs[formula, is_value] = Graph(pairs[own], ends, count)
+        return Clustering(formula_text(formula), self._graphs[formula, is_value].clusters(people[own], values))
 
 
-def communities(starts: Ints, ends: Ints, count: int) -> Ints:
-    """A label for each of at least `count` nodes: its connected part or, in a large part, its Louvain community."""
-    size = max(count, int(ends.max(initial=0)) + 1)
-    graph = csr_array((np.ones(len(starts), np.float32), (starts, ends)), shape=(size, size))
-    parts, labels = connected_components(graph, directed=False)
-    edges = np.bincount(labels[starts], minlength=parts)
-    # One hub for each person is a cluster already, however large.
-    is_star = _distinct(starts) == len(starts) and not np.isin(ends, starts).any()
-    if not is_star and (large := np.flatnonzero((edges > _LARGEST_WHOLE * len(starts))[labels])).size:
-        from sknetwork.clustering import Louvain
+class Graph:
+    """Ties among at least `count` nodes. A cluster is a connected part or, in a large part, a Louvain community."""
 
-        inner = csr_matrix(graph[large][:, large])
-        louvain = Louvain(_RESOLUTION, modularity="newman", return_probs=False, return_aggregate=False)
-        labels[large] = parts + louvain.fit_predict((inner + inner.T).sign())
-    return labels
+    def __init__(self, starts: Ints, ends: Ints, count: int) -> None:
+        size = max(count, int(ends.max(initial=0)) + 1)
+        self._ties = csr_array((np.ones(len(starts), np.float32), (starts, ends)), shape=(size, size))
+        parts, self._part = connected_components(self._ties, directed=False)
+        edges = np.bincount(self._part[starts], minlength=parts)
+        # One hub for each person is a cluster already, however large.
+        is_star = _distinct(starts) == len(starts) and not np.isin(ends, starts).any()
+        self._large_parts = [] if is_star else np.flatnonzero(edges > _LARGEST_WHOLE * len(starts)).tolist()
+        self._in_large_part = np.isin(self._part, self._large_parts)
+
+    def clusters(self, nodes: Ints, outcomes: Floats) -> Ints:
+        """The cluster of each of these nodes, numbered from 0.
+
+        Large parts give more communities if each is cut by itself. But where outcomes spread through a whole part,
+        those give several times the false alarms. So they serve only if the coarser ones fare alike.
+        """
+        labels = self._cut_together[nodes]
+        telling = self._in_large_part[nodes] & ~np.isnan(outcomes)
+        if len(self._large_parts) > 1 and _fare_alike(labels[telling], outcomes[telling]):
+            labels = self._cut_apart[nodes]
+        return np.unique(labels, return_inverse=True)[1]
+
+    @cached_property
+    def _cut_together(self) -> Ints:
+        return self._cut([self._in_large_part] if self._large_parts else [])
+
+    @cached_property
+    def _cut_apart(self) -> Ints:
+        return self._cut([self._part == part for part in self._large_parts])
+
+    def _cut(self, regions: list[Mask]) -> Ints:
+        """Each node's part or, in one of the regions, its community there."""
+        labels: Ints = self._part.copy()
+        for region in regions:
+            from sknetwork.clustering import Louvain
+
+            nodes = np.flatnonzero(region)
+            inner = csr_matrix(self._ties[nodes][:, nodes])
+            louvain = Louvain(_RESOLUTION, modularity="newman", return_probs=False, return_aggregate=False)
+            labels[nodes] = labels.max() + 1 + louvain.fit_predict((inner + inner.T).sign())
+        return labels
+
+
+def _fare_alike(labels: Ints, outcomes: Floats) -> bool:
+    """Whether an analysis of variance finds no more difference among the clusters than independent people give."""
+    _, cluster, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if not 1 < len(sizes) < len(outcomes):
+        return False
+    means = totals(cluster, outcomes, len(sizes)) / sizes
+    between = (sizes * (means - outcomes.mean()) ** 2).sum() / (len(sizes) - 1)
+    within = ((outcomes - means[cluster]) ** 2).sum() / (len(outcomes) - len(sizes))
+    if not within:
+        return False
+    return bool(fdtrc(len(sizes) - 1, len(outcomes) - len(sizes), between / within) > _DIFFER_BY_CHANCE)
 
 
 def _distinct(ids: Ints) -> int:
