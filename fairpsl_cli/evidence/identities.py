@@ -111,11 +111,12 @@ class Numbers:
     def _range_over(self, ids: Ints, known: Floats) -> bool:
         """Whether they run from the first ids to the last and no further, and not in the way that ranks do."""
         spanned = (known >= self._values[0]) & (known <= self._values[-1])
-        if not self.look_like(ids) or spanned.mean() < _MOST:
+        inside = (self._values >= known[0]) & (self._values <= known[-1])
+        if spanned.mean() < _MOST or inside.mean() < _NEARLY_ALL:
             return False
         if not self.is_one_each:
             return True
-        if len(self._values) < _FEWEST_SCATTERED:
+        if len(self._values) < _FEWEST_SCATTERED or not self.look_like(ids):
             return False
         if self._are_shared:
             # Managers are a few ids here and there, where a quantity would fill its range.
@@ -165,7 +166,11 @@ def entity_kinds(people: Ints, relations: Sequence[Relation], constants: Constan
     largest_first = sorted(members, key=lambda kind: -len(members[kind]))
     like_ids = set()
     for unused_kind, (place, argument) in enumerate(numbers.items(), len(holders)):
-        of_argument[place] = next((kind for kind in largest_first if argument.are(members[kind])), unused_kind)
+        choices = [(kind, members[kind]) for kind in largest_first]
+        if not argument.is_one_each:
+            # Users and items that are both numbered from 1 make one kind, and ties range over just one of the two.
+            choices += [(kind, each.domain) for kind, each in zip(kinds, holders, strict=True)]
+        of_argument[place] = next((kind for kind, ids in choices if argument.are(ids)), unused_kind)
         passed_over = [kind for kind in largest_first if argument.look_like(members[kind])][:1]
         if passed_over and of_argument[place] not in passed_over and not _are_codes(domains[place], constants):
             like_ids.add(place)
