@@ -2,7 +2,7 @@
 
 Noise is smoothed over the graph for 1, 3 or 8 hops, scaled to unit variance at each node, mixed with independent noise
 and cut. In the company, teams differ by a standard deviation of 0.15. Power is on independent outcomes, with a gap that
-the classical test finds about nine times in ten.
+the classical test finds about nine times in ten. The first four villages stand for a network in a few large parts.
 """
 
 import json
@@ -83,7 +83,10 @@ def networks(folders: list[Path]) -> Iterator[Network]:
         if folder.name == "villages":
             homes = pd.read_csv(folder / "households.csv", index_col="hhid", keep_default_na=False, na_values=[""])
             attributes = homes[["village", "hohreligion", "castesubcaste", "electricity", "latrine", "ownrent"]]
-            yield of_ties("villages", pd.read_csv(folder / "ties.csv")[["a", "b"]], attributes)
+            ties = pd.read_csv(folder / "ties.csv")[["a", "b"]]
+            yield of_ties("villages", ties, attributes)
+            village = ties.a.map(homes.village)
+            yield of_ties("four villages", ties[village.isin(np.unique(village)[:4])], attributes)
         else:
             yield of_ties(folder.name, pd.read_csv(folder / "data" / _TIES[folder.name], sep="\t", header=None)[[0, 1]])
     yield company()
@@ -122,7 +125,8 @@ def rejections(network: Network, count: int, planted: bool) -> list[str]:
 
 
 def discoveries(network: Network, runs: int) -> list[str]:
-    reported = np.zeros(2, dtype=int)
+    """The runs that report a group with no links, those that do with links, and those that list an unconfirmed gap."""
+    reported = np.zeros(3, dtype=int)
     for run, hops in enumerate(islice(cycle(_HOPS), runs)):
         random = np.random.default_rng(_FIRST_SEED + 2 + run)
         made = {
@@ -133,10 +137,9 @@ def discoveries(network: Network, runs: int) -> list[str]:
         }
         data = {"observations": network.evidence | (made if len(network.evidence) == 1 else {})}
         outcomes = pd.DataFrame({"id": network.ids, "value": network.outcome(random, hops).astype(int)})
-        reported += [
-            bool(fairpsl_cli.discover(outcomes, data, decision="Gets(V)", links=links).spec["patterns"])
-            for links in ("none", ())
-        ]
+        unlinked = fairpsl_cli.discover(outcomes, data, decision="Gets(V)", links="none")
+        linked = fairpsl_cli.discover(outcomes, data, decision="Gets(V)")
+        reported += [bool(unlinked.spec["patterns"]), bool(linked.spec["patterns"]), "Unconfirmed" in linked.summary]
     return [f"{count} of {runs}" for count in reported]
 
 
@@ -161,7 +164,7 @@ def main() -> None:
     arguments = options(__doc__, repeats=40)
     WORK.mkdir(parents=True, exist_ok=True)
     titles = "Fisher rejects", "`audit` rejects", "Too few clusters", "Fisher's power", "`audit`'s power"
-    print_header("Network", *titles, "`discover --links none`", "`discover`")
+    print_header("Network", *titles, "`discover --links none`", "`discover`", "Unconfirmed")
     for network in networks(arguments.projects):
         shares = (cell for planted in (False, True) for cell in rejections(network, 10 * arguments.repeats, planted))
         print_row([network.name, *shares, *discoveries(network, arguments.repeats)])
