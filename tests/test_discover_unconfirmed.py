@@ -8,7 +8,7 @@ from scipy import stats
 
 import fairpsl_cli
 from fairpsl_cli.discovery.confirming import halves
-from fairpsl_cli.statistics.clustered import pooled_p_value
+from fairpsl_cli.statistics.clustered import pooled_t
 from fairpsl_cli.statistics.disparity import Sample
 
 TABLE = ("discover", "t.csv", "--prediction", "hired", "--cluster", "team")
@@ -78,8 +78,8 @@ def test_under_the_null_few_gaps_are_listed_if_people_are_independent_or_cluster
 def test_the_pooled_test_keeps_its_level_for_a_group_of_two_clusters():
     generator = np.random.default_rng(0)
     team = np.repeat(np.arange(30), 40)
-    p_values = []
+    statistics = []
     for _ in range(600):
         outcome = (generator.random(1200) < 0.5 + 0.15 * generator.normal(size=30)[team]) * 1.0
-        p_values.append(pooled_p_value(outcome, team < 2, np.zeros(1200, dtype=int), team))
-    assert 0.025 <= np.mean(np.array(p_values) < 0.05) <= 0.08
+        statistics.append(pooled_t(outcome, team < 2, np.zeros(1200, dtype=int), team))
+    assert 0.025 <= np.mean(np.abs(statistics) > stats.t.ppf(0.975, 28)) <= 0.08

@@ -90,7 +90,7 @@ def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journa
     searcher = Searcher(vocabulary, people, sample, smallest, request, journal)
     rounds = [searcher.round(links.clusterings)]
     confirmed = distinct_findings(rounds[0].passed, sample)
-    shortage = Shortage(sample, links.clusterings, confirmed, request.alpha)
+    shortage = Shortage(sample, links.clusterings, confirmed)
     unconfirmed = []
     if shortage.may_hide_a_gap(rounds[0]):
         rounds.append(searcher.round([]))

@@ -14,7 +14,7 @@ from fairpsl_cli.discovery.confirming import tested
 from fairpsl_cli.discovery.rounds import UNEXPLAINED, Finding, Round, distinct_findings
 from fairpsl_cli.fairness.measures import RISK_DIFFERENCE
 from fairpsl_cli.language.printing import formula_text
-from fairpsl_cli.statistics.clustered import effective_count, pooled_p_value, within_strata
+from fairpsl_cli.statistics.clustered import effective_count, pooled_t, within_strata
 from fairpsl_cli.statistics.disparity import Sample, estimate
 from fairpsl_cli.statistics.links import Clustering
 
@@ -24,8 +24,8 @@ _LARGE = 0.2
 _AMPLE_DEGREES = 30
 # This many clusters, in effect, show how much clusters differ by chance.
 _CLUSTERS_TO_DISMISS = 10
-# The search picked the gap from many, so it must stand out from the clusters by more than alpha asks.
-_SHARE_OF_ALPHA = 0.1
+# In standard errors. The search picks the largest of many gaps, so it often finds 3 by chance.
+_STANDS_OUT = 4
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,9 @@ class Unconfirmed:
 class Shortage:
     """Where clusters are too few. `confirmed` are the findings, and a gap that they explain is of no further note."""
 
-    def __init__(
-        self, sample: Sample, clusterings: Sequence[Clustering], confirmed: Sequence[Finding], alpha: float
-    ) -> None:
+    def __init__(self, sample: Sample, clusterings: Sequence[Clustering], confirmed: Sequence[Finding]) -> None:
         self._sample = sample
         self._clusterings = clusterings
-        self._alpha = alpha
         self._has_confirmed = bool(confirmed)
         self._beyond_confirmed = sample
         for each in confirmed:
@@ -77,7 +74,7 @@ class Shortage:
         for each in self._clusterings:
             compared = self._sample.outcome, group, self._sample.stratum, each.cluster
             can_dismiss = effective_count(each.cluster) >= _CLUSTERS_TO_DISMISS
-            if can_dismiss and pooled_p_value(*compared) > _SHARE_OF_ALPHA * self._alpha:
+            if can_dismiss and pooled_t(*compared) < _STANDS_OUT:
                 return False
             _, spread = within_strata(*compared)
             if np.nan_to_num(spread.degrees[0]) < _AMPLE_DEGREES:

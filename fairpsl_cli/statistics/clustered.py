@@ -90,8 +90,8 @@ def within_strata(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) ->
     return np.array([-slope]), Spread.of(*sums)
 
 
-def pooled_p_value(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) -> float:
-    """The two-sided p-value of the same gap, if the group's clusters differ by chance as much as all clusters do.
+def pooled_t(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) -> float:
+    """The same gap in standard errors, if the group's clusters differ by chance as much as all clusters do.
 
     It needs many clusters in all, but not many in the group. That assumption is too strong to confirm a gap with.
     """
@@ -99,7 +99,7 @@ def pooled_p_value(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) -
     centred = _centred(outcome, stratum)
     leverage = (contrast**2).sum()
     if not leverage:
-        return 1.0
+        return 0.0
     slope = (contrast * centred).sum() / leverage
     residual = centred - slope * contrast
     sizes = np.bincount(cluster).astype(np.float64)
@@ -108,7 +108,7 @@ def pooled_p_value(outcome: Floats, group: Mask, stratum: Ints, cluster: Ints) -
     shared = max(products, 0) / max((sizes * (sizes - 1)).sum(), 1)
     own = max(residual.var() - shared, 0)
     variance = (own * leverage + shared * (np.bincount(cluster, contrast) ** 2).sum()) / leverage**2
-    return float(2 * stdtr(effective_count(cluster) - 2, -abs(slope) / max(np.sqrt(variance), 1e-300)))
+    return float(-slope / max(np.sqrt(variance), 1e-300))
 
 
 def effective_count(ids: Ints) -> float:
