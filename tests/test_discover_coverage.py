@@ -132,8 +132,7 @@ def test_every_column_is_searched_or_listed(fairpsl):
         "Name": "600 values, which are too many",
         "Home": "100 values, which are too many",
         "Work": "90 values, which are too many",
-        "Country": "no value of it sets apart 50 people",
-        "Scarce": "no value of it sets apart 50 people",
+        "Country": "no value sets apart 50 people",
         "Nothing": "empty",
         "Pay": "may mark thousands or decimals",
         "Height": "too many cells are not numbers",
@@ -141,7 +140,7 @@ def test_every_column_is_searched_or_listed(fairpsl):
         "Team": "the clusters",
         "good": "the truth",
     }
-    partly = {"Faith": "with fewer than 50 people", "Income": "near 50 quantiles"}
+    partly = {"Faith": "with fewer than 50 people", "Income": "near 50 quantiles", "Scarce": "no value sets apart"}
     record = read_json("found/run.json")
     assert record["unsearched"].keys() == {*wholly, *partly}
     assert set(record["partly_searched"]) == partly.keys()
@@ -173,9 +172,9 @@ def test_every_predicate_is_searched_or_listed(tmp_path):
         return record_of(found, tmp_path)["unsearched"]
 
     assert unsearched(1) == {
-        "Home": "its 100 values, which are too many to try one by one",
-        "Work": "its 100 values, which are too many to try one by one",
-        "Exam": "the 50 values of argument 3, which are too many to try one by one",
+        "Home": "all but its 100 values, which are too many to try one by one",
+        "Work": "all but its 100 values, which are too many to try one by one",
+        "Exam": "all but the 50 values of argument 3, which are too many to try one by one",
         "Planet": "not reached from the decision within --hops",
     }
     assert unsearched(0).keys() == {"Knows", "Home", "Work", "Exam", "Planet"}
@@ -221,3 +220,18 @@ def test_a_numbered_team_is_not_the_person_with_that_id():
 
     assert found(teams.site == "east") == ["exists X: Team(V, X) & Site(X, 'west')"]
     assert found(people.sex == "f") == []
+
+
+def test_ties_among_users_are_followed_beside_items_that_are_numbered_alike():
+    generator = np.random.default_rng(3)
+    woman = generator.random(600) < 0.5
+    follows = pd.DataFrame({"id": np.repeat(np.arange(600), 2), "other": generator.integers(600, size=1200)})
+    tables = {
+        "Follows": follows.drop_duplicates(),
+        "Woman": pd.DataFrame({"id": np.flatnonzero(woman)}),
+        "Item": pd.DataFrame({"item": np.arange(5000)}),
+    }
+    outcomes = pd.DataFrame({"id": np.arange(600), "hired": woman[follows.other].reshape(600, 2).any(axis=1) * 1})
+    found = fairpsl_cli.discover(outcomes, {"observations": tables}, decision="Hired(V)", links="none", hops=1)
+    assert "Follows(V, X)" in found.spec["patterns"][0]["protected"]
+    assert "rate 0.0000 against 1.0000" in found.summary

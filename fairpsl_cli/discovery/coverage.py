@@ -45,10 +45,13 @@ class Coverage:
         """An entry for each relation that was not searched in full."""
         found = {}
         for relation in relations:
-            causes = list(dict.fromkeys(self._causes(relation)))
-            if not self._is_used(relation):
+            is_used = self._is_used(relation)
+            causes = list(dict.fromkeys(self._causes(relation, is_used)))
+            if not is_used:
                 found[relation.name] = Unsearched("; ".join(causes) or self._why_unused(relation))
-            elif causes := causes + list(self._rare_values(relation)):
+                continue
+            causes += self._too_few_people(relation)
+            if causes:
                 found[relation.name] = Unsearched("; ".join(causes), in_part=True)
         return found
 
@@ -56,7 +59,7 @@ class Coverage:
         return [each for each in self._vocabulary.attributes.get(kind, []) if each.name == relation.name]
 
     def _is_used(self, relation: Relation) -> bool:
-        """Whether any condition on it could have set a group apart."""
+        """Whether any condition on it could have been a finding, or a part of one."""
         if not (relation.value >= TRUE_FROM).any():
             return False
         hops = [hop for kind in self._starts for hop in self._vocabulary.hops.get(kind, [])]
@@ -66,21 +69,25 @@ class Coverage:
         if any(self._attributes(relation, kind) for kind in self._ends):
             return True
         return any(
-            self._smallest <= each.mask[ids].sum() <= len(ids) - self._smallest
+            self._smallest <= each.mask[ids].sum() < len(ids)
             for kind, ids in self._people
             for each in self._attributes(relation, kind)
         )
 
     def _why_unused(self, relation: Relation) -> str:
         if not (relation.value >= TRUE_FROM).any():
-            return "it is true of nobody"
+            return f"none of its truth values reaches {TRUE_FROM:g}"
         if any(self._attributes(relation, kind) for kind, _ in self._people):
-            return f"no value of it sets apart {self._smallest:,} people, the --min-group-size"
+            return self._sets_nobody_apart
         return "not reached from the decision within --hops"
 
-    def _causes(self, relation: Relation) -> Iterator[str]:
-        if (relation.value % 1).any():
-            yield f"any cut of the values but {TRUE_FROM:g}"
+    @property
+    def _sets_nobody_apart(self) -> str:
+        return f"no value sets apart {self._smallest:,} people, the --min-group-size"
+
+    def _causes(self, relation: Relation, is_used: bool) -> Iterator[str]:
+        if is_used and (relation.value % 1).any():
+            yield f"its truth values are cut only at {TRUE_FROM:g}"
         if not any(self._kind[relation, position] in self._reached for position in range(len(relation.ids))):
             return
         for position in range(len(relation.ids)):
@@ -90,7 +97,8 @@ class Coverage:
             if scale and not is_entity:
                 yield from _beyond_the_cuts(scale, place in self._vocabulary.enumerated)
             elif not is_entity and place not in self._vocabulary.enumerated:
-                yield self._untried_values(relation, position)
+                untried = self._untried_values(relation, position)
+                yield f"all but {untried}" if is_used else untried
             if place in self._vocabulary.kinds.like_ids:
                 yield "its numbers are not followed as ids; if they are ids, make them the first argument"
 
@@ -116,17 +124,19 @@ class Coverage:
             return f"{what}, on only {counted(len(relation), 'row')}"
         return f"{what}, which are too many to try one by one"
 
-    def _rare_values(self, relation: Relation) -> Iterator[str]:
-        """The values of a category that too few people have to make a group. Cuts take in the rare numbers."""
-        if any(place[0] is relation and scale.bounds for place, scale in self._vocabulary.scales.items()):
-            return
+    def _too_few_people(self, relation: Relation) -> Iterator[str]:
+        """The values that too few of the people have to make a group. Cuts take in the rare numbers."""
+        is_cut = any(place[0] is relation and scale.bounds for place, scale in self._vocabulary.scales.items())
         for kind, ids in self._people:
-            plain = [each for each in self._attributes(relation, kind) if type(each) is Attribute and not each.negated]
-            rare = [each for each in plain if 0 < np.count_nonzero(each.mask[ids]) < self._smallest]
-            values = [term for each in rare for term in each.terms if term is not None]
-            if rare:
-                what = _listed(values) if values else "those of whom it is true"
-                yield f"{what}, with fewer than {self._smallest:,} people, the --min-group-size"
+            sizes = {each: np.count_nonzero(each.mask[ids]) for each in self._attributes(relation, kind)}
+            sides = [min(size, len(ids) - size) for size in sizes.values()]
+            if 0 < max(sides, default=0) < self._smallest:
+                yield self._sets_nobody_apart
+                continue
+            rare = [each for each, size in sizes.items() if 0 < size < self._smallest and not each.negated]
+            values = [term for each in rare if type(each) is Attribute for term in each.terms if term is not None]
+            if values and not is_cut:
+                yield f"all but {_listed(values)}, with fewer than {self._smallest:,} people, the --min-group-size"
 
 
 def _beyond_the_cuts(scale: Scale, is_enumerated: bool) -> Iterator[str]:

@@ -60,10 +60,10 @@ def discovery_summary(found: "Discovered") -> list[str]:
 
 
 def _who(row: Mapping[str, Any]) -> str:
-    clusters = f" in {counted(row['clusters'], 'cluster')}" if row["clusters"] else ""
-    return (
-        f"{row['n_group']:,} people{clusters}, rate {fixed(row['rate_group'])} against {fixed(row['rate_reference'])}"
-    )
+    who = f"{row['n_group']:,} people, rate {fixed(row['rate_group'])} against {fixed(row['rate_reference'])}"
+    if row["clusters"]:
+        return f"{who}, resting on {counted(row['clusters'], 'cluster')}"
+    return who
 
 
 def few_clusters_sentences(counts: Mapping[str, int]) -> list[str]:

@@ -30,7 +30,7 @@ def discovery_headline(record: dict[str, Any], rows: Sequence[dict[str, Any]]) -
         return Headline("caution", f"{counted(len(rows), 'group')} fared worse than chance explains.", sentences)
     if unconfirmed:
         headline = f"No group was confirmed as treated worse, but {unconfirmed_clause(unconfirmed)}."
-        return Headline("caution", headline, [*method, "That shows neither fairness nor unfairness."])
+        return Headline("caution", headline, ["That shows neither fairness nor unfairness.", *method])
     caution = "That does not show fairness: a small gap, or a small group, can go unseen."
     return Headline("neutral", "No group was confirmed as treated worse.", [caution, *method])
 
