@@ -65,12 +65,14 @@ class Discovered:
 def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journal: Journal) -> Discovered:
     table = given if isinstance(given, TableProject) else None
     if table:
-        inputs, request = replace(inputs, data=table.manifest), _about_table(request, table)
+        inputs = replace(inputs, data=table.manifest)
+        request = _about_table(request, table)
     check_threshold(request.threshold)
     frame = _frame(request)
     with journal.stage("load"):
         study, left_out = _load(given, frame, inputs, request, journal)
-    evidence, measure = study.evidence, MEASURES[request.measure]
+    evidence = study.evidence
+    measure = MEASURES[request.measure]
     evaluator = Evaluator(evidence, two_valued(evidence, TRUE_FROM), inputs.row_limit)
     people, sample, smallest, counts = _people(frame, evidence, evaluator, request)
     links = Linker(evidence, inputs.row_limit).links(frame, people, sample.outcome)
@@ -216,18 +218,17 @@ def _load(
             return "left out by the options"
         if key in factors.difference(request.include):
             return "a --within factor"
-        return (
-            "the clusters" if key in clusters else "inferred, not observed" if catalog.predicates[key].is_open else ""
-        )
+        if key in clusters:
+            return "the clusters"
+        return "inferred, not observed" if catalog.predicates[key].is_open else ""
 
     study = load(description, journal, [Role.PREDICTION], also=lambda key: not why_not(key), with_background=True)
-    names = {
-        key: study.evidence.relations.get(key, each).name
-        for key, each in catalog.predicates.items()
-        if key != frame.decision.predicate
-    }
-    reasons = {key: why_not(key) or "empty" * (not len(study.evidence.relations[key])) for key in names}
-    return study, {names[key]: reason for key, reason in reasons.items() if reason}
+    reasons = {}
+    for key, predicate in catalog.predicates.items():
+        relation = study.evidence.relations.get(key)
+        if key != frame.decision.predicate and (why_not(key) or not relation):
+            reasons[predicate.name if relation is None else relation.name] = why_not(key) or "empty"
+    return study, reasons
 
 
 def _people(

@@ -76,9 +76,8 @@ class Linker:
                     found.quantities.append(relation.name)
                     continue
                 found.clusterings.append(self._clustering(formula, people, values, is_value))
-                found.shared.extend(
-                    [relation.name] * (_distinct(relation.ids[other]) < _distinct(relation.ids[own]) / 2)
-                )
+                if _distinct(relation.ids[other]) < _distinct(relation.ids[own]) / 2:
+                    found.shared.append(relation.name)
         # A link that leaves nearly everyone alone, such as a name, is none.
         found.clusterings[:] = [each for each in found.clusterings if _distinct(each.cluster) < 0.98 * len(people)]
         return found
