@@ -170,3 +170,9 @@ def test_large_parts_are_cut_apart_only_where_that_keeps_the_level():
         null.append(p_value(group, 1.0 * (random.random(800) < 0.5 + 0.15 * random.normal(size=4)[village])))
     assert np.mean(np.array(planted) < 0.05) > 0.85
     assert np.mean(np.array(null) < 0.05) <= 0.07
+
+
+def test_a_clusters_number_is_not_a_rows_number():
+    people = teams(0).assign(home=lambda each: np.random.default_rng(0).permutation(1200) * 2 // 3)
+    for command in (fairpsl_cli.audit, fairpsl_cli.discover):
+        assert "(800 clusters)" in command(people, prediction="gets", group="kind", cluster="home").summary

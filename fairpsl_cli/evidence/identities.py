@@ -83,6 +83,8 @@ class Numbers:
             return False
         known = self._constants.numbers[ids]
         known = np.unique(known[np.isfinite(known)])
+        if len(huge := self._values[np.abs(self._values) >= _HUGE]):
+            return bool(np.isin(huge, known).any())
         return self._hit_sparse_ids(known) or self.list_all_of(ids) or self._range_over(ids, known) or self._are_mutual
 
     def list_all_of(self, ids: Ints) -> bool:
@@ -98,8 +100,6 @@ class Numbers:
 
     def _hit_sparse_ids(self, known: Floats) -> bool:
         """Whether they are ids far more often than the numbers next to them are."""
-        if np.abs(self._values).max() >= _HUGE:
-            return True
         inside = self._values[(self._values >= known[0]) & (self._values <= known[-1])]
         sample = inside[:: len(inside) // _SAMPLED + 1]
         shifts = self._step * np.array([*range(-10, 0), *range(1, 11)])

@@ -62,7 +62,10 @@ class Linker:
     def links(self, pattern: Pattern, people: Bindings, values: Floats) -> Links:
         """The pattern's `links`, or else those in the evidence. `values` are the people's outcomes."""
         if pattern.links is not None:
-            return Links([self._clustering(each, people, values) for each in pattern.links], [], [])
+            named = [
+                self._clustering(each, people, values, self._ends_in_value(each, people)) for each in pattern.links
+            ]
+            return Links(named, [], [])
         found = Links([], [], [])
         for name in people.names:
             if len(people.names) > 1 and effective_count(people[name]) < _FEWEST_VALUES:
@@ -99,6 +102,13 @@ class Linker:
     def _is_code(self, own: Ints, other: Ints) -> bool:
         """Whether many share each of a few numbers. Village 7 is then not the person with that id."""
         return _distinct(other) < _distinct(own) / 2 and mostly_numbers(domain_of(other), self._evidence.constants)
+
+    def _ends_in_value(self, link: Formula, people: Bindings) -> bool:
+        """Whether a link that the user named leads from a person to a number, such as that of their household."""
+        match link:
+            case Atom(terms=(Variable(name=name), Variable())) if name in people.names:
+                return self._only_looks_like_ids(self._evidence.relations[link.predicate], 1, people[name])
+        return False
 
     def _only_looks_like_ids(self, relation: Relation, position: int, people: Ints) -> bool:
         """Whether an argument is a column of numbers, some of which happen to be ids."""
