@@ -12,6 +12,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.evidence.constants import ABSENT
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.fairness.patterns import Pattern, by_own_argument
 from fairpsl_cli.language.safety import normal_form
@@ -220,7 +221,7 @@ class _Gate:
         if isinstance(term, Variable):
             return None if term.summed else self._labels.get(self._kinds[column])
         constant = self._id(column, term)
-        return constant if self._is_label(column, constant) else None
+        return constant if constant != ABSENT and self._is_label(column, constant) else None
 
     def _record(self, atom: Atom, arguments: list[int | None], values: Floats) -> Record | None:
         """The record, if it may be shown. With an argument left out, it can only say that the person has none."""
