@@ -107,6 +107,13 @@ def test_a_manifest_with_a_password_still_gets_located_errors(no_server, fairpsl
     fairpsl("check", "model.psl", "--data", ".").failed(2, "data.yaml:4:5: error: unknown key", "did you mean query?")
 
 
+def test_the_example_addresses_in_a_hint_are_not_hidden(no_server):
+    source = {"database": "postgresql://ann:12/Zq7@db.invalid/hr", "query": "SELECT 1", "args": [1]}
+    said = failure({"targets": {"Hire": source}})
+    assert "this address cannot be read" in said
+    assert "write postgresql://user@host:5432/name or sqlite:///people.db; a password with" in said
+
+
 def test_any_password_logs_in_and_is_in_no_result(fairpsl, files, tmp_path, monkeypatch):
     password = "Zq7@:/?#&=%41, '\"\\é+Xv9"
     monkeypatch.setenv("SECRET", password)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from fairpsl_cli.core.errors import InputError, Location
 from fairpsl_cli.sources.documents import Node
 
-FORMS = "write sqlite:///people.db or postgresql://user@host:5432/name"
+# In the other order, what stands between `sqlite:///` and the @ would be hidden as a password.
+FORMS = "write postgresql://user@host:5432/name or sqlite:///people.db"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
