@@ -28,7 +28,8 @@ _FOLDER = Path(__file__).absolute().parent
 # All of our code that the object code depends on.
 SOURCES = (*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "core" / "limits.py")
 _SCALARS: dict[str, Any] = {"int": ctypes.c_int64, "float": ctypes.c_double}
-_LOCK, _LOADED = threading.Lock(), dict[str, dict[str, Callable[..., int]]]()
+_LOCK = threading.Lock()
+_LOADED: dict[str, dict[str, Callable[..., int]]] = {}
 # The code lives as long as its engine.
 _ENGINES = list[Any]()
 

@@ -94,7 +94,8 @@ def _as_given(column: Arguments, originals: Sequence[Original], library: Any) ->
         return None if each.values is None else (_series(each).dtype, _series(each).implementation)
 
     ranked = sorted(originals, key=fit, reverse=True)
-    parts, uncovered = [], np.ones(len(column), dtype=bool)
+    parts = []
+    uncovered = np.ones(len(column), dtype=bool)
     for each in (each for each in ranked if kind(each) == kind(ranked[0])):
         if (found := uncovered & np.isin(column.ids, each.ids)).any():
             parts.append(each)

@@ -85,15 +85,17 @@ def solve_with_cvxpy(form: StandardForm, solver: str, goal: Goal, journal: Journ
     if (curved := np.flatnonzero(pieces.curvature)).size:
         cost += cp.sum_squares(cp.multiply(np.sqrt(pieces.curvature[curved] / (2 * unit)), share[curved]))
     summing = csr_array((np.ones(count), np.arange(count), pieces.first), shape=(form.size, count))
-    x, constraints = cp.Variable(form.size), []
-    constraints.append(x == summing @ share + pieces.lower)
+    x = cp.Variable(form.size)
+    constraints = [x == summing @ share + pieces.lower]
 
     scale = np.where(form.hard, 1 / np.maximum(force_scales(form) * form.force_unit, 1e-6), 1.0)
-    matrix, constant = diags_array(scale) @ form.matrix, scale * form.constant
+    matrix = diags_array(scale) @ form.matrix
+    constant = scale * form.constant
     by_kind = {}
     for kind in np.unique(form.kind):
         rows = np.flatnonzero(form.kind == kind)
-        residual, weight = matrix[rows] @ x + constant[rows], form.weight[rows] / unit
+        residual = matrix[rows] @ x + constant[rows]
+        weight = form.weight[rows] / unit
         if kind in (INEQUALITY, EQUALITY):
             by_kind[kind] = residual == 0 if kind == EQUALITY else residual <= 0
             continue

@@ -49,8 +49,11 @@ def minimise_linear(
     presolve: bool = True,
 ) -> LinearAnswer:
     """Raises `Infeasible` if there is no point, and `Unsolved` if the effort ran out before one was found."""
-    whole, effort = np.zeros(len(cost), dtype=bool) if whole is None else whole, effort or Effort()
-    highs, matrix = highspy.Highs(), rows.matrix.tocsc()
+    if whole is None:
+        whole = np.zeros(len(cost), dtype=bool)
+    effort = effort or Effort()
+    highs = highspy.Highs()
+    matrix = rows.matrix.tocsc()
     settings = _SETTINGS | {"mip_abs_gap": effort.gap, "mip_max_nodes": effort.nodes, "time_limit": journal.time_left()}
     for name, value in (settings | {"presolve": "choose" if presolve else "off"}).items():
         highs.setOptionValue(name, value)
@@ -60,7 +63,8 @@ def minimise_linear(
         *(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data, whole.astype(np.int32)),
     )
     in_a_new_thread(highs.run)
-    status, info = highs.getModelStatus(), highs.getInfo()
+    status = highs.getModelStatus()
+    info = highs.getInfo()
     # Every cost is bounded, so "infeasible or unbounded" can only be the first.
     if status in (_Status.kInfeasible, _Status.kUnboundedOrInfeasible):
         raise Infeasible
@@ -71,5 +75,6 @@ def minimise_linear(
     ):
         raise Unsolved(f"HiGHS ended with: {highs.modelStatusToString(status).lower()}")
     found = highs.getSolution()
-    x, bound = np.array(found.col_value), info.mip_dual_bound if whole.any() else info.objective_function_value
+    x = np.array(found.col_value)
+    bound = info.mip_dual_bound if whole.any() else info.objective_function_value
     return LinearAnswer(np.where(whole, np.round(x), x), -np.array(found.row_dual), bound)

@@ -133,7 +133,8 @@ def _check_rows(
     )
     mistakes = Mistakes()
     for line, width, text, value, starts_empty in found:
-        location, takes = cells.locate(line), f"{name} takes {counted(arity, 'argument')} and perhaps a value"
+        location = cells.locate(line)
+        takes = f"{name} takes {counted(arity, 'argument')} and perhaps a value"
         title = "if this line is a title, delete it; " if line == first_line else ""
         if width > arity + 1:
             mistakes.add(f"{width} columns, expected at most {arity + 1}", location, f"{title}{takes}")

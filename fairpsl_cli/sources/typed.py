@@ -109,7 +109,8 @@ def python_cells(
     width = checked_width(database, rows, path)
 
     def text(cell: str) -> str:
-        number, word = _text_sql(f"{cell}::DOUBLE", "DOUBLE"), _text_sql(f"({cell} ->> '$')", "VARCHAR")
+        number = _text_sql(f"{cell}::DOUBLE", "DOUBLE")
+        word = _text_sql(f"({cell} ->> '$')", "VARCHAR")
         return f"CASE WHEN json_type({cell}) = 'DOUBLE' THEN {number} ELSE {word} END"
 
     columns = ", ".join(f"{text(f'cells[{index + 1}]')} AS c{index}" for index in range(width))
