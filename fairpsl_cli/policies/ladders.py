@@ -132,7 +132,7 @@ class Ladders:
             rows = joined([limits.compact, Constraints(complete.matrix[added], complete.constant[added])])
             try:
                 mix = self._mix(rows, is_feasible=True)
-                broken = np.setdiff1d(_most_broken(complete, mix.rates), added)
+                broken = np.setdiff1d(np.flatnonzero(complete.matrix @ mix.rates + complete.constant > _OFF), added)
             except Infeasible:
                 mix = self._mix(rows, is_feasible=False)
                 broken = np.empty(0, np.int64)
@@ -247,16 +247,6 @@ def _steps(shares: Floats, lowest: Floats, highest: Floats, ideal: float) -> Ste
     found = {_between(below[gap], above[gap], ideal): rising[gap + 1] for gap in np.flatnonzero(np.diff(rising))}
     found = {score: float(share) for score, share in found.items() if score <= 1}
     return Steps(tuple(found), tuple(found.values()))
-
-
-def _most_broken(rows: Constraints, rates: Floats) -> Ints:
-    """For each rate, the row on it that is broken the most, if any is broken."""
-    excess = rows.matrix @ rates + rows.constant
-    broken = np.flatnonzero(excess > _OFF)
-    broken = broken[np.argsort(-excess[broken], kind="stable")]
-    entries = rows.matrix[broken].tocoo()
-    _, first = np.unique(entries.col, return_index=True)
-    return np.unique(broken[entries.row[first]])
 
 
 def _between(below: float, above: float, ideal: float) -> float:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.decisions.request import Decisions, Totals
-from fairpsl_cli.decisions.units import find_units
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.inference.deciding import WideningDecider
 from fairpsl_cli.inference.sequence import Answers
@@ -38,8 +38,11 @@ def obeying_hard_rules(
 
 def forced_decisions(answers: Answers, relation: Relation) -> Floats:
     """For each of a relation's targets, the one decision that hard rules and the evidence leave it, or else NaN."""
-    units = find_units(answers.instance.presolved, relation.column[relation.targets])
-    return np.where(units.lower == units.upper, units.lower, np.nan)[units.of_column]
+    presolved = answers.instance.presolved
+    variables = presolved.variable_of[relation.column[relation.targets]]
+    cannot_be_0 = presolved.form.pieces.lower[variables] > tolerances.ROW_ROUNDING
+    cannot_be_1 = presolved.form.pieces.upper[variables] < 1 - tolerances.ROW_ROUNDING
+    return np.select([cannot_be_0, cannot_be_1], [1.0, 0.0], np.nan)
 
 
 def spread(own: Floats | Mask, columns: Ints, others: Floats) -> Floats:
