@@ -47,7 +47,8 @@ class Decider:
         by_relation = [relation.column[relation.targets] for relation in relations]
         self._columns = np.concatenate(by_relation)
         self._units = units = find_units(presolved, self._columns)
-        width, ones = len(units.lower), np.ones(len(self._columns))
+        width = len(units.lower)
+        ones = np.ones(len(self._columns))
         self._to_units = csr_array((ones, (self._columns, units.of_column)), shape=(evidence.target_count, width))
         rates, self._known_rates = rates_over_columns(rows.censuses, evidence)
         self._rates = rates @ self._to_units
@@ -85,13 +86,15 @@ class Decider:
         )
 
     def _choice(self, rows: RateRows, wanted: Totals, margin: float) -> Choice:
-        units, count = self._units, len(self._relations)
+        units = self._units
+        count = len(self._relations)
         # In whole numbers, a denominator of half a person is one of a person.
         windows = rows.with_defined_ratios(rows.lightest_shares() / 2).over(self._rates, self._known_rates)
         # In people, not rates: the solver's tolerance is absolute.
         people = max((group.size for census in rows.censuses for group in census.groups), default=1)
         windows = Constraints(people * windows.matrix, people * windows.constant + margin)
-        helpers, away = csr_array((count, rows.helpers)), diags_array(-np.ones(count))
+        helpers = csr_array((count, rows.helpers))
+        away = diags_array(-np.ones(count))
         parts = [units.rows, windows]
         parts.append(Constraints(hstack([-self._totals, helpers, away], format="csr"), wanted.fewest))
         parts.append(Constraints(hstack([self._totals, helpers, away], format="csr"), -wanted.most))
@@ -116,7 +119,8 @@ class Decider:
         return values if self._verified(values) else None
 
     def _as_decisions(self, selection: Selection, completed: Floats, gains: Floats) -> Decisions:
-        values, by_lottery = np.full(len(completed), np.nan), np.zeros(len(completed), dtype=bool)
+        values = np.full(len(completed), np.nan)
+        by_lottery = np.zeros(len(completed), dtype=bool)
         values[self._columns] = completed[self._columns]
         by_lottery[self._columns] = selection.by_lottery[self._units.of_column]
         gain = float(gains[selection.chosen].sum())

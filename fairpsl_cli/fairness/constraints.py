@@ -74,14 +74,16 @@ class RateRows:
             if len(groups) == 1:
                 return _Side(start + groups[0], groups)
             if (groups, sign) not in sides:
-                helper, self.helpers = self.group_count + self.helpers, self.helpers + 1
+                helper = self.group_count + self.helpers
+                self.helpers = self.helpers + 1
                 rows = tuple(self.add("", {start + group: sign, helper: -sign}, 0) for group in groups)
                 sides[groups, sign] = _Side(helper, groups, rows)
             return sides[groups, sign]
 
         for window in census.pattern.windows:
             for form in window.forms:
-                left, right = side(contrast.groups, float(form.group)), side(contrast.references, float(form.reference))
+                left = side(contrast.groups, float(form.group))
+                right = side(contrast.references, float(form.reference))
                 coefficients = {left.column: float(form.group)}
                 coefficients[right.column] = coefficients.get(right.column, 0) + float(form.reference)
                 row = self.add(f"{title}: {window}", coefficients, float(form.constant))
@@ -180,7 +182,8 @@ def rates_over_columns(censuses: Sequence[Census], evidence: Evidence) -> tuple[
     matrices, known = [csr_array((0, size))], [np.empty(0)]
     for census in censuses:
         relation, members = evidence.relations[census.pattern.decision.predicate], census.members
-        group, column = census.place[members].astype(np.int32), relation.column[census.row[members]]
+        group = census.place[members].astype(np.int32)
+        column = relation.column[census.row[members]]
         share = census.weight[members] / np.array([each.weight or 1 for each in census.groups])[group]
         moving = (column != OBSERVED) & (share > 0)
         share = -share if census.pattern.adverse else share

@@ -99,7 +99,8 @@ def _warn_if_far(
     budgeted: bool,
     journal: Journal,
 ) -> None:
-    columns, total = relation.column[relation.targets], decisions.selected(relation)
+    columns = relation.column[relation.targets]
+    total = decisions.selected(relation)
     scores = values[columns]
     free_total = np.clip(np.count_nonzero(scores > 0.5), *wanted)
     if abs(total - free_total) > max(1.5, (_FAR_FROM_BUDGET if budgeted else _FAR_IN_TOTAL) * free_total):

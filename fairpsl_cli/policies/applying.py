@@ -121,7 +121,8 @@ def _warn_of_drift(policy: Policy, inference: Inference, journal: Journal) -> No
         return
     [relation] = inference.decisions.relations
     low, high = policy.budget.shares()
-    selected, count = inference.decisions.selected(relation), len(relation.targets)
+    selected = inference.decisions.selected(relation)
+    count = len(relation.targets)
     if chance_of_share(selected, count, sum(policy.people.values()) or count, low, high) < _DRIFT_LEVEL:
         message = f"drift: {selected:,} of {count:,} are selected, too far from {policy.budget} to be chance"
         journal.warn(message, remedy="the people have changed: fit the policy again, on recent ones")

@@ -96,7 +96,8 @@ class Policy:
 
     def chances(self, cells: Sequence[Cell], cell_of: Ints, scores: Floats) -> Floats:
         """Each person's chance of being selected, which is 0 or 1 outside a lottery."""
-        chances, order = np.zeros(len(scores)), np.argsort(cell_of, kind="stable")
+        chances = np.zeros(len(scores))
+        order = np.argsort(cell_of, kind="stable")
         for cell, who in zip(cells, np.split(order, np.cumsum(np.bincount(cell_of))[:-1]), strict=True):
             chances[who] = self.steps_of(cell).shares_at(scores[who])
         return chances
