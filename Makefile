@@ -52,6 +52,7 @@ bench-all: bench
 	$(BIN)/python -m benchmarks.crossover
 	$(BIN)/python -m benchmarks.sources
 	$(BIN)/python -m benchmarks.deciding
+	$(BIN)/python -m benchmarks.policy_groups
 	$(BIN)/python -m benchmarks.discovery
 	$(BIN)/python -m benchmarks.few_clusters
 	$(BIN)/python -m benchmarks.links $(call real,villages lastfm cora bitcoin)

@@ -1,0 +1,54 @@
+"""What `policy` costs with the same people in many groups, against two."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import FAIRPSL, WORK, median, options, print_header, print_row, project_arguments, timed
+
+# Development used the seeds below this one.
+_FIRST_SEED = 1000
+# People, groups and options.
+_REQUESTS = [
+    (20_000, 200, "--delta 0.05"),
+    (200_000, 200, "--delta 0.05"),
+    (50_000, 50, "--delta 0.1 --confidence 0.9"),
+    (100_000, 100, "--delta 0.1 --confidence 0.9"),
+]
+
+
+def project(people: int, groups: int, seed: int) -> Path:
+    """The groups' mean scores lie from 0.3 to 0.6, so the window binds on most of them."""
+    rng = np.random.default_rng(seed)
+    group = rng.integers(groups, size=people)
+    scores = np.clip(np.linspace(0.3, 0.6, groups)[group] + rng.normal(0, 0.2, people), 0, 1)
+    folder = WORK / "policy-groups"
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    (folder / "model.psl").write_text("1: Hire(V) = Score(V) ^2\n")
+    (folder / "fairness.yaml").write_text("decision: Hire(V)\ngroups: Group(V, G)\n")
+    ids = np.arange(people)
+    np.savetxt(folder / "data/Hire_targets.tsv", ids, fmt="p%d")
+    np.savetxt(folder / "data/Score.tsv", np.column_stack([ids, scores]), fmt="p%d\t%.4f")
+    np.savetxt(folder / "data/Group.tsv", np.column_stack([ids, group]), fmt="p%d\tg%d")
+    return folder
+
+
+def seconds(people: int, groups: int, request: str, repeats: int) -> float:
+    timings = []
+    for seed in range(_FIRST_SEED, _FIRST_SEED + repeats):
+        inputs = project_arguments(project(people, groups, seed))
+        timings.append(timed(*FAIRPSL, "policy", *inputs, "--budget", "25%", "--fairness", "rd", *request.split()))
+    return median(timings).seconds
+
+
+def main() -> None:
+    repeats = options(__doc__).repeats
+    print_header("People", "Groups", "Options", "Seconds, with those / with 2", "Ratio")
+    for people, groups, request in _REQUESTS:
+        few = seconds(people, 2, request, repeats)
+        many = seconds(people, groups, request, repeats)
+        print_row([f"{people:,}", groups, f"`{request}`", f"{many:.1f} / {few:.1f}", f"{many / few:.1f}"])
+
+
+if __name__ == "__main__":
+    main()
