@@ -35,6 +35,25 @@ class _Commands(click.Group):
         with _output_guarded():
             return super().invoke(ctx)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            _refuse_repeats(command, rest, ctx)
+        return name, command, rest
+
+
+def _refuse_repeats(command: click.Command, arguments: list[str], parent: click.Context) -> None:
+    """Click would keep the last value of an option that is given twice, and drop the first without a word."""
+    context = click.Context(command, parent, command.name, resilient_parsing=True)
+    _, rest, given = command.make_parser(context).parse_args(list(arguments))
+    for option in (each for each in given if isinstance(each, click.Option) and given.count(each) > 1):
+        if not option.multiple and not option.is_flag:
+            raise click.UsageError(f"{option.opts[0]} is given twice, but takes one value.", context)
+    if isinstance(command, click.Group) and rest and rest[0] in command.commands:
+        _refuse_repeats(command.commands[rest[0]], rest[1:], context)
+
 
 @contextmanager
 def _output_guarded() -> Iterator[None]:
