@@ -1,7 +1,13 @@
-"""Which texts of a column cannot be taken at their word."""
+"""Which texts of a column cannot be taken at their word, and which have one sensible reading.
+
+Everything here works on a column's distinct texts with their counts, and never on its rows.
+"""
 
 import re
 import unicodedata
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
 
 # Matched against a plain text. The last choices are a spreadsheet's errors, and a text with no letter or digit in it.
 _MARKER = re.compile(
@@ -11,14 +17,179 @@ _MARKER = re.compile(
     r"|(prefers? not|declined?s?|refused?s?|did not|does not wish) to \w+( \w+)?"
     r"|#(n/a|value!|ref!|div/0!|name\?|num!|null!|spill!|calc!|error!)|err:\d+|#+|[-?.*_/\u2013\u2014]*"
 )
+_YES = ("yes", "y", "true", "1", "ja", "oui", "si", "s\u00ed", "\u2713", "\u2714", "\u2611", "\u2705")
+_NO = ("no", "n", "false", "0", "nein", "non", "\u2717", "\u2718", "\u2610", "\u274c")
+_ANSWERS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+# These letters are answers only in a column of nothing but answers. Elsewhere `F` is more likely to be a sex.
+_LETTER_ANSWERS = {"t": True, "f": False}
+# A name that nearly matches another is suspect if the other is at least this many times as common.
+_RARITY = 4
+# Longer texts are sentences or ids, whose near matches say nothing.
+_LONGEST_NAME = 60
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """What a column's texts stand for. A text in none of these fields stands for itself.
+
+    `same` has each other spelling with the text that it is read as. `near` has each doubtful text with the text
+    that it nearly matches.
+    """
+
+    same: dict[str, str]
+    near: dict[str, str]
+    markers: list[str]
 
 
 def plain(text: str) -> str:
     """The text without case, invisible characters, compatibility forms or repeated spaces."""
-    visible = "".join(character for character in text if unicodedata.category(character) != "Cf")
-    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+    if not text.isascii():
+        visible = "".join(character for character in text if not _is_invisible(character))
+        text = unicodedata.normalize("NFKC", visible)
+    return " ".join(text.casefold().split())
+
+
+def _is_invisible(character: str) -> bool:
+    return unicodedata.category(character) == "Cf" or character == "\ufe0f"
 
 
 def is_marker(text: str) -> bool:
     """Whether the text is a blank, or a usual way to write that a value is missing, such as `NA` or `Unknown`."""
-    return _MARKER.fullmatch(plain(text).strip("()[]").replace("\u2019", "'")) is not None
+    return _MARKER.fullmatch(folded(text).strip("()[]").replace("\u2019", "'")) is not None
+
+
+def folded(text: str) -> str:
+    """One spelling for all the texts that differ only in case or form, such as `Yes` and `yes.`, or `1` and `1.0`."""
+    text = plain(text).strip("'\"")
+    if re.fullmatch(r"[-+]?[0-9]{1,12}(\.[0-9]{0,15}|,0{1,2})?(e[-+]?0?[0-9])?", text):
+        return format(Decimal(text.replace(",", ".")).normalize() + 0, "f")
+    text = re.sub(r"(?<=[^\W\d_])[-_](?=[^\W\d_])", " ", text)
+    return re.sub(r"(?<=\w)[.,;!]$", "", text) if not text.startswith("#") else text
+
+
+def answers_among(texts: Collection[str]) -> dict[str, bool]:
+    """The texts that are words for yes or no, each with its answer."""
+    spellings = {text: folded(text) for text in texts if not is_marker(text)}
+    words = _ANSWERS | _LETTER_ANSWERS
+    if not all(spelling in words for spelling in spellings.values()):
+        words = _ANSWERS
+    return {text: words[spelling] for text, spelling in spellings.items() if spelling in words}
+
+
+def sort_labels(counts: Mapping[str, int], labels: Collection[str], real: Collection[str]) -> Sorted:
+    """Sorts the texts of a column in which `labels` are looked for. The texts in `real` stand for themselves."""
+    markers = [text for text in counts if text not in labels and text not in real and is_marker(text)]
+    others = sorted(counts.keys() - {*labels, *real, *markers})
+    keys = _keys([*labels, *others, *(text for text in real if text in counts)])
+    label_of = {keys[label]: label for label in reversed(list(labels))}
+    same = {text: label_of[keys[text]] for text in others if keys[text] in label_of}
+    others = [text for text in others if text not in same]
+
+    near = {}
+    answers = answers_among([*labels, *others, *same])
+    label_for = {answers[label]: label for label in labels if label in answers}
+    for text in (text for text in others if answers.get(text) in label_for):
+        label = label_for[answers[text]]
+        # Beside cells that are no answers, a 0 or a 1 may be a number like any other.
+        if folded(text).isdigit() or folded(label).isdigit():
+            near[text] = label
+        else:
+            same[text] = label
+    # A lone other text is the column's own word for no, however much it looks like a label.
+    for label in labels if len(others) > 1 else ():
+        near |= {text: label for text in others if text not in same and _nearly_matches(text, label)}
+    return Sorted(same, near, markers)
+
+
+def sort_names(counts: Mapping[str, int], real: Collection[str], least: int = 0) -> Sorted:
+    """Sorts the texts of a column of groups. The texts in `real` stand for themselves.
+
+    A name that nearly matches a commoner one is doubtful if it is much rarer, or has fewer than `least` people.
+    """
+    markers = [text for text in counts if text not in real and is_marker(text)]
+    names = sorted(counts.keys() - set(markers), key=lambda text: (text not in real, -counts[text], text))
+    keys = _keys(names)
+    usual_spelling: dict[object, str] = {}
+    same: dict[str, str] = {}
+    sizes: dict[str, int] = {}
+    for text in names:
+        usual = usual_spelling.setdefault(keys[text], text)
+        if usual == text or text in real:
+            sizes[text] = counts[text]
+        else:
+            same[text] = usual
+            sizes[usual] += counts[text]
+
+    near = {}
+    for text, other in _candidate_pairs(sizes):
+        is_rare = _RARITY * sizes[text] <= sizes[other] or sizes[text] < min(least, sizes[other])
+        if is_rare and text not in real and _nearly_matches(text, other):
+            near[text] = other
+    return Sorted(same, near, markers)
+
+
+def _keys(texts: Collection[str]) -> dict[str, object]:
+    """For each text, what it shares with its other spellings. Among nothing but answers, `Y` spells `yes`."""
+    answers = answers_among(texts)
+    if all(text in answers or is_marker(text) for text in texts):
+        return {text: answers.get(text, text) for text in texts}
+    return {text: folded(text) for text in texts}
+
+
+def _candidate_pairs(names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The ordered pairs that could nearly match, found through an index and not by trying all pairs."""
+    sharing: dict[str, list[str]] = {}
+    for name in names:
+        text = folded(name)
+        if len(text) <= _LONGEST_NAME:
+            letters = [place for place, character in enumerate(text) if not character.isdigit()]
+            for shortened in {text, *(text[:place] + text[place + 1 :] for place in letters)}:
+                sharing.setdefault(shortened, []).append(name)
+    for family in sharing.values():
+        yield from ((name, other) for name in family for other in family if name != other)
+    for initial in (name for name in names if len(folded(name)) == 1):
+        for word in (name for name in names if name != initial and folded(name).startswith(folded(initial))):
+            yield initial, word
+            yield word, initial
+
+
+def _nearly_matches(text: str, other: str) -> bool:
+    """Whether one text is the other's initial, or they differ by one typing slip."""
+    shorter, longer = sorted((folded(text), folded(other)), key=len)
+    if len(shorter) == 1:
+        is_word = len(longer) >= 3 and longer[:3].isalpha() and not _is_code(max(text, other, key=len))
+        return is_word and longer.startswith(shorter)
+    if shorter.replace(" ", "") == longer.replace(" ", ""):
+        return True
+    own_words = _words(text)
+    other_words = _words(other)
+    if len(own_words) != len(other_words):
+        return False
+    differing = [pair for pair in zip(own_words, other_words, strict=True) if plain(pair[0]) != plain(pair[1])]
+    return len(differing) == 1 and _is_slip(*differing[0])
+
+
+def _words(text: str) -> list[str]:
+    """The words, numbers and signs of a text. A capital starts a word, so that `typeA` is no slip for `typeB`."""
+    return re.findall(r"[^\W\d_]+|\d+|[^\w\s-]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+
+
+def _is_code(word: str) -> bool:
+    """Whether a word is short and in capitals, like OC and OBC. One letter may be all that tells two codes apart."""
+    return word.isupper() and len(word) <= 4 and word not in ("YES", "TRUE", "MALE")
+
+
+def _is_slip(word: str, other: str) -> bool:
+    """Whether a letter was dropped, added, changed or swapped with the next."""
+    shorter, longer = sorted((plain(word), plain(other)), key=len)
+    if not (shorter + longer).isalpha() or len(longer) < 3:
+        return False
+    if _is_code(word) and _is_code(other):
+        return False
+    if len(shorter) < len(longer):
+        return any(longer[:place] + longer[place + 1 :] == shorter for place in range(len(longer)))
+    places = [place for place in range(len(longer)) if shorter[place] != longer[place]]
+    if len(places) == 2:
+        return places[1] == places[0] + 1 and sorted(shorter) == sorted(longer)
+    # Few slips change the first letter, and many pairs of real words do: hired and fired.
+    return len(places) == 1 and places[0] > 0
