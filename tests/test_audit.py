@@ -165,4 +165,4 @@ def test_leaving_out_a_whole_group_does_not_pass(fairpsl, files):
         }
     )
     fairpsl(*AUDIT, *RD).failed(2, "none of the 1 in 'c' has a prediction")
-    assert [row["group"] for row in fairpsl(*AUDIT).rows][:4] == ["a", "c", "'unknown'", "unknown"]
+    assert [row["group"] for row in fairpsl(*AUDIT, "--keep", "unknown").rows][:4] == ["a", "c", "'unknown'", "unknown"]

@@ -202,8 +202,11 @@ def test_derived_targets_leave_out_what_is_observed(fairpsl, files):
 
 
 def test_a_point_may_mark_thousands_where_commas_mark_decimals(fairpsl, files):
-    files(mapped("args: [id], value: pay, range: [0, 60000]") | {"data/wide.csv": "id;pay\np1;950,5\np2;12.000\n"})
+    files(mapped("args: [id], value: pay, range: [0, 60000]") | {"data/wide.csv": "id;pay\np1;950\np2;12.000\n"})
     fairpsl(*INFER).failed(2, "wide.csv:3", "decimals or thousands")
+    # A decimal comma elsewhere in the column settles it.
+    files({"data/wide.csv": "id;pay\np1;950,5\np2;12.000\n"})
+    assert "'12.000' in pay is read as '12000'" in fairpsl(*INFER).succeeded().err
 
 
 def test_a_declared_header_that_is_a_person_is_flagged(fairpsl, files):

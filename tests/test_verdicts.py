@@ -215,20 +215,22 @@ def test_uneven_coverage_is_suspect_even_if_no_group_is_complete(fairpsl, files)
     assert "Undecided" in fairpsl(*AUDIT).err
 
 
-@pytest.mark.parametrize(
-    "settled",
-    [
-        {"data/Age.tsv": None},
-        {"fairness.yaml": "decision: Grant(V)\nprotected: Group(V, 'a')\nmeasures: {rd: 0.6}"},
-    ],
-    ids=["in other evidence", "too few to matter"],
-)
-def test_what_is_not_suspect(fairpsl, case, files, settled):
+def test_strangers_who_are_too_few_to_matter(fairpsl, case, files):
+    case("strangers-in-the-reference")
+    files({"fairness.yaml": "decision: Grant(V)\nprotected: Group(V, 'a')\nmeasures: {rd: 0.6}"})
+    files({"data/Broken.tsv": "a\tb\nc\n"})
+    assert "Passed, for 20 of 30 people" in fairpsl(*AUDIT).succeeded().err
+
+
+def test_someone_in_other_evidence_is_no_stranger_but_has_no_group(fairpsl, case, files):
     folder = case("strangers-in-the-reference")
     ids = [line.split()[0] for line in (folder / "grants.tsv").read_text().splitlines()]
-    files({name: tsv((each, 30) for each in ids) if "Age" in name else text for name, text in settled.items()})
-    files({"data/Broken.tsv": "a\tb\nc\n"})
-    assert "Passed" in fairpsl(*AUDIT).succeeded().err
+    files({"data/Age.tsv": tsv((each, 30) for each in ids)})
+    outcome = fairpsl(*AUDIT)
+    assert "no evidence mentions" not in outcome.err
+    # Without the ten, 4 of 10 against 8 of 10 are granted.
+    assert outcome.code == 1
+    assert "10 with no row for Group left out, RC of protected against unprotected is 0.5000" in outcome.err
 
 
 def test_a_blank_cell_is_an_unknown_and_no_stranger(fairpsl, files):
@@ -240,4 +242,8 @@ def test_a_blank_cell_is_an_unknown_and_no_stranger(fairpsl, files):
             "grants.tsv": "p1\t1\np2\t0\np3\t1\np4\t0\np5\t1\n",
         }
     )
-    assert fairpsl(*AUDIT, *RD).succeeded().rows[2]["n"] == "1"
+    # In either group, the fifth person makes its rate 2/3 against 1/2.
+    outcome = fairpsl(*AUDIT, *RD)
+    assert (outcome.code, outcome.rows[2]["n"]) == (1, "1")
+    assert "no evidence mentions" not in outcome.err and "is 0.1667" in outcome.err
+    fairpsl(*AUDIT, "--fairness", "rd", "--delta", "0.17").succeeded()

@@ -15,10 +15,10 @@ import numpy as np
 
 from fairpsl_cli.api.results import LoadedModel, PolicyResult, Result, Stored
 from fairpsl_cli.core.errors import InputError
-from fairpsl_cli.core.options import HEADER_CHOICES, Rules
+from fairpsl_cli.core.options import HEADER_CHOICES, MEDIAN, Rules
 from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.sources.frames import is_frame
-from fairpsl_cli.sources.single_table import MEDIAN
+from fairpsl_cli.sources.numbers import typed_number
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,21 @@ def _deltas(value: Any) -> list[float]:
 
 
 def _threshold(value: Any) -> float | str:
+    """A number, `median`, or a percentage as it was typed: what that means depends on the column."""
     if isinstance(value, str) and value.strip().lower() == MEDIAN:
         return MEDIAN
+    if isinstance(value, str) and (typed := typed_number(value)) is not None:
+        return value.strip() if value.strip().endswith("%") else typed
     if not math.isfinite(number := float(value) if isinstance(value, str) else _number(value)):
         raise ValueError
     return number
+
+
+def _count_or_share(value: Any) -> str:
+    text = value.strip() if isinstance(value, str) else str(_integer(value))
+    if not text.endswith("%") and not text.isdecimal():
+        raise ValueError
+    return text
 
 
 def _model(value: Any) -> Any:
@@ -137,10 +147,8 @@ _ACCEPTED = {
     "scheduler": _Accepted("an address such as 'tcp://127.0.0.1:8786', or a Dask Client", _first_of(_text, _client)),
     "seed": _whole(0),
     "hops": _whole(0, 2),
-    "min_group_size": _Accepted(
-        "a count, or a share such as '2%'", _first_of(_text, lambda value: str(_integer(value)))
-    ),
-    "threshold": _Accepted("a number, or 'median'", _threshold),
+    "min_group_size": _Accepted("a count such as 30, or a share such as '5%'", _count_or_share),
+    "threshold": _Accepted("a number with no thousands separator, a percentage, or 'median'", _threshold),
     "skip": _whole(0, 1_000_000),
     **dict.fromkeys(("top", "steps"), _whole(1)),
     **dict.fromkeys(("papers", "people"), _whole(100, 5_000_000)),
@@ -149,7 +157,7 @@ _ACCEPTED = {
         ("atom", "decision", "population", "encoding", "prediction", "truth", "cluster", "id", "sheet"), _TEXT
     ),
     **dict.fromkeys(("title", "author", "date", "description"), _TEXT),
-    **dict.fromkeys(("group", "links", "missing"), _TEXTS),
+    **dict.fromkeys(("group", "links", "missing", "keep"), _TEXTS),
     **dict.fromkeys(("fairness", "measures", "predicates", "include", "exclude", "within"), _TEXTS),
     **dict.fromkeys(
         ("delta", "tolerance", "time_limit", "holdout", "alpha", "theta1", "theta2", "confidence"), _NUMBER

@@ -31,9 +31,13 @@ Returned = TypeVar("Returned")
 
 @dataclass(frozen=True)
 class Call:
-    """`options` are the tidied arguments, and `recorded` is how `run.json` is to give them."""
+    """`options` are the tidied arguments, and `recorded` is how `run.json` is to give them.
+
+    `typed` are the options that differ from their defaults.
+    """
 
     options: dict[str, Any]
+    typed: Mapping[str, Any]
     recorded: Mapping[str, Any]
     journal: Journal
 
@@ -107,7 +111,7 @@ class Call:
         request, given = self.filled(TableRequest), self.predictions()
         is_table = not isinstance(given, Run) and not (isinstance(given, Path) and given.is_dir())
         if self.options["data"] is None and self.options.get("spec") is None and is_table:
-            return table_project(given, request, self.filled(Inputs), self.journal, everything)
+            return table_project(given, request, self.filled(Inputs), self.typed, self.journal, everything)
         for name in (
             "prediction",
             "group",
@@ -181,6 +185,11 @@ def command(function: Callable[Concatenate[Call, Parameters], Returned]) -> Call
     return called
 
 
+def _differs(value: Any, default: Any) -> bool:
+    """Whether a tidied option is plain text or a number, or a list of those, and is not its default."""
+    return isinstance(value, str | int | float | tuple | Path) and value != () and str(value) != str(default)
+
+
 def invoke(
     public: Callable[..., Any],
     given: Mapping[str, Any],
@@ -189,10 +198,14 @@ def invoke(
 ) -> Any:
     """Calls a public function with whichever of the given options it takes. The command line brings its own journal."""
     options = {}
+    typed = {}
     for name, parameter in inspect.signature(public).parameters.items():
         value = given.get(name, parameter.default)
         options[name] = None if value is None and parameter.default is None else tidied(name, value)
+        is_option = parameter.kind is parameter.KEYWORD_ONLY
+        if is_option and _differs(options[name], parameter.default):
+            typed[name] = options[name]
     if out := options.get("out"):
         check_writable(out)
-    call = Call(options, recorded or options, journal or Journal(options.get("time_limit")))
+    call = Call(options, typed, recorded or options, journal or Journal(options.get("time_limit")))
     return inspect.unwrap(public)(call, **options)

@@ -31,7 +31,7 @@ from fairpsl_cli.inference import pipeline
 from fairpsl_cli.inference.instance import Loader, checked_for_inference, prepare
 from fairpsl_cli.render.folder import write_example
 from fairpsl_cli.render.summary import evaluation_summary, inference_warnings
-from fairpsl_cli.render.verdicts import empty_pass
+from fairpsl_cli.render.verdicts import could_turn, empty_pass
 from fairpsl_cli.results.reading import read_run
 from fairpsl_cli.sources import study as studies
 from fairpsl_cli.sources.spec import named_measures
@@ -305,6 +305,7 @@ def audit(
     sheet: str | None = None,
     skip: int = 0,
     missing: Names = (),
+    keep: Names = (),
     adverse: bool = False,
     links: Names = (),
     min_group_size: int | str | None = None,
@@ -318,7 +319,7 @@ def audit(
 
     windows, given = call.windows, (call.predictions_or_table(), call.predictions("before"))
     found = audit_predictions(*given, call.filled(Inputs), windows, call.filled(AuditOptions), call.journal)
-    call.journal.warn_all(map(empty_pass, found.verdict.met_emptily))
+    call.journal.warn_all([*could_turn(found.verdict), *map(empty_pass, found.verdict.met_emptily)])
     return call.stored(Audit(found, call.circumstances))
 
 
@@ -367,6 +368,7 @@ def discover(
     sheet: str | None = None,
     skip: int = 0,
     missing: Names = (),
+    keep: Names = (),
     adverse: bool = False,
     links: Names = (),
     seed: int = 0,

@@ -1,6 +1,6 @@
 """`audit`: load the predictions beside the evidence, measure each pattern, and judge."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +9,14 @@ import numpy as np
 from fairpsl_cli.audit.calibration import calibration
 from fairpsl_cli.audit.comparing import compare_groups
 from fairpsl_cli.audit.gaps import find_suspects, with_doubts
-from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.errors import InputError, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.ledger import About, Cause, Entry, Reason, Remark, Treatment, unread_entries
 from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.fairness.accounting import Judged
 from fairpsl_cli.fairness.census import LEFT_OUT, UNPREDICTED, Census
 from fairpsl_cli.fairness.labels import with_expected_labels
 from fairpsl_cli.fairness.measures import Window
@@ -23,11 +25,12 @@ from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.fairness.patterns import EXPECTED, Pattern
 from fairpsl_cli.fairness.pooling import pooled_over_classes
 from fairpsl_cli.fairness.predicted import predicted_census, values_of
+from fairpsl_cli.fairness.small_strata import measure_small_strata
 from fairpsl_cli.fairness.verdict import Gap, LevelledDown, MetEmptily, Verdict, judge, marks
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
 from fairpsl_cli.results.table import Table
-from fairpsl_cli.sources.predictions import as_decisions, attach, check_threshold, open_predictions
+from fairpsl_cli.sources.predictions import as_decisions, attach, open_predictions, score_threshold
 from fairpsl_cli.sources.single_table import TableProject
 from fairpsl_cli.sources.spec import least_size, option_node, parse_links
 from fairpsl_cli.sources.study import Description, Study, describe, load, no_spec
@@ -36,12 +39,13 @@ from fairpsl_cli.statistics.links import Linker, Links
 
 @dataclass(frozen=True)
 class AuditOptions:
-    """The last three replace those of every pattern."""
+    """`links` and `min_group_size` replace those of every pattern, and `adverse` and `keep` add to them."""
 
     threshold: float | str | None = None
     adverse: bool = False
     links: tuple[str, ...] = ()
     min_group_size: str | None = None
+    keep: tuple[str, ...] = ()
 
     def applied(self, pattern: Pattern) -> Pattern:
         if self.links:
@@ -52,7 +56,7 @@ class AuditOptions:
             least = least_size(option_node(self.min_group_size, "--min-group-size"))
             count, share = (least, None) if isinstance(least, int) else (0, least)
             pattern = replace(pattern, min_group_size=count, min_group_share=share)
-        return replace(pattern, adverse=pattern.adverse or self.adverse)
+        return replace(pattern, adverse=pattern.adverse or self.adverse, keep=(*pattern.keep, *self.keep))
 
 
 @dataclass(frozen=True)
@@ -72,14 +76,24 @@ class Audited:
 
 @dataclass(frozen=True)
 class _PatternAudit:
+    """A pattern as it was measured, before the verdict. `basis` is the one that its windows apply to."""
+
     outcomes: Outcomes
+    basis: str
+    judged: Judged
     measurements: Table
-    groups: Table
+    truth: Floats
     calibration: Table
     links: Links
     levelled_down: list[LevelledDown]
     gaps: list[Gap]
     pooled: list[MetEmptily]
+
+    def groups(self, verdict: Verdict) -> Table:
+        census = self.outcomes.census
+        marked = marks(verdict.measurements.where(pattern=census.pattern.name))
+        values = self.outcomes.by_basis[self.basis]
+        return compare_groups(census, values, self.basis, self.truth, marked, self.links.clusterings)
 
 
 def audit_predictions(
@@ -87,29 +101,32 @@ def audit_predictions(
 ) -> Audited:
     table = given if isinstance(given, TableProject) else None
     if table:
-        inputs, options = replace(inputs, data=table.manifest, spec=table.spec), replace(options, threshold=None)
+        # The table's project has made use of both options already.
+        inputs = replace(inputs, data=table.manifest, spec=table.spec)
+        options = replace(options, threshold=None, keep=())
+    options = replace(options, threshold=score_threshold(options.threshold))
     with journal.stage("load"):
         study = _load(given, before, inputs, windows, options, journal)
     study = replace(study, spec="the columns given") if table else study
     linker, parts, mistakes = Linker(study.evidence, inputs.row_limit), [], Mistakes()
-    scale = table.scores.scale if table and table.scores and table.scores.scale else (0.0, 1.0)
     for pattern in study.patterns:
         with mistakes.collect(), journal.stage("measure"):
-            parts.append(_audit_pattern(pattern, study, options.threshold, scale, linker, journal))
+            parts.append(_audit_pattern(pattern, study, options.threshold, table, linker, journal))
     mistakes.raise_if_any()
-    found = Table.joined(schema.FAIRNESS, [each.measurements for each in parts])
-    verdict = judge(
-        [each.outcomes.census for each in parts],
-        found,
-        [fall for each in parts for fall in each.levelled_down],
-        [gap for each in parts for gap in each.gaps],
-        [pooled for each in parts for pooled in each.pooled],
-    )
+    with journal.stage("measure"):
+        verdict = judge(
+            [each.judged for each in parts],
+            Table.joined(schema.FAIRNESS, [each.measurements for each in parts]),
+            [fall for each in parts for fall in each.levelled_down],
+            [gap for each in parts for gap in each.gaps],
+            [pooled for each in parts for pooled in each.pooled],
+        )
+        groups = Table.joined(schema.AUDIT, [each.groups(verdict) for each in parts])
     return Audited(
         study,
         [each.outcomes for each in parts],
-        found,
-        Table.joined(schema.AUDIT, [each.groups for each in parts]),
+        verdict.measurements,
+        groups,
         Table.joined(schema.CALIBRATION, [each.calibration for each in parts]),
         {pattern.name: each.links for pattern, each in zip(study.patterns, parts, strict=True)},
         verdict,
@@ -121,7 +138,6 @@ def audit_predictions(
 def _load(
     given: Any, before: Any, inputs: Inputs, windows: tuple[Window, ...] | None, options: AuditOptions, journal: Journal
 ) -> Study:
-    check_threshold(options.threshold)
     description = describe(inputs, journal, windows)
     catalog = description.required_catalog()
     description.mistakes.raise_if_any()
@@ -159,32 +175,68 @@ def _audit_pattern(
     pattern: Pattern,
     study: Study,
     threshold: float | str | None,
-    scale: tuple[float, float],
+    table: TableProject | None,
     linker: Linker,
     journal: Journal,
 ) -> _PatternAudit:
     evidence, limit = study.evidence, study.inputs.row_limit
-    census, scores = predicted_census(pattern, evidence, limit, journal)
+    census, scores = predicted_census(pattern, evidence, limit, journal, is_audit=True)
+    if table:
+        census = _with_remarks(census, table.remarks)
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
         who = f"{counted(missing, 'person', 'people')} with no prediction, left out of the rates"
         journal.warn(f"pattern {pattern.name}: {who}; {_coverage(census)}")
-    by_basis = _bases(scores, threshold) | _earlier(census, scores, evidence)
+    by_basis = _bases(scores, threshold, census.population) | _earlier(census, scores, evidence)
+    basis = DECISION if DECISION in by_basis else SCORE
+    if pattern.four_fifths and basis == SCORE:
+        remedy = "say which scores are selected, with --threshold T or --threshold median"
+        raise InputError("the four-fifths rule is about selections, and these predictions are scores", remedy=remedy)
     if pattern.unseen_label == EXPECTED:
         census, by_basis = _with_expected_labels(census, by_basis)
-    outcomes = Outcomes(census, by_basis)
-    basis = DECISION if DECISION in outcomes.by_basis else SCORE
-    values, found, gaps, pooled = outcomes.by_basis[basis], outcomes.measured([basis]), [], []
+    values = by_basis[basis]
+    truth = values_of(pattern.decision, census.people, evidence, Role.TRUTH)
+    if (pattern.decision.predicate, Role.TRUTH) in evidence.others:
+        lacking = np.count_nonzero((np.isnan(truth) & (census.place >= 0))[: census.headcount])
+        census = _with_remarks(
+            census, [Remark(Treatment.NO_TRUTH, int(lacking), column=pattern.name)] if lacking else []
+        )
+
+    found = Outcomes(census, by_basis).measured([basis])
+    judged = Judged(census, {basis: values}, floors_tested=BASELINE in by_basis)
+    gaps: list[Gap] = []
     if pattern.windows:
         suspects = find_suspects(census, values, evidence, limit)
-        found, gaps = with_doubts(found, census, values, suspects), suspects.gaps
-        pooled = list(pooled_over_classes(census, values))
-    truth = values_of(pattern.decision, census.people, evidence, Role.TRUTH)
-    links = linker.links(pattern, census.people, values)
-    groups = compare_groups(census, values, basis, truth, marks(found), links.clusterings)
+        found = with_doubts(found, census, values, suspects)
+        found = Table.joined(schema.FAIRNESS, [found, measure_small_strata(census, values, basis)])
+        gaps = suspects.gaps
+        census = _with_strangers(census, suspects.strangers)
+        judged = replace(judged, census=census, covered_evenly=suspects.covered_evenly)
+    outcomes = Outcomes(census, by_basis)
+    low, high = table.scores.scale if table and table.scores and table.scores.scale else (0.0, 1.0)
     scored = by_basis.get(SCORE, values_of(pattern.decision, census.people, evidence, Role.SCORE))
-    calibrated = calibration(census, scale[0] + scored * (scale[1] - scale[0]), truth)
-    fallen = _levelled_down(outcomes, values, threshold, journal)
-    return _PatternAudit(outcomes, found, groups, calibrated, links, fallen, gaps, pooled)
+    return _PatternAudit(
+        outcomes,
+        basis,
+        judged,
+        found,
+        truth,
+        calibration(census, low + scored * (high - low), truth),
+        linker.links(pattern, census.people, values),
+        _levelled_down(outcomes, values, threshold, journal),
+        gaps,
+        list(pooled_over_classes(census, values)) if pattern.windows else [],
+    )
+
+
+def _with_remarks(census: Census, remarks: Sequence[Remark]) -> Census:
+    return replace(census, remarks=(*census.remarks, *remarks), entries=(*census.entries, *unread_entries(remarks)))
+
+
+def _with_strangers(census: Census, strangers: Mask) -> Census:
+    """Enters the strangers whom a formula has put in a group. The others have an entry already."""
+    who = np.flatnonzero((strangers & (census.place >= 0))[: census.headcount])
+    entry = Entry(Cause(Reason.STRANGER), About.GROUP, who, counted=True)
+    return replace(census, entries=(entry, *census.entries)) if len(who) else census
 
 
 def _with_expected_labels(census: Census, by_basis: dict[str, Floats]) -> tuple[Census, dict[str, Floats]]:
@@ -196,9 +248,9 @@ def _with_expected_labels(census: Census, by_basis: dict[str, Floats]) -> tuple[
     return labelled, {basis: np.append(values, values[again]) for basis, values in by_basis.items()}
 
 
-def _bases(scores: Floats, threshold: float | str | None) -> dict[str, Floats]:
+def _bases(scores: Floats, threshold: float | str | None, population: Mask) -> dict[str, Floats]:
     if threshold is not None:
-        return {SCORE: scores, DECISION: as_decisions(scores, threshold)}
+        return {SCORE: scores, DECISION: as_decisions(scores, threshold, population)}
     if np.isin(scores[~np.isnan(scores)], (0, 1)).all():
         return {DECISION: scores}
     return {SCORE: scores, CUTOFF: above_cutoff(scores).astype(np.float64)}
@@ -227,7 +279,7 @@ def _levelled_down(
         )
         return []
     floors, rates = (
-        census.rates(earlier if threshold is None else as_decisions(earlier, threshold)),
+        census.rates(earlier if threshold is None else as_decisions(earlier, threshold, census.population)),
         census.rates(values),
     )
     return [

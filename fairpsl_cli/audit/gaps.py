@@ -10,8 +10,9 @@ from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.evidence.joins import lookup
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.census import OUTSIDE, Census
-from fairpsl_cli.fairness.grouping import rows_about
+from fairpsl_cli.fairness.chance import RARELY, chance_of_coverage
 from fairpsl_cli.fairness.predicted import rosters
+from fairpsl_cli.fairness.tracing import rows_about
 from fairpsl_cli.fairness.verdict import Gap, Strangers, UnevenCoverage
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, free_variables, leaves
@@ -23,11 +24,15 @@ _CHANCE = 1e-4
 
 @dataclass(frozen=True)
 class Suspects:
-    """The `gaps`, with those who have no prediction and those who have no group because of them."""
+    """The `gaps`, with those who have no prediction and those who have no group because of them.
+
+    `covered_evenly` says that on every list of people, those with a prediction could be a random part.
+    """
 
     gaps: list[Gap]
     unpredicted: Mask
     strangers: Mask
+    covered_evenly: bool
 
 
 def find_suspects(census: Census, values: Floats, evidence: Evidence, limit: int) -> Suspects:
@@ -35,30 +40,34 @@ def find_suspects(census: Census, values: Floats, evidence: Evidence, limit: int
     due = (census.side >= 0) & (census.place != OUTSIDE)
     unpredicted = due & ~predicted
     lists = rosters(census.pattern, evidence, limit) if unpredicted.any() else []
-    listed = (due & (lookup(census.people.ids, each.of(census.people.names)) >= 0) for each in lists)
-    if uneven := next(filter(None, (_uneven_coverage(census, each, predicted) for each in listed)), None):
+    listed = [due & (lookup(census.people.ids, each.of(census.people.names)) >= 0) for each in lists]
+    coverages = [_coverage(census, each, predicted) for each in listed]
+    if uneven := next(filter(None, (_uneven_coverage(census, *each) for each in coverages)), None):
         gaps.append(uneven)
     strangers = _strangers(census, predicted, evidence)
     if strangers.any():
         decision, first = census.pattern.decision, census.people.take(np.flatnonzero(strangers)[:1])
         example = ground_atom(decision.name, evidence.constants.names(evidence.instantiate(decision, first)[:, 0]))
         gaps.append(Strangers(census.pattern, int(strangers.sum()), example))
-    return Suspects(gaps, unpredicted & (uneven is not None), strangers)
+    covered_evenly = all(chance_of_coverage(*each) >= RARELY for each in coverages)
+    return Suspects(gaps, unpredicted & (uneven is not None), strangers, covered_evenly)
 
 
-def _uneven_coverage(census: Census, listed: Mask, predicted: Mask) -> UnevenCoverage | None:
+def _coverage(census: Census, listed: Mask, predicted: Mask) -> tuple[Ints, Ints]:
+    """How many of each side a list has, and how many of those have a prediction."""
+    sizes = np.bincount(census.side[listed], minlength=census.side_count)
+    return sizes, np.bincount(census.side[listed & predicted], minlength=census.side_count)
+
+
+def _uneven_coverage(census: Census, sizes: Ints, covered: Ints) -> UnevenCoverage | None:
     """Each list is tested alone, since a list of women only says nothing of how well the men are covered."""
-    sizes, covered = (
-        np.bincount(census.side[who], minlength=census.side_count) for who in (listed, listed & predicted)
-    )
     present = np.flatnonzero(sizes)
     if len(present) < 2 or covered.sum() in (0, sizes.sum()):
         return None
-    draw = stats.hypergeom(sizes.sum(), covered.sum(), sizes[present])
-    chance = 2 * np.minimum(draw.cdf(covered[present]), draw.sf(covered[present] - 1))
     # No sample leaves every group but one complete, however few it misses.
-    if chance.min() * len(present) > _CHANCE and np.count_nonzero(covered < sizes) > 1:
+    if chance_of_coverage(sizes, covered) > _CHANCE and np.count_nonzero(covered < sizes) > 1:
         return None
+    draw = stats.hypergeom(sizes.sum(), covered.sum(), sizes[present])
     low = int(present[np.argmin(draw.logcdf(covered[present]))])
     others = int(covered.sum() - covered[low]), int(sizes.sum() - sizes[low])
     return UnevenCoverage(census.pattern, census.groups[low].name, (int(covered[low]), int(sizes[low])), others)

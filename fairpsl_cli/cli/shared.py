@@ -22,12 +22,16 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]
     return decorate
 
 
-def _threshold(text: str) -> float | str:
-    return "median" if text.lower() == "median" else float(text)
+def _number_or_text(text: str) -> float | str:
+    """A number if the text is one. The library checks any other text, and says what it takes."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def count_or_share(text: str) -> int | str:
-    return text if str(text).endswith("%") else int(text)
+    return int(text) if str(text).isdecimal() else text
 
 
 def example(*commands: str) -> str:
@@ -48,7 +52,7 @@ quiet = click.option("--quiet", "-q", is_flag=True, help="Print only warnings an
 threshold = click.option(
     "--threshold",
     metavar="T",
-    type=_threshold,
+    type=_number_or_text,
     help="Count a score of at least T as a yes, or with `median` one above that.",
 )
 people = _together(
@@ -62,15 +66,33 @@ people = _together(
 )
 table = _together(
     click.option(
-        "--prediction", metavar="COL[=V1,V2]", help="One table: the column to judge, and the cells that mean yes."
+        "--prediction",
+        metavar="COL",
+        help="One table: the column to judge, such as hired, band=High,Medium or score>=50.",
     ),
-    click.option("--group", multiple=True, metavar="COL", help="One table: a column of groups. Repeatable."),
-    click.option("--truth", metavar="COL[=V]", help="One table: the column of what really happened."),
+    click.option(
+        "--group",
+        multiple=True,
+        metavar="COL",
+        help="One table: a column of groups, such as sex or age:25,45. Repeatable.",
+    ),
+    click.option("--truth", metavar="COL", help="One table: the column of what really happened."),
     click.option("--cluster", metavar="COL", help="One table: a column that linked people share, such as a team."),
     click.option("--id", metavar="COL", help="One table: the column of ids.  [default: the row's number]"),
     click.option("--sheet", metavar="NAME", help="One table: the workbook's sheet."),
     click.option("--skip", type=int, default=0, metavar="N", help="One table: pass over N lines above its header."),
-    click.option("--missing", multiple=True, metavar="TEXT", help="One table: a marker of a missing cell. Repeatable."),
+    click.option(
+        "--missing",
+        multiple=True,
+        metavar="TEXT",
+        help="One table: set aside those with this text; '' is a blank. Repeatable.",
+    ),
+    click.option(
+        "--keep",
+        multiple=True,
+        metavar="TEXT",
+        help="A real value, though it looks like a marker or a slip. Repeatable.",
+    ),
 )
 windows = _together(
     click.option(

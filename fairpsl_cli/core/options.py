@@ -11,6 +11,7 @@ from fairpsl_cli.core.budget import Budget
 from fairpsl_cli.core.errors import InputError
 
 HEADER_CHOICES = ("auto", "yes", "no")
+MEDIAN = "median"
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from fairpsl_cli.language.syntax import Atom, leaves
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
-from fairpsl_cli.sources.predictions import as_decisions, attach, check_threshold, open_predictions
+from fairpsl_cli.sources.predictions import as_decisions, attach, open_predictions, score_threshold
 from fairpsl_cli.sources.single_table import TableProject
 from fairpsl_cli.sources.spec import (
     least_size,
@@ -67,7 +67,7 @@ def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journa
     if table:
         inputs = replace(inputs, data=table.manifest)
         request = _about_table(request, table)
-    check_threshold(request.threshold)
+    request = replace(request, threshold=score_threshold(request.threshold))
     frame = _frame(request)
     with journal.stage("load"):
         study, left_out = _load(given, frame, inputs, request, journal)

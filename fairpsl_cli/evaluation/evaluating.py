@@ -17,7 +17,7 @@ from fairpsl_cli.fairness.predicted import predicted_census, values_of
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
-from fairpsl_cli.sources.predictions import Predictions, attach, check_threshold, open_predictions
+from fairpsl_cli.sources.predictions import Predictions, attach, open_predictions, score_threshold
 from fairpsl_cli.sources.study import Description, Study, describe, load
 from fairpsl_cli.statistics.metrics import all_metrics, yes_no_metrics
 
@@ -36,7 +36,7 @@ class Evaluated:
 def evaluate_predictions(
     given: Any, inputs: Inputs, predicates: Sequence[str], threshold: float | str | None, journal: Journal
 ) -> Evaluated:
-    check_threshold(threshold)
+    threshold = score_threshold(threshold)
     description = describe(inputs, journal)
     catalog, predictions = description.required_catalog(), open_predictions(given, inputs.encoding, journal)
     names = _predicates(predictions, description, predicates)

@@ -12,6 +12,7 @@ from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.evidence.constants import Constants
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.kinds import Kind, Role
+from fairpsl_cli.evidence.ledger import ReadingRecord
 from fairpsl_cli.language.printing import ground_atom
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Variable
 
@@ -67,13 +68,15 @@ class Original:
 class Evidence:
     """`relations` holds observations and targets by lower-case name; `others` holds truth and predictions.
 
-    `incomplete` has the constants of a table's rows that yielded no atom because a cell was missing.
+    `incomplete` has the constants of a table's rows that yielded no atom because a cell was missing. `reading` is
+    what reading hands on to the ledger.
     """
 
     constants: Constants
     relations: dict[str, Relation]
     others: dict[tuple[str, Role], Relation]
     incomplete: Ints
+    reading: ReadingRecord
     originals: tuple[Original, ...] = ()
 
     def mentions(self, decision: str) -> Mask:

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
 from fairpsl_cli.evidence.joins import Bindings
+from fairpsl_cli.evidence.ledger import Entry, Remark
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.fairness.measures import Window
+from fairpsl_cli.fairness.pairing import Pairs, pairs_among
 from fairpsl_cli.fairness.patterns import EXPECTED, Pattern
 from fairpsl_cli.results.table import objects
 
@@ -61,12 +63,39 @@ def pairs_of(contrasts: Iterable[Contrast]) -> Ints:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """What is known of each person's place, axis by axis: those of the strata, the label, and those of the groups.
+
+    `codes` has each person's index in an axis's `names`, or -1. Without labels, their axis has one empty name.
+    `reference` is the side that the others are compared with, or -1. Under expected labels, `label_shares` has each
+    person's share of each label, which `weight` does not include.
+    """
+
+    codes: Ints
+    names: list[list[str]]
+    label_axis: int
+    reference: int
+    weight: Floats
+    label_shares: Floats | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.names))
+
+    @property
+    def label_names(self) -> list[str]:
+        return self.names[self.label_axis]
+
+
+@dataclass(frozen=True)
 class Census:
     """`place` is each person's index in `groups`, or a key of `LEFT_OUT`. A person is a decision atom.
 
     `row` is the atom's row in the decision's relation, or -1. `unmentioned` counts the people in groups about whom
     the `protected` formula's atoms have no row. `side` and `stratum` are what is known of the place of those in the
     `population`, whether or not they are counted, or -1. Each stratum has `side_count` groups.
+
+    `entries` say, for the ledger, why anyone is left out or in doubt. `remarks` say what was done to cells and rows.
     """
 
     pattern: Pattern
@@ -83,6 +112,11 @@ class Census:
     side_count: int
     # The pairs that a window should apply to, but of which one group `lacks` something.
     missing_pairs: tuple[tuple[int, int], ...]
+    layout: Layout
+    entries: tuple[Entry, ...]
+    remarks: tuple[Remark, ...]
+    # An audit judges what others decided. Any other census says what is to be enforced.
+    is_audit: bool
     # Under expected labels a person counts partly as a positive and partly as a negative. So many are listed again.
     repeated: int = 0
     labels_filled_in: bool = False
@@ -120,6 +154,31 @@ class Census:
     def compared(self) -> list[int]:
         """The groups that a window applies to."""
         return sorted({index for each in self.enforced_contrasts for index in each.groups + each.references})
+
+    @property
+    def pools_small_strata(self) -> bool:
+        """In an audit strata excuse nobody: those in which a large enough group is too small are tested together."""
+        return self.is_audit and bool(self.pattern.strata) and self.pattern.min_group_size > 1
+
+    @cached_property
+    def sizes_in_all(self) -> Ints:
+        """For each group, how many have its side and its label in all strata together."""
+        sizes = self.column("size").reshape(-1, len(self.layout.label_names) * self.side_count)
+        return np.tile(sizes.sum(axis=0), len(sizes))
+
+    @cached_property
+    def pooled_pairs(self) -> Pairs:
+        """The pairs that are tested together with their like in other strata, because a group in them is too small."""
+        least = self.pattern.min_group_size
+        present = (self.column("weight") > 0) & (self.sizes_in_all >= least) & self.pools_small_strata
+        pairs = pairs_among(present.reshape(-1, len(self.layout.label_names), self.side_count), self.layout.reference)
+        sizes = self.column("size")
+        return pairs.take(np.minimum(sizes[pairs.group], sizes[pairs.reference]) < least)
+
+    @cached_property
+    def tested(self) -> list[int]:
+        """The groups that are in some comparison, by themselves or in a pool."""
+        return sorted({*self.compared, *self.pooled_pairs.group.tolist(), *self.pooled_pairs.reference.tolist()})
 
     def with_windows(self, windows: tuple[Window, ...]) -> "Census":
         return replace(self, pattern=replace(self.pattern, windows=windows))

@@ -1,6 +1,6 @@
 """Sorting people into classes by a formula, under the conditions of the paper's Theorem 1."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from fairpsl_cli.core import limits
 from fairpsl_cli.core.arrays import Ints, Mask, run_starts
 from fairpsl_cli.core.errors import InputError, LimitError
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.evidence.doubts import is_marker
 from fairpsl_cli.evidence.formulas import Evaluator, Reading
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.near_misses import twins_among
@@ -17,16 +18,19 @@ from fairpsl_cli.language.printing import formula_text, ground_atom
 from fairpsl_cli.language.syntax import Atom, Formula, Not, free_variables
 
 JOINER = " & "
-_MISSING_MARKERS = {"", "unknown", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"}
 
 
 @dataclass(frozen=True)
 class Factor:
-    """Each person's index in `names`, or -1 for no value. `twins` are names that differ only in case or form."""
+    """Each person's index in `names`, or -1 for no value. `twins` are names that differ only in case or form.
+
+    `variable` is the formula's variable whose values the names are. A factor for a formula's truth has none.
+    """
 
     codes: Ints
     names: list[str]
     twins: Sequence[list[str]] = ()
+    variable: str = ""
 
 
 def two_valued(evidence: Evidence, threshold: float | None) -> Reading:
@@ -87,15 +91,16 @@ def partition(
             )
         codes = np.full(len(people), -1)
         codes[person] = which
-        factors.append(Factor(codes, evidence.constants.names(values), twins_among(evidence, values)))
+        factors.append(Factor(codes, evidence.constants.names(values), twins_among(evidence, values), name))
     return factors
 
 
-def warn_of_odd_names(factor: Factor, formula: Formula, journal: Journal) -> None:
+def warn_of_odd_names(factor: Factor, formula: Formula, keep: Collection[str], journal: Journal) -> None:
+    """For a census that takes each name as it is written."""
     for first, second, *_ in factor.twins:
         how = "case" if first.casefold() == second.casefold() else "form"
         journal.warn(f"{first!r} and {second!r} differ only in {how}, and are separate groups", formula.location)
     for name in factor.names:
-        if name in _MISSING_MARKERS:
+        if is_marker(name) and name not in keep:
             remedy = "if it marks a missing value, list it under `missing` in a manifest, or use `known`"
             journal.warn(f"{name!r} is taken for a group", formula.location, remedy)

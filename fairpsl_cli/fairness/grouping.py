@@ -1,7 +1,7 @@
 """Taking a census: evaluating a pattern's formulas on the decision atoms (the paper's Definitions 2 to 7)."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -14,10 +14,10 @@ from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.formulas import Evaluator
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.ledger import About, Cause, Entry, Reason, unread_entries
 from fairpsl_cli.evidence.near_misses import near_miss
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.fairness.census import (
-    LEFT_OUT,
     NEGATIVE,
     OUTSIDE,
     POSITIVE,
@@ -29,10 +29,12 @@ from fairpsl_cli.fairness.census import (
     Census,
     Contrast,
     Group,
+    Layout,
 )
-from fairpsl_cli.fairness.factors import JOINER, Factor, partition, require_observed, two_valued, warn_of_odd_names
+from fairpsl_cli.fairness.factors import JOINER, Factor, require_observed, two_valued
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EXPECTED, Pattern
-from fairpsl_cli.language.printing import quoted
+from fairpsl_cli.fairness.sorting import Sorter
+from fairpsl_cli.fairness.tracing import Tracer, rows_about
 from fairpsl_cli.language.syntax import Atom, Formula, leaves
 
 _LACKS = {POSITIVE: "positives", NEGATIVE: "negatives"}
@@ -72,13 +74,6 @@ def missing_pairs(groups: Sequence[Group], sides: int, reference: str | None) ->
                 yield index, other
 
 
-def rows_about(atom: Atom, people: Bindings, evidence: Evidence) -> Mask:
-    """Who the atom's predicate has a row about."""
-    listed = evidence.all_rows(atom)
-    shared = [name for name in listed.names if name in people.names]
-    return (lookup(people.of(shared), listed.of(shared)) >= 0) & bool(shared)
-
-
 def census_of_listed(pattern: Pattern, evidence: Evidence, limit: int, journal: Journal, strict: bool = True) -> Census:
     """The census of the decision's observations and targets. Unless `strict`, there need be nobody to compare."""
     people, rows = evidence.select(pattern.decision)
@@ -96,67 +91,87 @@ def take_census(
     predicted: Mask,
     limit: int,
     journal: Journal,
+    is_audit: bool,
 ) -> Census:
-    return _CensusTaker(pattern, evidence, people, limit, journal).take(observed, predicted)
+    return _CensusTaker(pattern, evidence, people, limit, journal, is_audit=is_audit).take(observed, predicted)
 
 
 class _CensusTaker:
+    """Nobody leaves the census but through `_leave_out`, which takes their entries in the ledger."""
+
     def __init__(
-        self, pattern: Pattern, evidence: Evidence, people: Bindings, limit: int, journal: Journal, strict: bool = True
+        self,
+        pattern: Pattern,
+        evidence: Evidence,
+        people: Bindings,
+        limit: int,
+        journal: Journal,
+        strict: bool = True,
+        is_audit: bool = False,
     ) -> None:
         self._strict = strict
+        self._is_audit = is_audit
         self._pattern, self._evidence, self._people, self._journal = pattern, evidence, people, journal
         kinds = evidence.kinds_of_variables([pattern.decision])
         self._evaluator = Evaluator(evidence, two_valued(evidence, pattern.threshold), limit, kinds=kinds)
         self._place = np.zeros(len(people), dtype=np.int64)
         self._mismatch = near_miss(evidence, pattern.leaves)
+        named = [each.text for each in pattern.reference]
+        self._tracer = Tracer(evidence, people, {*pattern.keep, *evidence.reading.kept, *named})
+        self._entries: list[Entry] = []
 
     @property
     def _remaining(self) -> Ints:
         return np.flatnonzero(self._place == 0)
 
-    def _leave_out(self, who: Mask, reason: int) -> None:
-        self._place[who & (self._place == 0)] = reason
+    def _leave_out(self, entries: Iterable[Entry], place: int) -> None:
+        for entry in (entry for entry in entries if len(entry.who) or entry.unseen):
+            self._entries.append(entry)
+            self._place[entry.who[self._place[entry.who] == 0]] = place
+
+    def _set_aside(self, who: Mask, reason: Reason, place: int, about: About = About.PRESENCE) -> None:
+        self._leave_out([Entry(Cause(reason), about, np.flatnonzero(who & (self._place == 0)))], place)
+
+    def _doubt(self, entries: Iterable[Entry]) -> None:
+        """Enters people who stay where a formula puts them, though it rests on an unclear cell of theirs."""
+        self._entries += [replace(entry, counted=True) for entry in entries if len(entry.who)]
+
+    def _keep_only(self, true: Mask, unsure: list[Entry], reason: Reason) -> None:
+        """Leaves outside those for whom a formula is false. For the `unsure`, the user did not say so."""
+        self._doubt(replace(entry, who=entry.who[true[entry.who]]) for entry in unsure)
+        self._leave_out((replace(entry, who=entry.who[~true[entry.who]]) for entry in unsure), OUTSIDE)
+        self._set_aside(~true, reason, OUTSIDE)
 
     def _holds(self, formula: Formula) -> Mask:
         true = np.zeros(len(self._people), dtype=bool)
         true[self._remaining] = self._evaluator.holds(formula, self._people.take(self._remaining))
         return true
 
-    def _factors(self, formulas: Sequence[Formula], who: Mask) -> list[Factor]:
-        factors = []
-        for formula in formulas:
-            for factor in partition(
-                formula, self._people.take(who), self._evaluator, self._evidence, self._pattern.decision
-            ):
-                codes = np.full(len(self._people), -1)
-                codes[who] = factor.codes
-                # A value such as 'unknown' goes in quotes, to tell its group from those who are left out.
-                names = [quoted(name) if name in LEFT_OUT.values() else name for name in factor.names]
-                factors.append(Factor(codes, names or ["nobody"]))
-                warn_of_odd_names(factor, formula, self._journal)
-        return factors
-
     def take(self, observed: Mask, predicted: Mask) -> Census:
-        pattern = self._pattern
         self._find_population(observed)
         population = self._place == 0
-        if pattern.min_group_share:
-            least = math.ceil(pattern.min_group_share * int((population & predicted).sum()))
-            pattern = self._pattern = replace(pattern, min_group_size=least)
+        if self._pattern.min_group_share:
+            least = math.ceil(self._pattern.min_group_share * int((population & predicted).sum()))
+            self._pattern = replace(self._pattern, min_group_size=least)
+        pattern = self._pattern
         # Groups are found before anyone is set aside for their label or weight, so that none can vanish.
         known = self._holds(pattern.known) if pattern.known else population
-        strata, sides = self._factors(pattern.strata, known), self._sides(known)
+        sorter = Sorter(pattern, self._evaluator, self._tracer, self._is_audit, self._journal)
+        strata = sorter.strata(known)
+        sides = sorter.sides(known, first_axis=len(strata) + 1)
         self._check_predicted(sides, predicted)
         side = _cells(sides, len(known))
         peopled = np.array([_cells(strata, len(known)), side])[:, predicted & (side >= 0)]
-        labels = self._labels()
-        self._leave_out(~known, UNKNOWN)
-        weight = self._weights()
+        labels = self._labels(axis=len(strata))
+        self._leave_out([Entry(Cause(Reason.KNOWN), About.GROUP, np.flatnonzero(population & ~known))], UNKNOWN)
+        weight = self._weights(population)
         stratum = _cells(strata + labels, len(known))
-        self._leave_out((stratum < 0) | (side < 0), UNKNOWN)
+        self._leave_out(sorter.unplaced, UNKNOWN)
+        self._doubt(sorter.unsure)
         self._check_predicted(sides, predicted)
-        self._leave_out(~predicted, UNPREDICTED)
+        self._leave_out_unpredicted(population & ~predicted)
+        remarks = self._tracer.remarks(leaf.predicate for leaf in pattern.leaves if isinstance(leaf, Atom))
+        self._leave_out([*self._tracer.unseen(pattern.decision), *self._unread()], UNKNOWN)
 
         stratum_names, side_names = self._names(strata + labels, sides)
         members = self._remaining
@@ -169,6 +184,16 @@ class _CensusTaker:
         if self._strict and not len(members) and not (pattern.windows and ought.any()):
             raise self._empty("no decision atom is in any of its groups")
         reference = self._reference(side_names)
+        axes = [*strata, *(labels or [Factor(np.zeros(len(known), dtype=np.int64), [""])]), *sides]
+        layout = Layout(
+            np.array([each.codes for each in axes], dtype=np.int16),
+            [each.names for each in axes],
+            len(strata),
+            side_names.index(reference) if reference in side_names else -1,
+            weight,
+        )
+        if self._is_audit and pattern.windows:
+            sorter.look_up(layout, self._not_looked_up())
         relation = self._evidence.relations[pattern.decision.predicate]
         census = Census(
             pattern,
@@ -184,6 +209,10 @@ class _CensusTaker:
             stratum,
             len(side_names),
             tuple(missing_pairs(groups, len(side_names), reference)) if self._strict else (),
+            layout,
+            tuple(self._entries),
+            (*remarks, *sorter.remarks),
+            self._is_audit,
         )
         if self._strict:
             self._check(census)
@@ -191,12 +220,21 @@ class _CensusTaker:
             self._journal.warn(self._mismatch, pattern.location)
         return census
 
-    def _sides(self, known: Mask) -> list[Factor]:
-        if self._pattern.protected is None:
-            return self._factors(self._pattern.groups, known)
-        codes = np.full(len(known), -1)
-        codes[known] = 1 - self._evaluator.holds(self._pattern.protected, self._people.take(known))
-        return [Factor(codes, [PROTECTED, UNPROTECTED])]
+    def _leave_out_unpredicted(self, who: Mask) -> None:
+        roles = (Role.PREDICTION, Role.TARGET)
+        self._leave_out(self._tracer.lacking([self._pattern.decision], who, About.OUTCOME, roles=roles), UNPREDICTED)
+
+    def _unread(self) -> list[Entry]:
+        """The people on those rows of the decision's own tables that could not be read."""
+        return unread_entries(self._tracer.remarks([self._pattern.decision.predicate]))
+
+    def _not_looked_up(self) -> Mask:
+        """Those whom `population` or `known` left out before their strata and groups were found."""
+        who = np.zeros(len(self._people), dtype=bool)
+        for entry in self._entries:
+            if entry.axis < 0 and entry.about in (About.PRESENCE, About.GROUP) and not entry.counted:
+                who[entry.who] = entry.cause.reason not in (Reason.OBSERVED, Reason.PARITY)
+        return who
 
     def _names(self, strata: list[Factor], sides: list[Factor]) -> tuple[list[str], list[str]]:
         if (count := _count(strata + sides)) > limits.GROUPS:
@@ -233,15 +271,17 @@ class _CensusTaker:
             for index in np.flatnonzero((covered == 0) & (sizes >= max(self._pattern.min_group_size, 1))):
                 message = f"none of the {sizes[index]:,} in {factor.names[index]!r} has a prediction"
                 if self._pattern.windows:
-                    raise InputError(message, self._pattern.location, "add them, or leave them out of the `population`")
+                    remedy = "add them, leave them out of the `population`, or excuse a small group with its least size"
+                    raise InputError(message, self._pattern.location, remedy)
                 self._journal.warn(message, self._pattern.location)
 
     def _find_population(self, observed: Mask) -> None:
         pattern = self._pattern
         if pattern.observed == "exclude":
-            self._leave_out(observed, OUTSIDE)
+            self._set_aside(observed, Reason.OBSERVED, OUTSIDE)
         if pattern.population:
-            self._leave_out(~self._holds(pattern.population), OUTSIDE)
+            unsure = self._tracer.unsure(pattern.population, self._place == 0, About.PRESENCE)
+            self._keep_only(self._holds(pattern.population), unsure, Reason.POPULATION)
         among = observed[self._remaining]
         if pattern.observed is None and among.any() and not among.all():
             raise InputError(
@@ -251,33 +291,36 @@ class _CensusTaker:
                 "add `observed: exclude` to leave them out, or `observed: include` to count them as constants",
             )
 
-    def _labels(self) -> list[Factor]:
+    def _labels(self, axis: int) -> list[Factor]:
         pattern = self._pattern
         if pattern.parity is None or pattern.unseen_label == EXPECTED:
             return []
-        positive = self._holds(pattern.label) if pattern.label else self._truth()
+        positive = self._holds(pattern.label) if pattern.label else self._truth(axis)
+        unsure = self._tracer.unsure(pattern.label, self._place == 0, About.LABEL, axis) if pattern.label else []
         if pattern.parity != EQUAL_OPPORTUNITY and len(np.unique(positive[self._remaining])) == 1:
             self._journal.warn("everyone has the same label, so only half of equalised odds applies", pattern.location)
         labelled = self._place == 0
         if pattern.parity == EQUAL_OPPORTUNITY:
             deserving = positive == pattern.merits_favour
-            self._leave_out(~deserving, OUTSIDE)
+            self._keep_only(deserving, unsure, Reason.PARITY)
             return [Factor(np.where(labelled & deserving, 0, -1), [POSITIVE if pattern.merits_favour else NEGATIVE])]
+        self._doubt(unsure)
         return [Factor(np.where(labelled, 1 - positive, -1), [POSITIVE, NEGATIVE])]
 
-    def _truth(self) -> Mask:
+    def _truth(self, axis: int) -> Mask:
         decision, evidence = self._pattern.decision, self._evidence
         if (truth := evidence.others.get((decision.predicate, Role.TRUTH))) is None:
             raise InputError(f"the label is the truth, but {decision.name} has no truth file", decision.location)
         rows = lookup(evidence.instantiate(decision, self._people), truth.ids)
-        self._leave_out(rows < 0, UNKNOWN)
+        lacking = self._tracer.lacking([decision], (rows < 0) & (self._place == 0), About.LABEL, axis, [Role.TRUTH])
+        self._leave_out(lacking, UNKNOWN)
         positive = np.zeros(len(rows), dtype=bool)
         positive[self._remaining] = two_valued(evidence, self._pattern.threshold)(
             decision, truth, rows[self._remaining]
         )
         return positive
 
-    def _weights(self) -> Floats:
+    def _weights(self, population: Mask) -> Floats:
         atom = self._pattern.weight
         if atom is None:
             return np.ones(len(self._people))
@@ -285,7 +328,7 @@ class _CensusTaker:
         rows = lookup(self._evidence.instantiate(atom, self._people), relation.ids)
         if unweighted := int(np.count_nonzero(rows[self._remaining] < 0)):
             self._journal.warn(f"no weight is listed for {unweighted:,}, who are counted as unknown", atom.location)
-        self._leave_out(rows < 0, UNKNOWN)
+        self._leave_out(self._tracer.lacking([atom], population & (rows < 0), About.WEIGHT), UNKNOWN)
         require_observed(self._evidence, atom, relation, rows[self._remaining])
         if weightless := int(np.count_nonzero(relation.value[rows[self._remaining]] == 0)):
             remedy = "to keep weights in proportion, a manifest's `range` must start at 0"
@@ -322,6 +365,8 @@ class _CensusTaker:
         pattern = self._pattern
         place = (pattern.protected or pattern.groups[0]).location
         remedy = self._mismatch or "check the formulas against the data; a quoted constant must match exactly"
+        if texts := [entry.cause.text for entry in self._entries if entry.about is About.GROUP and entry.cause.text]:
+            remedy = f"{texts[0]!r} is not taken for a group; if it is one, give it to --keep, or list it under `keep`"
         return InputError(f"pattern {pattern.name}: {what}", place, remedy)
 
     def _check(self, census: Census) -> None:
@@ -333,12 +378,12 @@ class _CensusTaker:
                 raise self._empty(f"the {name} group is empty")
         if not missing and not any(contrast.pairs.size for contrast in census.contrasts):
             raise self._empty("it has no two groups to compare")
-        if pattern.windows and not missing and not census.enforced_contrasts:
+        if pattern.windows and not missing and not census.tested:
             message = f"pattern {pattern.name} has no two groups of at least {pattern.min_group_size:,} to compare"
             raise InputError(message, pattern.location, "lower `min_group_size`")
         if self._mismatch:
             self._journal.warn(self._mismatch, pattern.location)
-        compared = set(census.compared).union(*missing)
+        compared = set(census.tested).union(*missing)
         spared = [group for index, group in enumerate(census.groups) if group.size and index not in compared]
         if pattern.windows and spared:
             self._journal.warn(

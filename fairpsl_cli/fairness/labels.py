@@ -37,8 +37,13 @@ def with_expected_labels(census: Census, chances: Floats) -> Census:
             )
             groups.append(Group(name, group.name, group.size, total, group.counts and total > 0, lacks))
     reference = UNPROTECTED if pattern.protected else JOINER.join(item.text for item in pattern.reference) or None
+    layout = census.layout
+    # Someone with no score may be of either label.
+    label_shares = np.nan_to_num([chances if label == POSITIVE else 1 - chances for label in labels], nan=1.0)
+    names = [labels if axis == layout.label_axis else each for axis, each in enumerate(layout.names)]
     return replace(
         census,
+        layout=replace(layout, names=names, label_shares=label_shares),
         people=census.people.take(who),
         row=census.row[who],
         place=place,

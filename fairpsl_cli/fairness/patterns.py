@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from fairpsl_cli.core.errors import InputError, Location
+from fairpsl_cli.evidence.doubts import is_marker
 from fairpsl_cli.fairness.measures import FOUR_FIFTHS, RELATIVE_CHANCE, Window
 from fairpsl_cli.language.printing import formula_text, number_text
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Formula, Variable, free_variables, leaves
@@ -41,6 +42,10 @@ class Pattern:
     # None leaves the links to be found in the evidence.
     links: tuple[Formula, ...] | None = None
     windows: tuple[Window, ...] = ()
+    # Whether one of the windows was asked for as the four-fifths rule.
+    four_fifths: bool = False
+    # The texts that are real values, though they look like markers or slips.
+    keep: tuple[str, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -58,12 +63,15 @@ class Pattern:
     def with_windows(self, windows: tuple[Window, ...]) -> "Pattern":
         """Four-fifths is against the highest rate, whichever group has it, so no group is the reference."""
         if FOUR_FIFTHS not in windows:
-            return replace(self, windows=windows)
+            return replace(self, windows=windows, four_fifths=False)
         if self.reference and len(windows) > 1:
             message = "four-fifths compares every pair of groups, but this pattern's other windows have a `reference`"
             raise InputError(message, self.location, "give four-fifths a pattern of its own")
         own = Window(RELATIVE_CHANCE, Fraction(4, 5), Fraction(5, 4) if self.protected else None)
-        return replace(self, reference=(), windows=tuple(own if each == FOUR_FIFTHS else each for each in windows))
+        spelt_out = tuple(own if each == FOUR_FIFTHS else each for each in windows)
+        # The reference is no longer one, but the user has named it, so it is a real group.
+        keep = (*self.keep, *(each.text for each in self.reference if is_marker(each.text)))
+        return replace(self, reference=(), windows=spelt_out, four_fifths=True, keep=keep)
 
     @property
     def formulas(self) -> list[Formula]:
@@ -114,6 +122,7 @@ class Pattern:
                 {"min_group_size": f"{number_text(float(100 * self.min_group_share))}%"} if self.min_group_share else {}
             ),
             "links": self.links is not None and ([formula_text(each) for each in self.links] or "none"),
+            "keep": list(self.keep),
             "outcome": "adverse" if self.adverse else None,
             "measures": {
                 window.measure.name: [None if end is None else float(end) for end in (window.lower, window.upper)]

@@ -1,5 +1,8 @@
 """The census of people whom someone else's predictions are about."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from fairpsl_cli.core.arrays import Floats
@@ -7,6 +10,7 @@ from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.formulas import Evaluator, above_zero
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.ledger import Remark, Treatment
 from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.grouping import take_census
@@ -23,7 +27,9 @@ def values_of(decision: Atom, people: Bindings, evidence: Evidence, role: Role) 
     )
 
 
-def predicted_census(pattern: Pattern, evidence: Evidence, limit: int, journal: Journal) -> tuple[Census, Floats]:
+def predicted_census(
+    pattern: Pattern, evidence: Evidence, limit: int, journal: Journal, is_audit: bool = False
+) -> tuple[Census, Floats]:
     """The census of everyone known, and each person's value: the prediction, else the observation, else NaN."""
     decision = pattern.decision
     people = _everyone(pattern, evidence, limit)
@@ -31,13 +37,30 @@ def predicted_census(pattern: Pattern, evidence: Evidence, limit: int, journal: 
     rows = lookup(evidence.instantiate(decision, people), relation.ids)
     observed = np.isnan(values) & np.append(relation.column == OBSERVED, False)[rows]
     values[observed] = relation.value[rows[observed]]
-    return take_census(pattern, evidence, people, observed, ~np.isnan(values), limit, journal), values
+    census = take_census(pattern, evidence, people, observed, ~np.isnan(values), limit, journal, is_audit)
+
+    predictions = evidence.others.get((decision.predicate, Role.PREDICTION))
+    counts = {
+        Treatment.OTHER_DECISIONS: len(predictions or ()) - np.count_nonzero(~np.isnan(values) & ~observed),
+        Treatment.OBSERVED_DECISIONS: np.count_nonzero(observed[census.members]),
+    }
+    remarks = [Remark(treatment, int(count), column=decision.name) for treatment, count in counts.items() if count]
+    return replace(census, remarks=(*census.remarks, *remarks)), values
 
 
 def _everyone(pattern: Pattern, evidence: Evidence, limit: int) -> Bindings:
     predicted = evidence.select(pattern.decision, evidence.others.get((pattern.decision.predicate, Role.PREDICTION)))[0]
-    parts = [part.of(pattern.variables) for part in (predicted, *rosters(pattern, evidence, limit))]
+    lists = [predicted, *rosters(pattern, evidence, limit), *_with_unclear_predictions(pattern.decision, evidence)]
+    parts = [part.of(pattern.variables) for part in lists]
     return Bindings(pattern.variables, np.concatenate(parts, axis=1)).project(pattern.variables)[0]
+
+
+def _with_unclear_predictions(decision: Atom, evidence: Evidence) -> Iterator[Bindings]:
+    """Those who have a row of predictions with an unclear cell. Nothing else need list them."""
+    listed = evidence.relations[decision.predicate]
+    for rows in evidence.reading.unclear.get((decision.predicate, Role.PREDICTION), ()):
+        ids = rows.ids[:, (rows.ids >= 0).all(axis=0)]
+        yield evidence.select(decision, replace(listed, ids=ids, value=np.zeros(ids.shape[1])))[0]
 
 
 def rosters(pattern: Pattern, evidence: Evidence, limit: int) -> list[Bindings]:

@@ -9,10 +9,12 @@ import numpy as np
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Mask
+from fairpsl_cli.evidence.ledger import Remark
+from fairpsl_cli.fairness.accounting import Account, Judged, account_for
 from fairpsl_cli.fairness.census import Census, Group
 from fairpsl_cli.fairness.measures import RELATIVE_CHANCE
 from fairpsl_cli.fairness.measuring import Measurement, as_measurements, has_both_rates, worst, worst_first
-from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.fairness.patterns import EXPECTED, Pattern
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
 
@@ -76,26 +78,40 @@ class MetEmptily:
 Gap = UnevenCoverage | Strangers
 
 
+class Assumption(StrEnum):
+    """What a verdict rests on, beside the data."""
+
+    CALIBRATED_SCORES = "calibrated scores"
+    NO_LEVELLING_DOWN = "no levelling down"
+
+
 @dataclass(frozen=True)
 class Verdict:
-    """`shortfalls` has the worst pair of each group that falls short, and `doubts` one that `gaps` could turn."""
+    """`shortfalls` has the worst pair of each group that falls short, and `doubts` one that `gaps` could turn.
 
-    tested: bool
+    `measurements` are those that were judged, with `satisfied` undefined where a reading could turn it. `accounts`
+    has one for each pattern, and `tested_patterns` names those that had a window to meet.
+    """
+
+    measurements: Table
+    accounts: tuple[Account, ...]
+    remarks: tuple[Remark, ...]
+    tested_patterns: frozenset[str]
     shortfalls: tuple[Measurement, ...]
     levelled_down: tuple[LevelledDown, ...]
     uncompared: tuple[Uncompared, ...]
     doubts: tuple[Measurement, ...]
     gaps: tuple[Gap, ...]
     met_emptily: tuple[MetEmptily, ...]
-    excused: int
+    assumptions: tuple[tuple[Pattern, Assumption], ...]
 
     @property
     def status(self) -> Status:
         if self.shortfalls or self.levelled_down:
             return Status.FAILED
-        if self.uncompared or self.doubts:
+        if self.uncompared or self.doubts or any(account.turn for account in self.accounts):
             return Status.UNDECIDED
-        return Status.PASSED if self.tested else Status.UNTESTED
+        return Status.PASSED if self.tested_patterns else Status.UNTESTED
 
     @property
     def satisfied(self) -> bool:
@@ -103,33 +119,64 @@ class Verdict:
 
 
 def judge(
-    censuses: Sequence[Census],
+    judged: Sequence[Judged],
     found: Table,
     levelled_down: Sequence[LevelledDown] = (),
     gaps: Sequence[Gap] = (),
     fixed: Sequence[MetEmptily] = (),
 ) -> Verdict:
-    """An enforced measurement whose `satisfied` is undefined is one that a gap in the data could turn."""
-    enforced, windowed = found.where(enforced=True), [census for census in censuses if census.pattern.windows]
+    """Accounts for the people of every pattern, and gives the verdict. There is no other way to one.
+
+    An enforced measurement whose `satisfied` is undefined is one that a gap in the data could turn.
+    """
+    if strays := set(found["pattern"]) - {each.census.pattern.name for each in judged}:
+        raise RuntimeError(f"nobody has accounted for the people of {min(strays)}")
+    windowed = [each for each in judged if each.census.pattern.windows and each.values]
+    censuses = [each.census for each in windowed]
+    enforced = found.where(enforced=True)
     doubtful = enforced.take(np.isnan(enforced["satisfied"]))
     doubts = tuple(worst(doubtful.where(pattern=name)) for name in dict.fromkeys(doubtful["pattern"]))
-    unmet = set(enforced["pattern"][enforced["satisfied"] != 1])
-    empty = {each.pattern.name: each for each in (*fixed, *_at_an_extreme(windowed, enforced))}
+    tested = frozenset(enforced["pattern"])
+    met = tested - set(enforced["pattern"][enforced["satisfied"] != 1])
+    accounts = tuple(account_for(each, each.census.pattern.name in met) for each in judged)
+    met -= {account.pattern.name for account in accounts if account.turn}
+    empty = {each.pattern.name: each for each in (*fixed, *_at_an_extreme(censuses, enforced))}
     return Verdict(
-        tested=bool(len(enforced)),
+        measurements=_with_turns(found, accounts),
+        accounts=accounts,
+        remarks=tuple(dict.fromkeys(remark for each in judged for remark in each.census.remarks)),
+        tested_patterns=tested,
         shortfalls=tuple(shortfalls(enforced)),
         levelled_down=tuple(levelled_down),
         uncompared=tuple(
             Uncompared(census.pattern, census.groups[index])
-            for census in windowed
+            for census in censuses
             for index in sorted(set().union(*census.missing_pairs))
             if census.groups[index].lacks
         ),
         doubts=doubts,
         gaps=tuple(gap for gap in gaps if any(each.pattern == gap.pattern.name for each in doubts)),
-        met_emptily=tuple(each for name, each in empty.items() if name not in unmet),
-        excused=sum(0 < group.size < census.pattern.min_group_size for census in windowed for group in census.groups),
+        met_emptily=tuple(each for name, each in empty.items() if name in met),
+        assumptions=tuple((each.census.pattern, assumed) for each in windowed for assumed in _assumptions(each)),
     )
+
+
+def _assumptions(judged: Judged) -> Iterator[Assumption]:
+    pattern = judged.census.pattern
+    if pattern.unseen_label == EXPECTED:
+        yield Assumption.CALIBRATED_SCORES
+    if pattern.no_levelling_down and not judged.floors_tested:
+        yield Assumption.NO_LEVELLING_DOWN
+
+
+def _with_turns(found: Table, accounts: Sequence[Account]) -> Table:
+    """The measurements, with `satisfied` undefined for the enforced pairs that some reading puts outside a window."""
+    turned = {(account.pattern.name, *pair) for account in accounts if account.turn for pair in account.turn.pairs}
+    if not turned:
+        return found
+    keys = zip(*(found[name] for name in ("pattern", "stratum", "group", "reference")), strict=True)
+    is_turned = np.fromiter(map(turned.__contains__, keys), bool, len(found)) & (found["enforced"] == 1)
+    return found.replaced(satisfied=np.where(is_turned, np.nan, found["satisfied"]))
 
 
 def shortfalls(found: Table) -> list[Measurement]:

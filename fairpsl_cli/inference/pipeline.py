@@ -12,6 +12,7 @@ from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions, SolverOptions
 from fairpsl_cli.decisions.request import Decisions, decision_relations
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
+from fairpsl_cli.fairness.accounting import Judged
 from fairpsl_cli.fairness.census import Census, values_of_people
 from fairpsl_cli.fairness.measures import Window
 from fairpsl_cli.fairness.measuring import above_cutoff
@@ -139,6 +140,7 @@ def conclude(
     multipliers = fair.rows.by_pair(fair.optimum.multipliers)
     found = Table.joined(schema.FAIRNESS, [each.measured(enforced, multipliers) for each in outcomes])
     found = found.take(np.argsort(found["basis"] == BASELINE_DECISION, kind="stable")) if decided else found
+    verdict = _judged(instance, outcomes, found, enforced)
     optimum, program, groundings = fair.optimum, instance.program, instance.program.groundings
     return Inference(
         instance.study,
@@ -157,8 +159,8 @@ def conclude(
         baseline.assessment.objective if baseline else None,
         decided[0] if decided else None,
         outcomes,
-        found,
-        _judged(instance, outcomes, found) if enforced else judge([], found),
+        verdict.measurements,
+        verdict,
     )
 
 
@@ -171,9 +173,13 @@ def outcomes_of(census: Census, evidence: Evidence, values: dict[str, Floats], u
     )
 
 
-def _judged(instance: Instance, outcomes: list[Outcomes], found: Table) -> Verdict:
-    windowed = [each for each in outcomes if each.census.pattern.windows]
+def _judged(instance: Instance, outcomes: list[Outcomes], found: Table, enforced: Sequence[str]) -> Verdict:
+    windowed = [each for each in outcomes if each.census.pattern.windows and enforced]
     fixed = [finding for each in windowed for finding in pooled_over_classes(each.census, each.by_basis[SCORE])]
     if windowed:
         fixed += fixed_by_hard_rules(instance.censuses, instance.study.evidence, instance.program)
-    return judge(instance.censuses, found, fixed=fixed)
+    judged = []
+    for each in outcomes:
+        values = {basis: each.by_basis[basis] for basis in enforced if basis in each.by_basis}
+        judged.append(Judged(each.census, values, floors_tested=True))
+    return judge(judged, found, fixed=fixed)

@@ -12,6 +12,7 @@ from fairpsl_cli.core.options import DecisionOptions, SolverOptions
 from fairpsl_cli.decisions.request import decision_relations
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.store import Relation
+from fairpsl_cli.fairness.accounting import Judged
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.measures import RISK_DIFFERENCE, Measure, Window
 from fairpsl_cli.fairness.measuring import above_cutoff, measure, meets, worst
@@ -108,10 +109,16 @@ class _Judge:
             plain = decide_without_fairness(answers, decisions, self.deciding, self.journal)
             before, after = plain.values == 1, decisions.values == 1
             parts = [measure(each, run.scores(each, decisions.values) == 1, DECISION, True) for each in run.censuses]
+            values = {SCORE: scores, DECISION: decisions.values}
         else:
             before, after = above_cutoff(answers.baseline.values), above_cutoff(scores)
             parts = [measure(each, run.scores(each, scores), SCORE, True) for each in run.censuses]
+            values = {SCORE: scores}
         found = Table.joined(schema.FAIRNESS, parts)
+        judged = [
+            Judged(census, {basis: run.scores(census, each) for basis, each in values.items()}, floors_tested=True)
+            for census in run.censuses
+        ]
         pair = worst(found.where(measure=leading))
         names = {name: getattr(pair, name) for name in ("pattern", "stratum", "group", "reference")}
         together = found.where(**names)
@@ -128,7 +135,7 @@ class _Judge:
             "crossed_down": int((before & ~after)[columns].sum()),
             "accuracy": yes_no_metrics(after[columns], truth)["accuracy"],
             "roc_auc": all_metrics(scores[columns], truth, columns[None, :])["roc_auc"],
-            "satisfied": judge(run.censuses, found).satisfied,
+            "satisfied": judge(judged, found).satisfied,
             **names,
             "selected": int(after[columns].sum()) if self.deciding else None,
         }

@@ -7,6 +7,8 @@ import numpy as np
 
 from fairpsl_cli.core.arrays import Mask
 from fairpsl_cli.core.errors import counted
+from fairpsl_cli.fairness.pairing import is_pooled
+from fairpsl_cli.render.ledgers import cell_sentences, remark_rows
 from fairpsl_cli.render.numbers import aligned, fixed, significant
 from fairpsl_cli.render.summary import pattern_summary
 from fairpsl_cli.render.verdicts import verdict_lines
@@ -69,7 +71,7 @@ def _gaps(groups: Table, named_reference: bool) -> Iterator[str]:
                 "beyond chance" * bool(is_real),
             )
             if row["p_value"] is None:
-                interval, reading = "NA", "too few clusters to tell" * (row["clusters"] is not None)
+                interval, reading = "NA", "" if row["clusters"] is None else _too_few_clusters(row["fisher_p"])
             clusters = "" if row["clusters"] is None else f"{row['clusters']:,}"
             rows.append(
                 [
@@ -84,6 +86,30 @@ def _gaps(groups: Table, named_reference: bool) -> Iterator[str]:
             )
     linked = any(row[5] for row in rows[1:])
     yield from aligned(row if linked else row[:5] + row[6:] for row in rows[: _MOST_ROWS + 1]) if rows[1:] else ()
+
+
+def _too_few_clusters(fisher_p: float | None) -> str:
+    if fisher_p is None:
+        return "too few clusters to tell"
+    return f"too few clusters to tell; for independent people, Fisher's p is {significant(fisher_p)}"
+
+
+def pooled_comparisons(measurements: Table) -> Table:
+    """The comparisons of small strata, with the worst first. Of a pair and its mirror image, the worse off stays."""
+    pooled = measurements.take(is_pooled(measurements["stratum"])).where(measure="rc")
+    order = np.argsort(pooled["rate_group"] - pooled["rate_reference"], kind="stable")[::-1].tolist()
+    pairs = {(pooled["stratum"][row], *sorted((pooled["group"][row], pooled["reference"][row]))): row for row in order}
+    return pooled.take(np.array(sorted(pairs.values(), key=lambda row: pooled["value"][row]), dtype=np.int64))
+
+
+def _small_strata(measurements: Table) -> list[str]:
+    rows = [
+        [f"{row['group']} against {row['reference']} ({row['stratum']})"]
+        + [f"{row['n_group']:,} and {row['n_reference']:,}"]
+        + [fixed(row[name]) for name in ("rate_group", "rate_reference", "value")]
+        for row in pooled_comparisons(measurements).take(slice(_MOST_ROWS)).rows()
+    ]
+    return aligned([["pooled", "people", "rate", "against", "RC"], *rows]) if rows else []
 
 
 def _errors(groups: Table) -> Sequence[str]:
@@ -108,7 +134,9 @@ def audit_summary(audit: "Audited") -> list[str]:
     for each in audit.outcomes:
         pattern = each.census.pattern
         own = audit.groups.where(pattern=pattern.name)
-        lines += pattern_summary(each, audit.measurements, "testing")
+        lines += pattern_summary(each, audit.verdict, "testing")
         lines += [*_gaps(own, bool(pattern.protected or pattern.reference)), *_errors(own)]
+        lines += _small_strata(audit.measurements.where(pattern=pattern.name))
     lines += dict.fromkeys(links_sentence(links_record(each)) for each in audit.links.values())
-    return lines + verdict_lines(audit.verdict)
+    lines += cell_sentences(remark_rows(audit.verdict.remarks))
+    return lines + verdict_lines(audit.verdict, audit.table is not None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, SupportsFloat
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.language.printing import number_text
@@ -15,6 +15,14 @@ def fixed(number: float | None, decimals: int = 4) -> str:
     if number is None or not math.isfinite(number):
         return NOT_AVAILABLE
     return f"{round(float(number), decimals) + 0.0:.{decimals}f}"
+
+
+def beside_bounds(number: float | None, *bounds: SupportsFloat | None) -> str:
+    """A number that misses a window. A miss by a hair gets the decimals that it takes to show."""
+    if number is None:
+        return "undefined"
+    ends = [float(bound) for bound in bounds if bound is not None]
+    return fixed(number, next((count for count in range(4, 12) if round(number, count) not in ends), 4))
 
 
 def significant(number: float | None) -> str:

@@ -13,17 +13,20 @@ import numpy as np
 from fairpsl_cli import __version__
 from fairpsl_cli.core.errors import Diagnostic
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.strings import Strings
 from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.ledger import UnclearRows
 from fairpsl_cli.fairness.outcomes import Outcomes, arguments_of, group_tables, groups_table
 from fairpsl_cli.inference.pipeline import Inference
 from fairpsl_cli.render.audits import links_record, what_is_yes
 from fairpsl_cli.render.decisions import decision_record
 from fairpsl_cli.render.discoveries import discovery_record
+from fairpsl_cli.render.ledgers import ledger_tables
 from fairpsl_cli.render.verdicts import verdict_record
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.record import FORMAT, Run
 from fairpsl_cli.results.schema import DECISION, SCORE
-from fairpsl_cli.results.table import Table
+from fairpsl_cli.results.table import Arguments, Table
 from fairpsl_cli.sources.documents import to_yaml
 from fairpsl_cli.sources.single_table import DECISION_NAME, TableProject
 from fairpsl_cli.sources.study import Study
@@ -94,6 +97,7 @@ def inference_run(inference: Inference, given: Circumstances) -> Run:
         for basis, relation in inference.written_atoms()
     }
     tables |= group_tables(evidence, inference.outcomes, inference.measurements) | {"rules": inference.rules()}
+    tables |= ledger_tables(inference.verdict)
     findings = {
         "status": "no decisions" if inference.stopped else "optimal",
         **verdict_record(inference.verdict),
@@ -122,12 +126,13 @@ def audit_run(audit: "Audited", given: Circumstances, folder: Path) -> Run:
     tables = {"audit": audit.groups, **group_tables(audit.study.evidence, audit.outcomes, audit.measurements)}
     findings = {
         "status": audit.verdict.status.value,
-        **verdict_record(audit.verdict),
+        **verdict_record(audit.verdict, audit.table is not None),
         "rates": _unrounded_rates(audit.outcomes),
         "people": {each.census.pattern.name: each.census.headcount for each in audit.outcomes},
     }
     findings |= {"links": {name: links_record(each) for name, each in audit.links.items()}, "yes": what_is_yes(audit)}
     tables |= {"calibration": audit.calibration} if len(audit.calibration) else {}
+    tables |= ledger_tables(audit.verdict)
     return _with_project(Run(_record("audit", findings, audit.study, given), tables), audit.table, audit.study, folder)
 
 
@@ -142,7 +147,24 @@ def _with_project(run: Run, table: TableProject | None, study: Study, folder: Pa
     tables = {f"{schema.ATOM_FOLDERS[basis]}/{DECISION_NAME}": atoms} | ({"table": table.copy} if table.copy else {})
     texts = {"data.yaml": to_yaml(table.stored_manifest(folder), compact=True)}
     texts |= {"fairness.yaml": to_yaml({"patterns": run.record["spec"]["patterns"]})} if study.patterns else {}
-    return Run(run.record, run.tables | tables, run.texts | texts)
+    record = run.record
+    if unclear := study.evidence.reading.unclear.get((DECISION_NAME.lower(), Role.PREDICTION)):
+        tables[f"{schema.UNCLEAR_FOLDER}/{DECISION_NAME}"] = _unclear_cells(unclear, study)
+        record = record | {"unclear": {"column": unclear[0].cause.column, "missing": list(table.predictions.missing)}}
+    return Run(record, run.tables | tables, run.texts | texts)
+
+
+def _unclear_cells(unclear: Sequence[UnclearRows], study: Study) -> Table:
+    """The cells that gave no prediction. Without them, an audit of the folder could pass where the table's did not."""
+    ids = np.concatenate([rows.ids for rows in unclear], axis=1)
+    which = np.repeat(np.arange(len(unclear)), [len(rows.line) for rows in unclear])
+    return Table.of(
+        schema.UNCLEAR,
+        len(which),
+        **arguments_of(study.evidence, DECISION_NAME.lower(), ids),
+        text=Arguments(Strings.of(rows.cause.text for rows in unclear), which),
+        line=np.concatenate([rows.line for rows in unclear]),
+    )
 
 
 def sweep_run(found: "TradeOff", given: Circumstances) -> Run:

@@ -9,14 +9,16 @@ from fairpsl_cli.core.errors import Diagnostic, counted
 from fairpsl_cli.fairness.measures import MEASURES
 from fairpsl_cli.fairness.measuring import worst
 from fairpsl_cli.fairness.outcomes import Outcomes
+from fairpsl_cli.fairness.pairing import is_pooled
 from fairpsl_cli.fairness.patterns import is_four_fifths
+from fairpsl_cli.fairness.verdict import Verdict
 from fairpsl_cli.inference.pipeline import Inference
 from fairpsl_cli.render.decisions import decision_record, decision_sentences, gains_by_group
+from fairpsl_cli.render.ledgers import cell_sentences, ledger_lines, remark_rows
 from fairpsl_cli.render.numbers import aligned, fixed
-from fairpsl_cli.render.verdicts import describe_miss, empty_pass, open_questions
+from fairpsl_cli.render.verdicts import could_turn, coverage_sentences, describe_miss, empty_pass, open_questions
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE
-from fairpsl_cli.results.table import Table
 
 if TYPE_CHECKING:
     from fairpsl_cli.evaluation.evaluating import Evaluated
@@ -38,15 +40,17 @@ def shown_bases(present: Collection[str]) -> list[str]:
     return [basis for basis in _TITLES if basis in present and not (basis == CUTOFF and BASELINE_DECISION in present)]
 
 
-def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[str]:
+def pattern_summary(outcomes: Outcomes, verdict: Verdict, verb: str) -> list[str]:
     census, pattern = outcomes.census, outcomes.census.pattern
     bases = shown_bases(outcomes.by_basis)
     windows = f"{verb} {', '.join(map(str, pattern.windows))}" if pattern.windows else "no window, so only measured"
     windows += " (four-fifths)" * is_four_fifths(pattern.as_document())
     records = outcomes.groups().rows()
     rows: list[list[Any]] = [["", "people", *(_TITLES[basis] for basis in bases)]]
-    for group, record in list(zip(census.groups, records, strict=False))[:_MOST_GROUPS]:
-        note = "" if group.counts else " [empty]" if not group.weight else " [too small]"
+    for index, (group, record) in enumerate(zip(census.groups[:_MOST_GROUPS], records, strict=False)):
+        note = ""
+        if not group.counts:
+            note = " [empty]" if not group.weight else " [pooled]" if index in census.tested else " [too small]"
         rows.append(
             [
                 f"rate of {group.title}{note}",
@@ -58,8 +62,9 @@ def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[
         rows.append([f"in {counted(len(hidden), 'more group')}", f"{sum(group.size for group in hidden):,}"])
     rows += [[record["group"], f"{record['n']:,}"] for record in records[len(census.groups) :]]
     rows.append(["total", f"{census.headcount:,}"])
-    own = measurements.where(pattern=pattern.name)
+    own = verdict.measurements.where(pattern=pattern.name)
     counting = np.minimum(own["n_group"], own["n_reference"]) >= max(pattern.min_group_size, 1)
+    counting |= is_pooled(own["stratum"])
     own = own.take(counting) if counting.any() else own
     several = len(own.where(basis=bases[0])) > len(MEASURES)
     for name in MEASURES if len(own) else ():
@@ -70,6 +75,8 @@ def pattern_summary(outcomes: Outcomes, measurements: Table, verb: str) -> list[
         lines.append("  The outcome is adverse, so each rate is that of being spared it.")
     if CUTOFF in bases and (near := sum(record["undecided"] or 0 for record in records)):
         lines.append(f"  {near:,} within 0.001 of 0.5 are undecided; the cut-off does not grant them.")
+    [ledger] = (each.ledger for each in verdict.accounts if each.pattern.name == pattern.name)
+    lines += ledger_lines(ledger)
     if census.unmentioned:
         lines.append(
             f"  {census.unmentioned:,} have no row about them in `protected`; `known` would count them as unknown."
@@ -102,7 +109,11 @@ def inference_summary(inference: Inference) -> list[str]:
     if not fit.canonical:
         lines.append("This is one optimum of possibly many; --canonical asks for the one nearest to 0.5.")
     verb = "measuring, not enforcing," if inference.policy else "enforcing"
-    return lines + [line for each in inference.outcomes for line in pattern_summary(each, inference.measurements, verb)]
+    lines += [line for each in inference.outcomes for line in pattern_summary(each, inference.verdict, verb)]
+    lines += cell_sentences(remark_rows(inference.verdict.remarks))
+    lines += coverage_sentences(inference.verdict)
+    # On the edge of a window, anyone who is not compared could tip it. That is worth saying, but is no warning.
+    return lines + [f"In {each.message}." for each in could_turn(inference.verdict)]
 
 
 def inference_warnings(inference: Inference) -> Iterator[Diagnostic]:

@@ -1,12 +1,16 @@
 """The verdict in words."""
 
+import shlex
 from typing import Any
 
 from fairpsl_cli.core.errors import Diagnostic, counted
+from fairpsl_cli.evidence.ledger import About, Reason
 from fairpsl_cli.fairness.measures import describe_window
 from fairpsl_cli.fairness.measuring import Measurement
-from fairpsl_cli.fairness.verdict import Emptiness, Gap, MetEmptily, Status, Strangers, Uncompared, Verdict
-from fairpsl_cli.render.numbers import fixed
+from fairpsl_cli.fairness.verdict import Assumption, Emptiness, Gap, MetEmptily, Status, Strangers, Uncompared, Verdict
+from fairpsl_cli.render.coverage import caution_about, how_firm, listing, undecided_by, whom_it_covers
+from fairpsl_cli.render.ledgers import entry_row, entry_sentence, ledger_record
+from fairpsl_cli.render.numbers import beside_bounds, fixed
 
 _MOST_LINES = 12
 _EMPTINESS = {
@@ -15,6 +19,15 @@ _EMPTINESS = {
     Emptiness.FIXED: "a hard rule fixes these rates",
     Emptiness.POOLED: "everyone's values add up to the same",
 }
+_ASSUMPTIONS = {
+    Assumption.CALIBRATED_SCORES: (
+        "The verdict on {name} rests on calibrated scores: `label: expected` takes each score for the chance of a "
+        "positive. Against the truth, the gap may be larger."
+    ),
+    Assumption.NO_LEVELLING_DOWN: (
+        "The verdict on {name} does not cover `no_levelling_down`, which could not be tested without --before."
+    ),
+}
 
 
 def describe_miss(each: Measurement) -> str:
@@ -22,11 +35,8 @@ def describe_miss(each: Measurement) -> str:
     window = describe_window(each.measure, each.lower, each.upper)
     if each.value is None:
         return f"pattern {each.pattern}: {each.measure.upper()} of {where} is undefined, which never meets {window}"
-    # A miss by a hair gets the decimals that it takes to show.
-    decimals = next((count for count in range(4, 12) if round(each.value, count) not in (each.lower, each.upper)), 4)
-    return (
-        f"pattern {each.pattern}: {each.measure.upper()} of {where} is {fixed(each.value, decimals)}, outside {window}"
-    )
+    value = beside_bounds(each.value, each.lower, each.upper)
+    return f"pattern {each.pattern}: {each.measure.upper()} of {where} is {value}, outside {window}"
 
 
 def failure_sentences(verdict: Verdict) -> list[str]:
@@ -37,9 +47,16 @@ def failure_sentences(verdict: Verdict) -> list[str]:
     ]
 
 
-def open_questions(verdict: Verdict) -> list[Diagnostic]:
+def open_questions(verdict: Verdict, one_table: bool = False) -> list[Diagnostic]:
     """Why the verdict, or a part of it, is undecided, and what would settle it."""
-    return [*map(_uncompared, verdict.uncompared), *(_gap(gap, verdict) for gap in verdict.gaps)]
+    questions = [*map(_uncompared, verdict.uncompared), *(_gap(gap, verdict, one_table) for gap in verdict.gaps)]
+    return questions + [undecided_by(each, each.turn, one_table) for each in verdict.accounts if each.turn]
+
+
+def could_turn(verdict: Verdict) -> list[Diagnostic]:
+    """How people who are not compared could turn a pass."""
+    accounts = verdict.accounts if verdict.status is Status.PASSED else ()
+    return [caution_about(account, turn) for account in accounts for turn in account.cautions]
 
 
 def _uncompared(each: Uncompared) -> Diagnostic:
@@ -50,7 +67,7 @@ def _uncompared(each: Uncompared) -> Diagnostic:
     return Diagnostic(f"pattern {each.pattern.name}: {message}", remedy=remedy)
 
 
-def _gap(gap: Gap, verdict: Verdict) -> Diagnostic:
+def _gap(gap: Gap, verdict: Verdict, one_table: bool) -> Diagnostic:
     pair = next(each for each in verdict.doubts if each.pattern == gap.pattern.name)
     value = fixed(pair.value, 4)
     as_it_stands = f"as it stands, {pair.measure.upper()} of {pair.group} against {pair.reference} is {value}"
@@ -61,6 +78,18 @@ def _gap(gap: Gap, verdict: Verdict) -> Diagnostic:
         own, others = (f"{listed - covered:,} of {listed:,}" for covered, listed in (gap.own, gap.others))
         who = f"{own} in group {gap.group} have no prediction, against {others} of the others"
         remedy = "add the missing predictions, or leave out those who were due none (in a spec, with `population`)"
+        [ledger] = (each.ledger for each in verdict.accounts if each.pattern.name == gap.pattern.name)
+        cells = [each for each in ledger.entries if each[0].about is About.OUTCOME and each[0].lines.first]
+        if cells:
+            who += f": {listing([entry_sentence(entry_row(*each)) for each in cells[:4]])}"
+            text = cells[0][0].cause.text
+            keep = f"--keep {shlex.quote(text)}" if one_table else f"`keep: [{text!r}]`"
+            if cells[0][0].cause.reason is Reason.MISSING:
+                keep += ", and not as missing"
+            no = repr(text) if text else "a blank"
+            remedy = (
+                f"fill in those cells, delete the rows that were due no prediction, or count {no} as a no with {keep}"
+            )
     return Diagnostic(f"pattern {gap.pattern.name}: {who}; they could turn the verdict ({as_it_stands})", remedy=remedy)
 
 
@@ -73,26 +102,52 @@ def empty_pass(each: MetEmptily) -> Diagnostic:
     return Diagnostic(message, each.pattern.location, remedy)
 
 
-def verdict_lines(verdict: Verdict) -> list[str]:
+def coverage_sentences(verdict: Verdict) -> list[str]:
+    """Whom the verdict covers, how firm a pass is, and what the verdict rests on."""
+    tested = [account for account in verdict.accounts if account.pattern.name in verdict.tested_patterns]
+    partial = [account for account in tested if account.ledger.entries]
+    sentences = []
+    if verdict.status is Status.PASSED and not partial:
+        emptily = ", but emptily: see the warning" if verdict.met_emptily else ""
+        everyone = {whom_it_covers(account) for account in tested}
+        sentences.append(
+            f"Passed: every window is met{emptily}. It covers {min(everyone) if len(everyone) == 1 else 'everyone'}."
+        )
+    elif verdict.status is Status.PASSED:
+        empty = {each.pattern.name for each in verdict.met_emptily}
+        for account in tested:
+            by = f" by {account.pattern.name}" if len(tested) > 1 else ""
+            emptily = " It is met emptily: see the warning." if account.pattern.name in empty else ""
+            sentences.append(" ".join([f"Passed{by}, for {whom_it_covers(account)}.{emptily}", *how_firm(account)]))
+    else:
+        sentences += [f"Pattern {each.pattern.name} was tested on {whom_it_covers(each)}." for each in partial]
+    assumed = (_ASSUMPTIONS[assumption].format(name=pattern.name) for pattern, assumption in verdict.assumptions)
+    return [*sentences, *assumed]
+
+
+def verdict_lines(verdict: Verdict, one_table: bool = False) -> list[str]:
     if verdict.status is Status.UNTESTED:
         return ["Nothing was tested: give --fairness and --delta, or `measures` in the spec."]
     if verdict.status is Status.PASSED:
-        emptily = ", but emptily: see the warning" if verdict.met_emptily else ""
-        excused = f" `min_group_size` excuses {counted(verdict.excused, 'group')}." if verdict.excused else ""
-        return [f"Passed: every window is met{emptily}.{excused}"]
+        return coverage_sentences(verdict)
     lines = [f"Failed: {sentence}" for sentence in failure_sentences(verdict)]
-    lines += [f"Undecided: {each.message}\n  To settle it, {each.remedy}." for each in open_questions(verdict)]
+    questions = open_questions(verdict, one_table)
+    lines += [f"Undecided: {each.message}\n  To settle it, {each.remedy}." for each in questions]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"And {len(lines) - _MOST_LINES:,} more; with --out, run.json has all."]
-    return lines
+    return [*coverage_sentences(verdict), *lines]
 
 
-def verdict_record(verdict: Verdict) -> dict[str, Any]:
+def verdict_record(verdict: Verdict, one_table: bool = False) -> dict[str, Any]:
     """The fields of `run.json`."""
-    undecided = [f"{each.message}; to settle it, {each.remedy}" for each in open_questions(verdict)]
+    undecided = [f"{each.message}; to settle it, {each.remedy}" for each in open_questions(verdict, one_table)]
     return {
         "satisfied": verdict.satisfied,
         "verdict": verdict.status.value,
         "misses": failure_sentences(verdict) + undecided,
         "cautions": [empty_pass(each).message for each in verdict.met_emptily],
+        "coverage": coverage_sentences(verdict),
+        "could_turn": [each.message for each in could_turn(verdict)],
+        "rests_on": list(dict.fromkeys(assumption.value for _, assumption in verdict.assumptions)),
+        **ledger_record(verdict),
     }

@@ -11,6 +11,8 @@ YES_OR_NO = (CUTOFF, DECISION, BASELINE_DECISION)
 # Where a results folder keeps the atoms of each basis, and what standard output calls them.
 ATOM_FOLDERS = {SCORE: "atoms", BASELINE: "baseline", DECISION: "decisions"}
 ATOM_KINDS = {SCORE: "atom", BASELINE: "baseline", DECISION: "decision"}
+# Where the audit of one table keeps the cells that it could not read as predictions.
+UNCLEAR_FOLDER = "unclear"
 
 
 def column_of(basis: str) -> str:
@@ -69,6 +71,15 @@ AUDIT = _columns(
 CALIBRATION = _columns(
     (Holds.TEXT, "pattern group"), (Holds.COUNT, "n"), (Holds.MEASURE, "score_low score_high score truth")
 )
+LEDGER = _columns(
+    (Holds.TEXT, "pattern entry"),
+    (Holds.COUNT, "n"),
+    (Holds.TEXT, "reason about column text resembles"),
+    (Holds.FLAG, "in_rates"),
+    (Holds.TEXT, "file lines"),
+)
+CELLS = _columns((Holds.TEXT, "treatment"), (Holds.COUNT, "n"), (Holds.TEXT, "column text meaning file lines"))
+UNCLEAR = _columns((Holds.ARGUMENT, "arg1 text"), (Holds.COUNT, "line"))
 SWEEP = _columns(
     (Holds.TEXT, "measure"),
     (Holds.SETTING, "delta"),
@@ -125,4 +136,6 @@ STORED = {
     "sweep": SWEEP,
     "patterns": PATTERNS,
     "calibration": CALIBRATION,
+    "ledger": LEDGER,
+    "cells": CELLS,
 }

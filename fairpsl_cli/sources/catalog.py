@@ -85,6 +85,12 @@ class Columns:
     symmetric: bool = False
     # The value is 1 for a number from this up, and 0 below it.
     at_least: float | None = None
+    # The texts that are real values, though they look like markers or slips.
+    keep: tuple[str, ...] = ()
+    # Whether the separator in a value such as `1,200` marks thousands, where that is settled.
+    thousands: bool | None = None
+    # The table lists the cells that an earlier audit could not read, so none of its rows yields an atom.
+    only_unclear: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from fairpsl_cli.core import limits
 from fairpsl_cli.core.database import PLAIN_PATH, Database, literal
 from fairpsl_cli.core.errors import LimitError, Location
 from fairpsl_cli.evidence.kinds import Kind
+from fairpsl_cli.evidence.ledger import Remark
 
 BLANKS = " \t\u00a0"
 
@@ -24,6 +25,7 @@ class Cells:
     width: int
     path: str
     text: str = ""
+    remarks: tuple[Remark, ...] = ()
 
     @property
     def columns(self) -> list[str]:
@@ -77,6 +79,12 @@ def checked_width(database: Database, rows: str, path: str) -> int:
 def without_blank_rows(database: Database, cells: Cells) -> Cells:
     filled = f"coalesce({', '.join(cells.columns)}) IS NOT NULL"
     return replace(cells, table=database.create(f"SELECT * FROM {cells.table} WHERE {filled}"))
+
+
+def among_sql(cell: str, texts: Iterable[str]) -> str:
+    """SQL for whether a cell holds one of the texts. An empty cell holds the empty text."""
+    listed = ", ".join(map(literal, texts))
+    return f"coalesce({cell}, '') IN ({listed})" if listed else "false"
 
 
 def number_sql(cell: str) -> str:

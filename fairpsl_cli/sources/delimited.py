@@ -15,6 +15,7 @@ from fairpsl_cli.core import limits
 from fairpsl_cli.core.database import PLAIN_PATH, Database, literal
 from fairpsl_cli.core.errors import InputError, LimitError, Location
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.evidence.ledger import Lines, Remark, Treatment
 from fairpsl_cli.sources.cells import (
     BLANKS,
     Cells,
@@ -52,8 +53,7 @@ def split_cells(
         else:
             # The reader passes over spaces before a quote, but not over other blanks.
             cells = _as_cells(database, rows, path, text, BLANKS, f"[{BLANKS[1:]}][{BLANKS}]*")
-            _warn_of_swallowed_rows(database, rows, cells, delimiter, journal)
-            return cells
+            return replace(cells, remarks=_swallowed_rows(database, rows, cells, delimiter, journal))
     table = _split_lines(database, body, delimiter, path, skip)
     rows = f"(SELECT (rowid + {skip + 1})::INTEGER AS line, cells FROM {table})"
     blanks = "".join(blank for blank in BLANKS if blank != delimiter and blank in body)
@@ -151,14 +151,20 @@ def _as_cells(database: Database, rows: str, path: Path, text: str, blanks: str,
     return without_blank_rows(database, Cells(f"(SELECT line, {columns} FROM {rows})", width, str(path), text))
 
 
-def _warn_of_swallowed_rows(database: Database, rows: str, cells: Cells, delimiter: str, journal: Journal) -> None:
+def _swallowed_rows(
+    database: Database, rows: str, cells: Cells, delimiter: str, journal: Journal
+) -> tuple[Remark, ...]:
     """Two stray quotes make one cell of the rows between them. It then has a row's delimiters for each line break."""
     inside = "regexp_replace(array_to_string(cells, ''), '\\n+', chr(10), 'g')"
     delimiters, breaks = (f"(len(string_split({inside}, {mark})) - 1)" for mark in (literal(delimiter), "chr(10)"))
     whole_rows = f"breaks > 0 AND {delimiters} = {breaks} * (len(cells) - 1)"
-    for line, last in database.rows(f"SELECT line, line + breaks FROM {rows} WHERE {whole_rows} LIMIT 3"):
+    found = database.arrays(f"SELECT line, breaks FROM {rows} WHERE {whole_rows} ORDER BY line")
+    if not len(found["line"]):
+        return ()
+    for line, last in zip(found["line"][:3].tolist(), (found["line"] + found["breaks"]).tolist(), strict=False):
         remedy = "if the quote that opens it is a stray one, those rows are lost: remove it"
         journal.warn(f"the quoted cell on lines {line} to {last} seems to hold whole rows", cells.locate(line), remedy)
+    return (Remark(Treatment.SWALLOWED_ROWS, int(found["breaks"].sum()), Lines.of(cells.path, found["line"])),)
 
 
 def without_indent(database: Database, cells: Cells) -> Cells:

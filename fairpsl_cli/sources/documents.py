@@ -107,6 +107,11 @@ def _named(key: str, place: Location) -> str:
     return "at this place" if place.private else repr(key)
 
 
+def cell_texts(node: Node | None) -> tuple[str, ...]:
+    """The texts of a list of cells that may be absent."""
+    return tuple(item.text() for item in node.cells()) if node else ()
+
+
 def read_document(path: Path, journal: Journal, java: bool = False) -> Node:
     """In a file of `java` PSL, the last of two equal keys counts."""
     text = read_text(path, journal, limits.DOCUMENT_BYTES)

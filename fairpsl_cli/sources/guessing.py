@@ -5,7 +5,7 @@ A header must never become a person without a word.
 
 import csv
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -121,29 +121,3 @@ def first_row_is_header(staged: Staged, seen_elsewhere: bool, headings: Collecti
     if not staged.first_row_has_a_like:
         journal.warn("this line is read as data, but may be a header: nothing else mentions it", location, _CHOOSE)
     return False
-
-
-def likely_audit_options(
-    values: Mapping[str, Sequence[str]], prediction: str | None, groups: Sequence[str], with_groups: bool
-) -> list[str]:
-    """A first command to try on a table, from the names of its columns and the first few of their sorted values."""
-
-    def named(words: str) -> list[str]:
-        return [name for name in values if re.search(words, name, re.IGNORECASE)]
-
-    groups = groups or named(r"sex|gender|race|ethnic|caste|religio|disab")[:2] or ["COLUMN"]
-    two_valued = [name for name, each in values.items() if len(each) == 2 and name not in groups]
-    guess = next(
-        iter(named(r"predict|deci|hired|select|approv|admit|grant|score|outcome") + two_valued[::-1]), "COLUMN"
-    )
-    options = ["--prediction", prediction or guess]
-    if (
-        not prediction
-        and (seen := values.get(guess))
-        and not {*map(str.lower, seen)} <= {"0", "1", "yes", "no", "true", "false"}
-    ):
-        is_number = re.fullmatch(r"[-+]?[\d.,]+", seen[0])
-        options = [*options, "--threshold", "median"] if is_number else ["--prediction", f"{guess}={seen[0]}"]
-    return (
-        options + [*(part for name in groups for part in ("--group", name)), "--fairness", "four-fifths"] * with_groups
-    )

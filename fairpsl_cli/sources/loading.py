@@ -28,7 +28,8 @@ from fairpsl_cli.sources.list_files import stage_inline_rows, stage_list_file
 from fairpsl_cli.sources.mapping import stage_columns
 from fairpsl_cli.sources.merging import SourceRows, merge
 from fairpsl_cli.sources.plain_columns import PlainColumns, read_plain_columns
-from fairpsl_cli.sources.staging import Staged
+from fairpsl_cli.sources.staging import Staged, StagedSources
+from fairpsl_cli.sources.unclear_rows import reading_record, unpredicted_people
 from fairpsl_cli.sources.wide_tables import open_table
 
 _LISTED = (Role.TARGET, Role.OBSERVED)
@@ -43,11 +44,13 @@ def load_evidence(
     journal: Journal,
     derive: bool = True,
     optional: Collection[str] = (),
+    traced: Collection[str] = (),
 ) -> Evidence:
     """Loads the wanted predicates' observations and targets, and their rows in the further `roles`.
 
     Without `derive` it only looks for mistakes, since the formulas of derived targets may be unsound. The
     `optional` predicates are background: they are loaded without a word, and left out if they have a mistake.
+    The ledger is told what reading did to the rows of the `traced` predicates.
     """
     predicates = {key: replace(catalog.predicates[key]) for key in sorted({*wanted, *optional})}
     mistakes, quiet, ignored, mentioned = Mistakes(), journal.muted(), Mistakes(), list(mentioned)
@@ -63,7 +66,10 @@ def load_evidence(
                     predicates[key], [*_LISTED, *(roles if inputs.model else ())], quiet, ignored
                 )
         kinds = {kind for predicate in predicates.values() for kind in predicate.kinds}
-        constants, rows, incomplete = _encode(database, staged, mentioned, kinds)
+        of_people = {key: staged[key] for key in sorted(wanted) if key in traced}
+        constants, dictionary = _dictionary(database, staged, of_people, mentioned, kinds)
+        rows, incomplete = _encode(database, staged, dictionary)
+        reading = reading_record(database, of_people, dictionary)
 
     needed, background = ({key: rows[key] for key in rows if (key in wanted) == each} for each in (True, False))
     written = [constants.id_of(text, kind) for text in mentioned for kind in {*kinds, Kind.TEXT}]
@@ -71,7 +77,7 @@ def load_evidence(
     _refuse_line_breaks(rows, constants, mistakes)
     rows |= _without_headers(background, constants, written, quiet, ignored)
 
-    evidence = Evidence(constants, {}, {}, incomplete, tuple(_originals(rows, constants)))
+    evidence = Evidence(constants, {}, {}, incomplete, reading, tuple(_originals(rows, constants)))
     for key in sorted(rows):
         own_journal, own_mistakes = (journal, mistakes) if key in wanted else (quiet, ignored)
         with own_mistakes.collect():
@@ -155,7 +161,14 @@ class _Stager:
         plain = self._tables[source.table]
         if (values := plain.values_of(source)) is None:
             return stage_columns(self._database, source, plain.table, role, journal)
-        key = source.table, tuple(each.text() for each in source.arguments), source.missing, source.symmetric, role
+        key = (
+            source.table,
+            tuple(each.text() for each in source.arguments),
+            source.missing,
+            source.keep,
+            source.symmetric,
+            role,
+        )
         if key not in self._arguments:
             bare = replace(source, value=None)
             self._arguments[key] = stage_columns(self._database, bare, plain.table, role, journal)
@@ -172,17 +185,30 @@ class _Stager:
                 message = f"argument {index + 1} of {predicate.name} must be {needed}, not {text!r}"
                 raise InputError(message, Location(staged.path, line), "if this is a header, say --header yes")
         arguments = ", ".join(f"{cell} AS a{index}" for index, cell in enumerate(cells))
-        return replace(staged, query=f"SELECT line, {arguments}, value FROM ({staged.query})")
+        unclear = (
+            replace(each, query=f"SELECT line, {arguments}, text FROM ({each.query})") for each in staged.unclear
+        )
+        return replace(staged, query=f"SELECT line, {arguments}, value FROM ({staged.query})", unclear=tuple(unclear))
 
 
-def _encode(
-    database: Database, staged: dict[str, list[tuple[Role, Staged]]], mentioned: list[str], kinds: set[Kind]
-) -> tuple[Constants, dict[str, list[SourceRows]], Ints]:
-    """The constants, every source's rows as their ids, and the ids on rows that a missing cell left out."""
+def _incomplete_queries(staged: StagedSources) -> list[str]:
+    return list(dict.fromkeys(each.incomplete for sources in staged.values() for _, each in sources if each.incomplete))
+
+
+def _dictionary(
+    database: Database, staged: StagedSources, traced: StagedSources, mentioned: list[str], kinds: set[Kind]
+) -> tuple[Constants, str]:
+    """The constants, and a table of their `id` and `name`."""
     every = [each for sources in staged.values() for _, each in sources]
-    incomplete = list(dict.fromkeys(each.incomplete for each in every if each.incomplete))
     columns = [f"SELECT a{index} FROM ({each.query})" for each in every for index in range(each.arity)]
-    constants, table = build_dictionary(database, [*dict.fromkeys(columns), *incomplete], mentioned, kinds)
+    columns += [*_incomplete_queries(staged), *unpredicted_people(traced)]
+    return build_dictionary(database, list(dict.fromkeys(columns)), mentioned, kinds)
+
+
+def _encode(database: Database, staged: StagedSources, table: str) -> tuple[dict[str, list[SourceRows]], Ints]:
+    """Every source's rows as ids, and the ids on rows that a missing cell left out. `table` is the dictionary."""
+    every = [each for sources in staged.values() for _, each in sources]
+    incomplete = _incomplete_queries(staged)
 
     def arrays(shape: tuple[str, int]) -> tuple[Ints, Floats, Ints]:
         query, arity = shape
@@ -202,7 +228,7 @@ def _encode(
 
     rows = {key: [encoded(*each) for each in sources] for key, sources in staged.items()}
     named = f"SELECT id FROM {table} WHERE name IN ({' UNION ALL '.join(['SELECT NULL', *incomplete])})"
-    return constants, rows, database.arrays(named)["id"]
+    return rows, database.arrays(named)["id"]
 
 
 def _originals(rows: dict[str, list[SourceRows]], constants: Constants) -> Iterator[Original]:

@@ -11,11 +11,14 @@ from fairpsl_cli.language.safety import check_safe
 from fairpsl_cli.language.syntax import Variable, free_variables
 from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, ListFile, Predicate, Query, RowFilter, WideTable
 from fairpsl_cli.sources.declarations import declare, needs_java, set_arity, set_types
-from fairpsl_cli.sources.documents import Node, read_document
+from fairpsl_cli.sources.documents import Node, cell_texts, read_document
 from fairpsl_cli.sources.frames import Frame
 
 _SECTIONS = {role.value: role for role in (Role.OBSERVED, Role.TARGET, Role.TRUTH)}
-_TABLE_KEYS = ("file", "header", "columns", "delimiter", "skip", "encoding", "missing", "sheet", "database", "query")
+_TABLE_KEYS = (
+    *("file", "header", "columns", "delimiter", "skip", "encoding", "missing", "keep"),
+    *("sheet", "database", "query"),
+)
 _MAPPING_KEYS = ("table", "args", "value", "range", "true_if", "where", "symmetric")
 
 
@@ -120,7 +123,8 @@ class _SourceReader:
             scale=_scale(fields["range"]) if "range" in fields else None,
             true_if=_listed(fields["true_if"]) if "true_if" in fields else (),
             where=tuple(_row_filter(Node(column, test.key), test) for column, test in where.items()),
-            missing=tuple(item.text() for item in fields["missing"].cells()) if "missing" in fields else (),
+            missing=cell_texts(fields.get("missing")),
+            keep=cell_texts(fields.get("keep")),
             symmetric=symmetric,
         )
 

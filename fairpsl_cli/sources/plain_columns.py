@@ -27,7 +27,7 @@ class PlainColumns:
     numbers: dict[int | None, Floats]
 
     def values_of(self, source: Columns) -> Floats | None:
-        if not _is_plain(source) or source.value is None:
+        if not _is_plain(source) or source.value is None or self.table.form(source.value).operator:
             return None
         numbers, (zero, one) = self.numbers.get(self.table.index(source.value)), source.scale or (0.0, 1.0)
         if numbers is None or not ((min(zero, one) <= numbers) & (numbers <= max(zero, one))).all():
@@ -36,7 +36,7 @@ class PlainColumns:
 
 
 def _is_plain(source: Columns) -> bool:
-    return not source.where and not source.true_if and source.at_least is None
+    return not (source.where or source.true_if or source.only_unclear) and source.at_least is None
 
 
 def read_plain_columns(database: Database, table: OpenTable, sources: Iterable[Columns]) -> PlainColumns:

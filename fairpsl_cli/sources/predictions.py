@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.core.options import MEDIAN
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.record import Run, read_record
 from fairpsl_cli.results.schema import DECISION, SCORE
-from fairpsl_cli.sources.catalog import Catalog, Columns, ListFile
+from fairpsl_cli.sources.catalog import Catalog, Columns, ListFile, WideTable
 from fairpsl_cli.sources.delimited import read_table_text
 from fairpsl_cli.sources.frames import Frame, OwnArrays
+from fairpsl_cli.sources.numbers import typed_number
 from fairpsl_cli.sources.single_table import DECISION_NAME, TableProject
+from fairpsl_cli.sources.spec import option_node
 from fairpsl_cli.sources.typed import is_parquet
 from fairpsl_cli.sources.workbooks import is_workbook
 
@@ -31,13 +34,15 @@ _STREAM_HEADER = "kind\tname\tvalue"
 class Predictions:
     """The sources in a file, stream or folder, by basis and predicate. A plain file names no predicate.
 
-    `spec` is that of the run that made them, as its record has it.
+    `spec` is that of the run that made them, as its record has it. `unclear` lists the cells that the audit of
+    one table could not read as predictions.
     """
 
     path: Path
     named: Mapping[tuple[str, str], ListFile | Columns]
     plain: ListFile | Columns | None = None
     spec: Mapping[str, Any] = field(default_factory=dict)
+    unclear: Columns | None = None
 
     def names(self, kind: str) -> list[str]:
         return [name for each, name in self.named if each == kind]
@@ -69,7 +74,7 @@ def open_predictions(given: Any, encoding: str | None, journal: Journal, name: s
         }
         # Our own files are UTF-8 with no header, whatever the options say of the evidence.
         sources = {key: ListFile(file, header="no", encoding="utf-8") for key, file in listed.items()}
-        return Predictions(path, sources, spec=record.get("spec") or {})
+        return Predictions(path, sources, spec=record.get("spec") or {}, unclear=_unclear_cells(path, record))
     if is_parquet(path) or is_workbook(path):
         return Predictions(path, {}, ListFile(path))
     text = read_table_text(path, encoding, None, journal)
@@ -84,6 +89,16 @@ def open_predictions(given: Any, encoding: str | None, journal: Journal, name: s
         other = re.compile(f"\n(?!{match[1]}\t{match[2]}\t)").search(text, match.end())
         position = other.start() if other else len(text)
     return Predictions(path, named)
+
+
+def _unclear_cells(folder: Path, record: Mapping[str, Any]) -> Columns | None:
+    if not (about := record.get("unclear")):
+        return None
+    path = folder / schema.UNCLEAR_FOLDER / f"{DECISION_NAME}.tsv"
+    table = WideTable(path, header=False, columns=("", about["column"], ""), delimiter="\t", encoding="utf-8")
+    person = option_node("1", str(path))
+    text = option_node("2", str(path))
+    return Columns(table, (person,), text, missing=tuple(about["missing"]), only_unclear=True)
 
 
 def _of_run(run: Run, label: Path) -> Predictions:
@@ -120,14 +135,24 @@ def attach(
                 f"there are no predictions of {name} here", place, did_you_mean(name, predictions.names(SCORE))
             )
         catalog.declare(name, place).add(role, source)
+        if predictions.unclear and role is Role.PREDICTION and name.lower() == DECISION_NAME.lower():
+            catalog.declare(name, place).add(role, predictions.unclear)
 
 
-def check_threshold(threshold: float | str | None) -> None:
-    if isinstance(threshold, float) and not 0 <= threshold <= 1:
-        raise InputError(f"--threshold is {threshold:g}, outside [0, 1]")
+def score_threshold(threshold: float | str | None) -> float | str | None:
+    """A threshold for scores from 0 to 1: a number, or `median`."""
+    if threshold is None or threshold == MEDIAN:
+        return threshold
+    number = (typed_number(threshold) or 0.0) if isinstance(threshold, str) else threshold
+    if not 0 <= number <= 1:
+        raise InputError(f"--threshold is {number:g}, outside [0, 1]")
+    return number
 
 
-def as_decisions(scores: Floats, threshold: float | str) -> Floats:
-    """A yes is a score of at least the threshold, or above the median."""
-    yes = scores > np.nanmedian(scores) if isinstance(threshold, str) else scores >= threshold
+def as_decisions(scores: Floats, threshold: float | str, among: Mask | None = None) -> Floats:
+    """A yes is a score of at least the threshold, or one above the median of those `among` whom it is taken."""
+    if isinstance(threshold, str):
+        yes = scores > np.nanmedian(scores if among is None else scores[among])
+    else:
+        yes = scores >= threshold
     return np.where(np.isnan(scores), np.nan, yes)

@@ -2,35 +2,37 @@
 
 import os
 import re
-import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fairpsl_cli.core.arrays import Floats
-from fairpsl_cli.core.database import Database, literal
-from fairpsl_cli.core.errors import InputError, Location, did_you_mean
+from fairpsl_cli.core.database import Database
+from fairpsl_cli.core.errors import InputError, Location
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
+from fairpsl_cli.evidence.ledger import Remark
 from fairpsl_cli.results.table import Holds, Table
 from fairpsl_cli.sources.catalog import Columns, WideTable
-from fairpsl_cli.sources.cells import Cells, number_sql
+from fairpsl_cli.sources.cell_reading import ColumnReader
+from fairpsl_cli.sources.cells import Cells, among_sql
+from fairpsl_cli.sources.column_forms import ColumnForm
 from fairpsl_cli.sources.documents import Made
 from fairpsl_cli.sources.frames import Frame, OwnArrays
-from fairpsl_cli.sources.guessing import likely_audit_options
+from fairpsl_cli.sources.outcome_columns import check_truth, read_prediction
 from fairpsl_cli.sources.spec import option_node
+from fairpsl_cli.sources.suggesting import how_to_ask
+from fairpsl_cli.sources.table_shapes import check_for_counts, second_block
 from fairpsl_cli.sources.wide_tables import ROW_NUMBER, open_table
 
-DECISION_NAME, MEDIAN = "Decision", "median"
-_MOST_LISTED = 8
+DECISION_NAME = "Decision"
 
 
 @dataclass(frozen=True)
 class TableRequest:
-    """`prediction` and `truth` are a column, or `COL=V1,V2` for the cells that mean yes."""
+    """The options about one table. Each that names a column takes the forms of `column_forms`."""
 
     prediction: str | None = None
     group: tuple[str, ...] = ()
@@ -42,6 +44,7 @@ class TableRequest:
     sheet: str | None = None
     skip: int = 0
     missing: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
 
     @property
     def place(self) -> dict[str, Any]:
@@ -54,7 +57,7 @@ class TableProject:
     """`predicates` has the predicate of each column that is evidence. `yes` says in words what counts as a yes.
 
     `scores` are the prediction column's numbers, scaled to 0 and 1. `copy` has the columns of a table with no file.
-    `left_out` says why each other column, but for the prediction, is not evidence.
+    `left_out` says why each other column, but for the prediction, is not evidence. `remarks` are for the ledger.
     """
 
     manifest: dict[str, Any]
@@ -65,226 +68,255 @@ class TableProject:
     yes: str
     copy: Table | None
     left_out: dict[str, str]
+    remarks: tuple[Remark, ...]
 
     def stored_manifest(self, folder: Path) -> dict[str, Any]:
-        """With a path that holds from that folder."""
+        """The manifest, with a path that holds from that folder."""
         table = self.manifest["tables"]["table"]
-        if self.copy is None:
-            return {**self.manifest} | {
-                "tables": {"table": table | {"file": os.path.relpath(table["file"].resolve(), folder.resolve())}}
-            }
-        return {**self.manifest} | {"tables": {"table": {"file": "table.tsv", "missing": table.get("missing", [])}}}
+        path = "table.tsv" if self.copy else os.path.relpath(table["file"].resolve(), folder.resolve())
+        return {**self.manifest, "tables": {"table": table | {"file": path}}}
 
 
 def table_project(
-    given: Any, request: TableRequest, inputs: Inputs, journal: Journal, everything: bool = False
+    given: Any,
+    request: TableRequest,
+    inputs: Inputs,
+    typed: Mapping[str, Any],
+    journal: Journal,
+    everything: bool = False,
 ) -> TableProject:
-    """With `everything` and no `group`, every column that has no other job is evidence."""
+    """With `everything` and no `group`, every column that has no other job is evidence.
+
+    `typed` are the options that the user gave, for the command that is suggested if some are lacking.
+    """
     with Database() as database:
         survey = _Survey(database, given, request, inputs, journal)
         if request.prediction is None or not (request.group or everything):
-            raise survey.how_to_ask("discover" if everything else "audit")
+            raise survey.how_to_ask("discover" if everything else "audit", typed)
         return survey.project()
 
 
+@dataclass(frozen=True)
+class _Jobs:
+    """The column that has each job."""
+
+    prediction: ColumnForm
+    truth: ColumnForm | None
+    person: ColumnForm | None
+    cluster: ColumnForm | None
+    within: list[ColumnForm]
+    groups: list[ColumnForm]
+
+    @property
+    def evidence(self) -> list[ColumnForm]:
+        return [*self.groups, *self.within, *filter(None, [self.cluster])]
+
+    @property
+    def indices(self) -> list[int]:
+        forms = [self.prediction, *filter(None, [self.truth, self.person]), *self.evidence]
+        return sorted({form.index for form in forms if form.index is not None})
+
+
 class _Survey:
+    """A first look at the table, which settles how it is to be loaded."""
+
     def __init__(self, database: Database, given: Any, request: TableRequest, inputs: Inputs, journal: Journal) -> None:
-        self._database, self._request, self._is_path = database, request, isinstance(given, Path)
-        sheet = option_node(request.sheet, "--sheet") if request.sheet else None
-        frame = None if self._is_path else Frame(given, Location("the table"))
+        self._database = database
+        self._given = given
+        self._request = request
+        self._journal = journal
+        is_path = isinstance(given, Path)
         self._wide = WideTable(
-            given if self._is_path else Path("the table"), skip=request.skip, sheet=sheet, frame=frame
+            given if is_path else Path("the table"),
+            header=inputs.header != "no",
+            skip=request.skip,
+            sheet=option_node(request.sheet, "--sheet") if request.sheet else None,
+            frame=None if is_path else Frame(given, Location("the table")),
         )
-        # Loading reads the table again, and warns then. A pipe can be read only once.
-        self._is_file = self._is_path and given.is_file() and str(given) != "-"
+        # Loading reads a file again, and warns then. A pipe can be read only once.
+        self._is_file = is_path and given.is_file() and str(given) != "-"
         self._table = open_table(database, self._wide, inputs, journal.muted() if self._is_file else journal)
-        self._given, self._missing = given, ", ".join(map(literal, ("", *request.missing)))
 
-    def _index(self, column: str, option: str) -> int:
-        index = self._table.index(option_node(column, option))
-        if index is None:
-            raise InputError(f"{option} takes a column of the table")
-        return index
-
-    def _with_labels(self, text: str, option: str) -> tuple[int, list[str]]:
-        if text in self._table.names or "=" not in text:
-            return self._index(text, option), []
-        column, _, labels = text.partition("=")
-        index = self._index(column.strip(), option)
-        # A label may have a comma of its own.
-        whole = labels in self._values(self._table.select([index]), index, 10_000)
-        return index, [labels] if whole else [each.strip() for each in labels.split(",")]
-
-    def _values(self, cells: Cells, index: int, most: int) -> list[str]:
-        query = f"SELECT DISTINCT c{index} FROM {cells.table} WHERE c{index} NOT IN ({self._missing})"
-        return [
-            value for (value,) in self._database.rows(f"{query} ORDER BY TRY_CAST(c{index} AS DOUBLE), 1 LIMIT {most}")
-        ]
+    def how_to_ask(self, command: str, typed: Mapping[str, Any]) -> InputError:
+        check_for_counts(self._database, self._table, self._journal)
+        indices = range(min(self._table.width, 60))
+        cells = self._table.of_people(self._table.select(indices))
+        readers = {self._reference(index, self._table.names): self._reader(cells, index) for index in indices}
+        return how_to_ask(command, str(self._given) if isinstance(self._given, Path) else "TABLE", readers, typed)
 
     def project(self) -> TableProject:
-        request, names = self._request, self._table.names
-        prediction, labels = self._with_labels(request.prediction or "", "--prediction")
-        truth, true_labels = self._with_labels(request.truth, "--truth") if request.truth else (None, [])
-        person, cluster = (
-            self._index(each, option) if each else None
-            for each, option in ((request.id, "--id"), (request.cluster, "--cluster"))
+        jobs = self._jobs()
+        cells = self._table.of_people(self._table.select(jobs.indices))
+        check_for_counts(self._database, self._table, self._journal, jobs.indices)
+        self._request = replace(
+            self._request,
+            missing=self._texts_in(cells, jobs.indices, self._request.missing, "--missing"),
+            keep=self._texts_in(cells, jobs.indices, self._request.keep, "--keep"),
         )
-        within = [self._index(each, "--within") for each in request.within]
-        groups = list(dict.fromkeys(self._index(each, "--group") for each in request.group))
-        if prediction in (*groups, *within, truth):
-            raise InputError(f"{names[prediction]} is the prediction, so it can be nothing else")
-        jobs = {prediction, truth, person, cluster, *within}
-        groups = groups or [
-            index for index, name in enumerate(names[: self._table.width]) if name and index not in jobs
-        ]
-        used = sorted(index for index in {*jobs, *groups} if index is not None)
-        cells = self._table.select(used)
-        if person is not None:
-            self._check_ids(cells, person)
+        if both := set(self._request.missing) & set(self._request.keep):
+            raise InputError(f"{min(both)!r} is given to both --missing and --keep", remedy="give it to one of them")
+        if jobs.person:
+            self._check_ids(self._reader(cells, jobs.person.index))
+        if jobs.truth:
+            check_truth(self._reader(cells, jobs.truth.index), jobs.truth)
+        for form in (form for form in jobs.evidence if form.operator):
+            self._reader(cells, form.index).classes(form)
 
-        copy = None if self._is_file else self._copy(cells, used)
-        table: dict[str, Any] = {"file": self._given} | request.place
-        if copy is not None:
-            table = {"file": OwnArrays([np.array(each) for each in copy.columns.values()], list(copy.schema))}
-        table |= {"missing": list(request.missing)} if request.missing else {}
-        who = ROW_NUMBER if person is None else names[person]
-        predicates = _predicate_names(
-            [names[index] for index in dict.fromkeys([*groups, *within, cluster]) if index is not None]
-        )
-        manifest = {
-            "tables": {"table": table},
-            "observations": {name: {"table": "table", "args": [who, column]} for column, name in predicates.items()},
-            "targets": {DECISION_NAME: {"table": "table", "args": [who]}},
-        }
-        if truth is not None:
-            if not true_labels:
-                self._numbers(cells, truth, "--truth", up_to_one=True)
-            self._check_labels(cells, truth, true_labels, "--truth")
-            source = {"table": "table", "args": [who], "value": names[truth]}
-            manifest["truth"] = {DECISION_NAME: source | ({"true_if": true_labels} if true_labels else {})}
-
-        def atoms(indices: Sequence[int], letter: str) -> list[str]:
-            return [f"{predicates[names[index]]}(V, {letter})" for index in indices]
-
-        shared: dict[str, Any] = {
-            "decision": f"{DECISION_NAME}(V)",
-            "links": "none" if cluster is None else atoms([cluster], "C"),
-        }
-        shared |= {"strata": atoms(within, "S")} if within else {}
-        mixes = [[index] for index in groups] + [groups] * (len(groups) > 1)
-        patterns = [
-            {"name": " & ".join(names[index] for index in mix), **shared, "groups": atoms(mix, "G")} for mix in mixes
-        ]
-        wide = self._wide if copy is None else WideTable(self._wide.path, frame=table["file"])
+        copy = None if self._is_file else self._copy(cells, jobs.indices)
+        table = self._table_entry(copy)
+        who = self._written(jobs.person) if jobs.person else ROW_NUMBER
         column = Columns(
-            wide, (option_node(who, "--id"),), option_node(names[prediction], "--prediction"), missing=request.missing
+            WideTable(self._wide.path, frame=table["file"]) if copy else self._wide,
+            (option_node(who, "--id"),),
+            option_node(self._written(jobs.prediction), "--prediction"),
+            missing=self._request.missing,
+            keep=self._request.keep,
         )
-        reading = self._reading(column, cells, prediction, labels)
-        left_out = self._left_out({prediction, cluster, *groups, *within}, {person: "the ids", truth: "the truth"})
-        return TableProject(Made(manifest), Made(patterns=patterns), predicates, *reading, copy, left_out)
-
-    def _left_out(self, kept: set[int | None], jobs: dict[int | None, str]) -> dict[str, str]:
-        reasons = {}
-        for index, name in enumerate(self._table.names[: self._table.width]):
-            if index not in kept:
-                reason = "not named by --group" if name else "it has no heading"
-                reasons[name or f"column {index + 1}"] = jobs.get(index, reason)
-        return reasons
-
-    def _reading(
-        self, column: Columns, cells: Cells, index: int, labels: list[str]
-    ) -> tuple[Columns, Columns | None, str]:
-        threshold, name = self._request.threshold, self._table.names[index]
-        if labels:
-            if threshold is not None:
-                raise InputError("--threshold is for numbers, and --prediction lists the cells that mean yes already")
-            self._check_labels(cells, index, labels, "--prediction")
-            nodes = tuple(option_node(each, "--prediction") for each in labels)
-            return replace(column, true_if=nodes), None, f"{name} is {' or '.join(labels)}"
-        numbers = self._numbers(cells, index, "--prediction", up_to_one=threshold is None)
-        low, high = float(numbers.min()), float(numbers.max())
-        scores = replace(
-            column,
-            scale=(min(low, 0), max(high, 1)) if low >= 0 and high <= 1 else (low, high if high > low else low + 1),
+        reader = self._reader(cells, jobs.prediction.index)
+        prediction = read_prediction(reader, jobs.prediction, self._request.threshold, column)
+        predicates = _predicate_names([self._title(form) for form in jobs.evidence])
+        remarks = second_block(self._database, self._table, jobs.prediction, jobs.groups, self._journal)
+        return TableProject(
+            self._manifest(jobs, predicates, table, who),
+            self._spec(jobs, predicates),
+            predicates,
+            prediction.decisions,
+            prediction.scores,
+            prediction.yes,
+            copy,
+            self._left_out(jobs),
+            remarks + (self._table.remarks if copy else ()),
         )
-        if threshold is None:
-            return column, None, f"{name} is 1" if np.isin(numbers, (0, 1)).all() else f"{name} is high"
-        if threshold == MEDIAN:
-            median = float(np.median(numbers))
-            return (
-                replace(scores, at_least=float(np.nextafter(median, np.inf))),
-                scores,
-                f"{name} is above its median, {median:g}",
-            )
-        if not low < float(threshold) <= high:
-            message = f"--threshold {threshold:g} treats everyone alike, as {name} runs from {low:g} to {high:g}"
-            raise InputError(message, remedy="give a threshold on the column's own scale, or `median`")
-        return replace(scores, at_least=float(threshold)), scores, f"{name} is at least {threshold:g}"
 
-    def _numbers(self, cells: Cells, index: int, option: str, up_to_one: bool) -> Floats:
-        name, rows = self._table.names[index], f"{cells.table} WHERE c{index} NOT IN ({self._missing})"
-        number = f"coalesce({number_sql(f'c{index}')}, 'NaN')::DOUBLE"
-        found = self._database.arrays(f"SELECT line, {number} AS number FROM {rows} ORDER BY line")
-        numbers, values = found["number"], self._values(cells, index, _MOST_LISTED + 1)
-        if not len(numbers):
-            raise InputError(f"the column {name} is empty", Location(cells.path))
-        choices = (
-            f"{option} {name}=VALUE, among: {', '.join(values[:_MOST_LISTED])}{', ...' * (len(values) > _MOST_LISTED)}"
+    def _jobs(self) -> _Jobs:
+        request = self._request
+        jobs = _Jobs(
+            self._form(request.prediction or "", "--prediction"),
+            self._form(request.truth, "--truth") if request.truth else None,
+            self._form(request.id, "--id") if request.id else None,
+            self._form(request.cluster, "--cluster") if request.cluster else None,
+            self._forms(request.within, "--within"),
+            self._forms(request.group, "--group"),
         )
-        if (words := ~np.isfinite(numbers)).any():
-            remedy = (
-                f"say which cells mean yes: {choices}"
-                if words.mean() > 0.5
-                else "if it marks a missing cell, give it to --missing"
-            )
-            raise InputError(f"{name} is not a number here", cells.locate(int(found["line"][words][0])), remedy)
-        if up_to_one and not 0 <= numbers.min() <= numbers.max() <= 1:
-            ways = "--threshold T, --threshold median, or " * (option == "--prediction")
-            raise InputError(
-                f"{name} runs from {numbers.min():g} to {numbers.max():g}",
-                remedy=f"say what counts as a yes: {ways}{choices}",
-            )
-        return numbers
+        if jobs.prediction.index in (form.index for form in (*jobs.groups, *jobs.within, jobs.truth) if form):
+            name = self._table.title(jobs.prediction.index or 0)
+            raise InputError(f"{name} is the prediction, so it can be nothing else")
+        if jobs.groups:
+            return jobs
+        others = [index for index in self._headed_columns() if index not in jobs.indices]
+        return replace(jobs, groups=[ColumnForm(index, option_node("", "--group")) for index in others])
 
-    def _check_labels(self, cells: Cells, index: int, labels: list[str], option: str) -> None:
-        """A misspelt label would make everyone a no, and so all groups equal."""
-        values = self._values(cells, index, 10_000)
-        for label in (label for label in labels if label not in values):
-            remedy = did_you_mean(label, values, f"it has: {', '.join(values[:_MOST_LISTED])}")
-            raise InputError(f"{option}: no row has {label!r} in {self._table.names[index]}", remedy=remedy)
+    def _headed_columns(self) -> list[int]:
+        names = self._table.names
+        return [index for index in range(self._table.width) if not names or any(names[index : index + 1])]
 
-    def _check_ids(self, cells: Cells, index: int) -> None:
-        again = f"row_number() OVER (PARTITION BY c{index} ORDER BY line) > 1"
-        query = f"SELECT line FROM {cells.table} QUALIFY {again} OR coalesce(c{index} IN ({self._missing}), true)"
-        for (line,) in self._database.rows(f"{query} ORDER BY line LIMIT 1"):
+    def _form(self, text: str, option: str) -> ColumnForm:
+        form = self._table.form(option_node(text, option))
+        if form.index is None:
+            raise InputError(f"{option} takes a column of the table")
+        return form
+
+    def _forms(self, texts: Sequence[str], option: str) -> list[ColumnForm]:
+        forms = (self._form(text, option) for text in texts)
+        return list({self._title(form): form for form in forms}.values())
+
+    def _title(self, form: ColumnForm) -> str:
+        return self._table.title(form.index or 0) + form.suffix
+
+    def _reference(self, index: int, names: Sequence[str]) -> str:
+        return names[index] if self._table.is_named(index) else str(index + 1)
+
+    def _written(self, form: ColumnForm) -> str:
+        """The form as the manifest has it. The columns of a copy have their titles for names."""
+        if self._is_file:
+            return self._reference(form.index or 0, self._table.names) + form.suffix
+        return self._title(form)
+
+    def _reader(self, cells: Cells, index: int | None) -> ColumnReader:
+        request = self._request
+        return ColumnReader(
+            self._database, cells, self._table, index or 0, request.missing, request.keep, self._journal
+        )
+
+    def _texts_in(self, cells: Cells, indices: list[int], given: Sequence[str], option: str) -> tuple[str, ...]:
+        """The texts that an option lists. One with a comma in it is a list, unless some cell holds just that."""
+
+        def is_there(text: str) -> bool:
+            return any(self._reader(cells, index).has(text) for index in indices)
+
+        texts = []
+        for text in map(str.strip, given):
+            texts += [text] if is_there(text) else [part.strip() for part in text.split(",")]
+        for text in (text for text in texts if not is_there(text)):
+            self._journal.warn(f"{option} {text!r} matches no cell of the columns that are used")
+        return tuple(dict.fromkeys(texts))
+
+    def _check_ids(self, ids: ColumnReader) -> None:
+        is_repeated = f"row_number() OVER (PARTITION BY {ids.cell} ORDER BY line) > 1"
+        is_missing = among_sql(ids.cell, ids.as_written().unclear)
+        query = f"SELECT line FROM {ids.cells.table} QUALIFY {is_repeated} OR {is_missing} ORDER BY line LIMIT 1"
+        for (line,) in self._database.rows(query):
             remedy = "leave out --id; if a person has several rows, give this column to --cluster"
-            raise InputError("this row's id is missing, or is that of an earlier row", cells.locate(line), remedy)
+            raise InputError("this row's id is missing, or is that of an earlier row", ids.cells.locate(line), remedy)
 
     def _copy(self, cells: Cells, used: list[int]) -> Table:
         columns = ", ".join(f"coalesce(c{index}, '') AS c{index}" for index in used)
         found = self._database.arrays(f"SELECT {columns} FROM {cells.table} ORDER BY line")
-        named = {self._table.names[index]: found[f"c{index}"] for index in used}
+        named = {self._table.title(index): found[f"c{index}"] for index in used}
         return Table(dict.fromkeys(named, Holds.TEXT), named)
 
-    def how_to_ask(self, command: str) -> InputError:
-        names = self._table.names[: min(self._table.width, 60)]
-        cells = self._table.select(range(len(names)))
-        values = {name: self._values(cells, index, _MOST_LISTED + 1) for index, name in enumerate(names) if name}
-        options = likely_audit_options(values, self._request.prediction, self._request.group, command == "audit")
-        place = (word for name, value in self._request.place.items() for word in (f"--{name}", str(value)))
-        typed = shlex.join(["fairpsl", command, str(self._given) if self._is_path else "TABLE", *place, *options])
-        listed = "".join(
-            f"\n    {name}: {', '.join(each[:4])}{', ...' * (len(each) > 4)}" for name, each in values.items()
+    def _table_entry(self, copy: Table | None) -> dict[str, Any]:
+        """The table, as the manifest's section `tables` has it."""
+        entry: dict[str, Any] = {"file": self._given, **self._request.place}
+        if not self._wide.header:
+            entry["header"] = False
+        if copy is not None:
+            entry = {"file": OwnArrays([np.array(each) for each in copy.columns.values()], list(copy.schema))}
+        texts = {"missing": self._request.missing, "keep": self._request.keep}
+        return entry | {key: list(listed) for key, listed in texts.items() if listed}
+
+    def _manifest(self, jobs: _Jobs, predicates: dict[str, str], table: dict[str, Any], who: str) -> dict[str, Any]:
+        observations = {
+            predicates[self._title(form)]: {"table": "table", "args": [who, self._written(form)]}
+            for form in jobs.evidence
+        }
+        manifest = Made(tables={"table": table}, observations=observations)
+        manifest["targets"] = {DECISION_NAME: {"table": "table", "args": [who]}}
+        if jobs.truth:
+            manifest["truth"] = {DECISION_NAME: {"table": "table", "args": [who], "value": self._written(jobs.truth)}}
+        return manifest
+
+    def _spec(self, jobs: _Jobs, predicates: dict[str, str]) -> dict[str, Any]:
+        def atoms(forms: Sequence[ColumnForm], variable: str) -> list[str]:
+            return [f"{predicates[self._title(form)]}(V, {variable})" for form in forms]
+
+        shared: dict[str, Any] = {"decision": f"{DECISION_NAME}(V)"}
+        shared["links"] = atoms([jobs.cluster], "C") if jobs.cluster else "none"
+        if jobs.within:
+            shared["strata"] = atoms(jobs.within, "S")
+        mixes = [[form] for form in jobs.groups]
+        if len(mixes) > 1:
+            mixes.append(jobs.groups)
+        return Made(
+            patterns=[{"name": " & ".join(map(self._title, mix)), **shared, "groups": atoms(mix, "G")} for mix in mixes]
         )
-        message = f"say which columns hold the prediction{' and the groups' * (command == 'audit')}, or give --data"
-        return InputError(
-            message, remedy=f"such as: {typed}\n  Add --adverse if a yes is the bad outcome. The columns are:{listed}"
-        )
+
+    def _left_out(self, jobs: _Jobs) -> dict[str, str]:
+        kept = {form.index for form in (jobs.prediction, *jobs.evidence)}
+        own_jobs = {form.index: job for form, job in ((jobs.person, "the ids"), (jobs.truth, "the truth")) if form}
+        headed = self._headed_columns()
+        return {
+            self._table.title(index): own_jobs.get(
+                index, "not named by --group" if index in headed else "it has no heading"
+            )
+            for index in range(self._table.width)
+            if index not in kept
+        }
 
 
 def _predicate_names(columns: Sequence[str]) -> dict[str, str]:
     names: dict[str, str] = {}
-    for column in columns:
+    for column in dict.fromkeys(columns):
         name = "".join(part[:1].upper() + part[1:] for part in re.split(r"[\W_]+", column))
         name = name if name[:1].isalpha() else f"Column{name}"
         while name.lower() in map(str.lower, [DECISION_NAME, *names.values()]):

@@ -13,7 +13,7 @@ from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EQUALISED_ODDS, EXP
 from fairpsl_cli.language.parsing import parse_atom, parse_formula
 from fairpsl_cli.language.safety import check_safe
 from fairpsl_cli.language.syntax import Atom, Constant, Formula, Variable, free_variables
-from fairpsl_cli.sources.documents import Node, read_document
+from fairpsl_cli.sources.documents import Node, cell_texts, read_document
 
 SPEC_NAMES = ("fairness.yaml", "fairness.yml")
 _NONE = "none"
@@ -124,6 +124,7 @@ class _PatternReader:
             "threshold": _threshold,
             "observed": lambda node: node.choice("include", "exclude"),
             "min_group_size": least_size,
+            "keep": cell_texts,
             "links": lambda node: parse_links(node.items(), self._decision),
             "outcome": lambda node: node.choice("favourable", "favorable", "adverse") == "adverse",
             "no_levelling_down": Node.flag,

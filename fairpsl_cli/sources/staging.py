@@ -5,7 +5,20 @@ from dataclasses import dataclass
 
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.errors import Location
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.ledger import Cause, Remark
 from fairpsl_cli.sources.frames import Frame
+
+
+@dataclass(frozen=True)
+class UnclearQuery:
+    """`query` gives `line`, `a0`, `a1`, ... and the `text` of a cell, for rows with an unclear cell in one column.
+
+    `causes` has the cause for each such text.
+    """
+
+    query: str
+    causes: dict[str, Cause]
 
 
 @dataclass(frozen=True)
@@ -19,6 +32,11 @@ class Staged:
     repeats_expected: bool = False
     # A query for the first argument of the rows that were left out for a missing cell.
     incomplete: str | None = None
+    # For the ledger: the rows with unclear cells, what was done to cells, the arguments' columns and the kept texts.
+    unclear: tuple[UnclearQuery, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    titles: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
     # Each atom is also listed with its first two arguments swapped.
     symmetric: bool = False
     # Where each argument came from, so that results can give it back in the same type.
@@ -35,3 +53,7 @@ class Staged:
     first_row_has_a_like: bool = False
     # The row that was skipped because the user said that there is a header.
     skipped_row: tuple[Location, tuple[str, ...]] | None = None
+
+
+# Each predicate's sources with their roles, by its lower-case name.
+StagedSources = dict[str, list[tuple[Role, Staged]]]

@@ -211,7 +211,8 @@ def load(
     with mistakes.collect():
         background = unused.keys() - wanted if with_background and sound else set()
         background |= _declare_outcomes(description.patterns, catalog) if inputs.model and sound else set()
-        evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, sound, background)
+        traced = {leaf.predicate for each in description.patterns for leaf in each.leaves if isinstance(leaf, Atom)}
+        evidence = load_evidence(catalog, wanted, roles, constants, inputs, journal, sound, background, traced)
     mistakes.raise_if_any()
     paths = {name: None for name in ("data", "spec") if not isinstance(getattr(inputs, name), Path)}
     inputs = replace(inputs, **paths)  # type: ignore[arg-type]

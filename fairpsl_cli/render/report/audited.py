@@ -7,13 +7,14 @@ import numpy as np
 
 from fairpsl_cli.fairness.measuring import among_pairs
 from fairpsl_cli.fairness.patterns import EXPECTED, is_four_fifths
-from fairpsl_cli.render.audits import beyond_chance, links_sentence
+from fairpsl_cli.render.audits import beyond_chance, links_sentence, pooled_comparisons
 from fairpsl_cli.render.numbers import NOT_AVAILABLE, written_rows
 from fairpsl_cli.results.record import Run
 from fairpsl_cli.results.schema import DECISION
 from fairpsl_cli.results.table import Table
 
 _FEWEST_FOR_A_POINT, _MOST_CURVES = 20, 12
+_MOST_POOLED = 24
 
 
 def audit_parts(spec: Mapping[str, Any], run: Run, listed: Table) -> dict[str, Any]:
@@ -28,8 +29,11 @@ def audit_parts(spec: Mapping[str, Any], run: Run, listed: Table) -> dict[str, A
         row | {"low": row[f"{ends}_low"], "high": row[f"{ends}_high"], "beyond_chance": row["key"] in beyond}
         for row in titled_rows(placed)
     ]
+    pooled = pooled_comparisons(run.table("fairness").where(pattern=name))
     return {
         "audit": rows,
+        "pooled": written_rows(pooled.take(slice(_MOST_POOLED))),
+        "pooled_groups": {*pooled["group"], *pooled["reference"]},
         "compared": [row for row in rows if row["rd"] != NOT_AVAILABLE and row["group"] != row["reference"]],
         "counted": DECISION in audit["basis"] and "weight" not in spec and spec.get("label") != EXPECTED,
         "links": links_sentence(links) if links else "",
@@ -85,6 +89,11 @@ def audit_method(run: Run) -> list[str]:
     if sizes := {str(each["min_group_size"]) for each in patterns if "min_group_size" in each}:
         paragraphs.append(
             f"Groups smaller than {' or '.join(sorted(sizes))} are listed, but are excluded from the verdict."
+        )
+    if any(each["doubtful"] for each in record.get("ledger", {}).values()):
+        paragraphs.append(
+            "A person is doubtful if a cell of theirs is blank, marks a missing value, or nearly matches another text. "
+            "A pass has to hold whatever those cells stand for, with cells of the same text read alike."
         )
     if "links" in record:
         paragraphs.append(

@@ -90,6 +90,9 @@ def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
     windowed = [each for each in record["spec"]["patterns"] if "measures" in each]
     only_that = all(is_four_fifths(each) and len(each["measures"]) == 1 for each in windowed)
     requirement = "the four-fifths rule" if only_that and decided else "the fairness requirement"
+    # Results of an earlier release have no ledger.
+    could_turn = [f"In {each}." for each in record.get("could_turn", ())]
+    sentences = [*record.get("coverage", ()), *could_turn, *sentences]
     if misses := record.get("misses") or [describe_miss(each) for each in shortfalls(measurements)]:
         reasons = [f"In {miss}." for miss in misses[:_MOST_MISSES]]
         reasons += [f"And {len(misses) - _MOST_MISSES:,} more, marked below."] * (len(misses) > _MOST_MISSES)
@@ -110,7 +113,9 @@ def measured_headline(record: dict[str, Any], measurements: Table) -> Headline:
         return Headline(
             "caution", "The scores meet the fairness requirement, but cutting them at 0.5 would not.", sentences
         )
-    return Headline("good", f"The {subject} meet {requirement}.", sentences)
+    is_partial = any(each["compared"] < each["people"] for each in record.get("ledger", {}).values())
+    headline = f"The {subject} meet {requirement}{', among the people who were compared' if is_partial else ''}."
+    return Headline("caution" if could_turn or record.get("rests_on") else "good", headline, sentences)
 
 
 def sweep_headline(rows: Sequence[dict[str, Any]], adverse: bool) -> Headline:

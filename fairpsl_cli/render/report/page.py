@@ -11,6 +11,7 @@ import numpy as np
 from fairpsl_cli.fairness.measures import MEASURES, describe_window
 from fairpsl_cli.fairness.measuring import among_pairs, worst
 from fairpsl_cli.fairness.verdict import marks
+from fairpsl_cli.render.ledgers import cell_sentences, where, who
 from fairpsl_cli.render.numbers import written_rows
 from fairpsl_cli.render.plots import trade_off
 from fairpsl_cli.render.report import headlines
@@ -80,6 +81,7 @@ def _context(run: Run) -> dict[str, Any]:
         "method": audit_method(run) if record["command"] == "audit" else [],
         "findings": written_rows(findings),
         "discovery": discovery_parts(record) if record["command"] == "discover" else None,
+        "cells": cell_sentences(record.get("cells", ())),
         "rules": written_rows(costliest.take(costliest["cost"] > 0)),
     }
 
@@ -109,9 +111,18 @@ def _pattern(spec: dict[str, Any], run: Run) -> dict[str, Any]:
         "several": len(found) > len(bases) * len(MEASURES),
         "measures": [_measure_row(measure, spec, found, bases) for measure in MEASURES if len(found)],
         "adverse": "outcome" in spec,
+        "ledger": _ledger(run.record.get("ledger", {}).get(name)),
         **audit_parts(spec, run, listed),
         **_people(run.tables.get("members", Table.of(schema.members(1), 0)).where(pattern=name), rows),
     }
+
+
+def _ledger(ledger: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Results of an earlier release have none."""
+    if ledger is None:
+        return None
+    entries = [row | {"who": who(row), "where": where(row)} for row in ledger["entries"]]
+    return ledger | {"entries": entries[:_MOST_GROUPS], "more": sum(row["n"] for row in entries[_MOST_GROUPS:])}
 
 
 def _people(members: Table, groups: list[dict[str, Any]]) -> dict[str, Any]:

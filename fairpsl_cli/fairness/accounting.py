@@ -1,0 +1,182 @@
+"""Accounting for a pattern's people: its ledger, and what those who are not compared could do to its verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Floats, Ints
+from fairpsl_cli.evidence.ledger import About, Cause, Entry, Ledger, Reason, Standing
+from fairpsl_cli.fairness.census import Census
+from fairpsl_cli.fairness.chance import fall_unevenly, fare_differently
+from fairpsl_cli.fairness.overturning import fewest_to_overturn
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.fairness.placing import place
+from fairpsl_cli.fairness.readings import Taken, Turn, find_turn, least_pooled
+from fairpsl_cli.results.schema import YES_OR_NO
+
+# A name that nearly matches another may be a real group, if at least this many people have it.
+_FEWEST_FOR_A_GROUP = 5
+# Those who were set aside for these reasons are no part of the question, so nothing is asked about them.
+_BESIDE_THE_QUESTION = (Reason.OBSERVED, Reason.PARITY)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A census, and its people's values on each basis that its windows apply to.
+
+    `covered_evenly` says that those with no row of predictions could be a random part, such as a training half.
+    `floors_tested` says that `no_levelling_down` was tested.
+    """
+
+    census: Census
+    values: Mapping[str, Floats]
+    covered_evenly: bool = False
+    floors_tested: bool = False
+
+
+@dataclass(frozen=True)
+class Account:
+    """A pattern's ledger and, if its windows are met as the data stands, what others could do to that.
+
+    `turn` is a reading that makes the verdict undecided. Each of the `cautions` would turn it too, but is about
+    people who were set aside, or who are like a random part. `fewest` of the doubtful, placed worst, overturn it.
+    The windows are met under every reading of the `withstood` entries.
+    """
+
+    pattern: Pattern
+    ledger: Ledger
+    turn: Turn | None = None
+    cautions: tuple[Turn, ...] = ()
+    fewest: int | None = None
+    withstood: tuple[Entry, ...] = ()
+
+
+def ledger_of(census: Census) -> Ledger:
+    """Counts each person once: as set aside if any entry says so, else as doubtful if any does, else as compared."""
+    entries = sorted(census.entries, key=lambda entry: entry.standing is Standing.DOUBTFUL)
+    unentered = np.ones(census.headcount, dtype=bool)
+    counts = []
+    for entry in (*entries, *_uncompared(census)):
+        counts.append((entry, int(np.count_nonzero(unentered[entry.who])) + entry.unseen))
+        unentered[entry.who] = False
+    compared = int(np.count_nonzero(unentered & (census.place[: census.headcount] >= 0)))
+    people = census.headcount + sum(entry.unseen for entry in entries)
+    return Ledger(census.pattern.name, people, compared, tuple(each for each in counts if each[1]))
+
+
+def _uncompared(census: Census) -> list[Entry]:
+    """Entries for the members of the groups that are in no comparison."""
+    is_tested = np.zeros(len(census.groups), dtype=bool)
+    is_tested[census.tested] = True
+    if is_tested[census.column("size") > 0].all():
+        return []
+    # Under expected labels a person is in one group for each label, and one comparison is enough.
+    labels = 2 if census.repeated else 1
+    is_tested = np.repeat(is_tested.reshape(-1, labels, census.side_count).any(axis=1), labels, axis=0).ravel()
+    members = np.flatnonzero(census.place[: census.headcount] >= 0)
+    untested = members[~is_tested[census.place[members]]]
+    least = census.pattern.min_group_size
+    sizes = census.sizes_in_all if census.pools_small_strata else census.column("size")
+    is_small = sizes[census.place[untested]] < least
+    return [
+        Entry(Cause(Reason.SMALL), About.PRESENCE, untested[is_small]),
+        Entry(Cause(Reason.ALONE if least else Reason.UNMATCHED), About.PRESENCE, untested[~is_small]),
+    ]
+
+
+def account_for(judged: Judged, is_met: bool) -> Account:
+    """`is_met` says that every window is met as the data stands. Readings can only put that in doubt."""
+    census = judged.census
+    account = Account(census.pattern, ledger_of(census))
+    if not is_met or not account.ledger.entries:
+        return account
+    for basis, values in judged.values.items():
+        found = _Inquiry(judged, values, basis in YES_OR_NO).account(account.ledger)
+        fewest = min(filter(None, (account.fewest, found.fewest)), default=None)
+        account = replace(account if account.cautions and not found.turn else found, fewest=fewest)
+        if account.turn:
+            break
+    return account
+
+
+@dataclass(frozen=True)
+class _Inquiry:
+    """The readings of a census on one basis. `exact` values are yes or no."""
+
+    judged: Judged
+    values: Floats
+    exact: bool
+
+    def account(self, ledger: Ledger) -> Account:
+        census = self.judged.census
+        doubtful = [entry for entry in census.entries if entry.standing is Standing.DOUBTFUL]
+        # A missing score has no readings, and strangers have a test of their own.
+        readable = [
+            entry
+            for entry in census.entries
+            if (self.exact or entry.about is not About.OUTCOME)
+            and entry.cause.reason not in (Reason.STRANGER, *_BESIDE_THE_QUESTION)
+            and (len(entry.who) or entry.cause.reason is Reason.UNREAD)
+        ]
+        to_read = [entry for entry in readable if entry in doubtful]
+        decisive = [entry for entry in to_read if self._is_decisive(entry)]
+        if turn := self._turn(decisive):
+            return Account(census.pattern, ledger, turn)
+
+        cautions = [self._turn(to_read) if decisive != to_read else None]
+        withstood = decisive if cautions[0] else to_read
+        if census.is_audit:
+            cautions.append(self._turn([entry for entry in readable if entry not in doubtful]))
+            cautions.append(self._turn_by_small_groups(ledger))
+        fewest = fewest_to_overturn(census, place(census, self.values, doubtful), self.exact) if doubtful else None
+        return Account(census.pattern, ledger, None, tuple(filter(None, cautions)), fewest, tuple(withstood))
+
+    def _is_decisive(self, entry: Entry) -> bool:
+        """Whether a pass has to hold under an entry's readings. Under those of an audit's cells, it always has to."""
+        census = self.judged.census
+        if not census.is_audit:
+            # `infer` puts the rates on the edge of the window, where anyone at all who joined a group would tip them.
+            compared = census.place[: census.headcount] >= 0
+            compared[entry.who] = False
+            values = self.values[: census.headcount]
+            return fare_differently(entry.who, compared, self._side(entry), values) or self._falls_unevenly(entry)
+        if entry.cause.reason is not Reason.NO_ROW or entry.about in (About.GROUP, About.STRATUM):
+            return True
+        # No cell is there to be read. Predictions, truth and weights are often for a sample only.
+        return not self.judged.covered_evenly if entry.about is About.OUTCOME else self._falls_unevenly(entry)
+
+    def _side(self, entry: Entry) -> Ints:
+        """Each person's side, which is not known for the people of an entry about groups."""
+        side = self.judged.census.side[: self.judged.census.headcount].copy()
+        if entry.about is About.GROUP:
+            side[entry.who] = -1
+        return side
+
+    def _falls_unevenly(self, entry: Entry) -> bool:
+        side = self._side(entry)
+        return fall_unevenly(entry.who, (side >= 0) & ~np.isnan(self.values[: len(side)]), side)
+
+    def _turn(self, entries: Sequence[Entry]) -> Turn | None:
+        if not entries:
+            return None
+        census = self.judged.census
+        placing = place(census, self.values, entries)
+        for entry in entries:
+            if entry.about is About.STRATUM and not entry.counted:
+                # In a stratum that holds one group only, they would be compared with nobody.
+                placing = placing.with_own_value(entry, also_elsewhere=self._falls_unevenly(entry))
+            elif self._may_be_a_group(entry):
+                placing = placing.with_own_value(entry, also_elsewhere=True)
+        return find_turn(census, placing, self.exact, least_pooled(census))
+
+    def _may_be_a_group(self, entry: Entry) -> bool:
+        is_a_name = entry.about is About.GROUP and entry.cause.reason is Reason.NEAR_MATCH and not entry.counted
+        return is_a_name and len(entry.who) >= _FEWEST_FOR_A_GROUP
+
+    def _turn_by_small_groups(self, ledger: Ledger) -> Turn | None:
+        census = self.judged.census
+        small = [entry for entry, _ in ledger.entries if entry.cause.reason is Reason.SMALL]
+        if not small or not (turn := find_turn(census, place(census, self.values, []), self.exact, least_in_all=1)):
+            return None
+        return replace(turn, readings=((small[0], Taken.INCLUDED),))

@@ -1,0 +1,140 @@
+"""Sorting a pattern's people into strata and groups, with an entry in the ledger for each who cannot be placed."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Mask
+from fairpsl_cli.core.errors import FairPSLError, Location, counted
+from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.evidence.doubts import plain, sort_names
+from fairpsl_cli.evidence.formulas import Evaluator
+from fairpsl_cli.evidence.ledger import About, Cause, Entry, Reason, Remark, Treatment
+from fairpsl_cli.fairness.census import LEFT_OUT, PROTECTED, UNPROTECTED, Layout
+from fairpsl_cli.fairness.factors import Factor, partition, warn_of_odd_names
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.fairness.tracing import Tracer, atoms_of, marker_cause
+from fairpsl_cli.language.printing import quoted
+from fairpsl_cli.language.syntax import Formula
+
+
+class Sorter:
+    """`unplaced` gathers the entries of those who get no value, and `unsure` of those whose value is in doubt.
+
+    An audit reads the names of groups and strata with care. What is enforced goes by the names as they are written.
+    """
+
+    def __init__(
+        self, pattern: Pattern, evaluator: Evaluator, tracer: Tracer, is_audit: bool, journal: Journal
+    ) -> None:
+        self._pattern = pattern
+        self._evaluator = evaluator
+        self._tracer = tracer
+        self._is_audit = is_audit
+        self._journal = journal
+        # For each axis, the code of each name as it is written.
+        self._codes: dict[int, dict[str, int]] = {}
+        self.unplaced: list[Entry] = []
+        self.unsure: list[Entry] = []
+        self.remarks: list[Remark] = []
+
+    def strata(self, who: Mask) -> list[Factor]:
+        return self._factors(self._pattern.strata, who, About.STRATUM, 0)
+
+    def sides(self, who: Mask, first_axis: int) -> list[Factor]:
+        if self._pattern.protected is None:
+            return self._factors(self._pattern.groups, who, About.GROUP, first_axis)
+        [factor] = self._factors([self._pattern.protected], who, About.GROUP, first_axis)
+        return [Factor(factor.codes, [PROTECTED, UNPROTECTED])]
+
+    def look_up(self, layout: Layout, who: Mask) -> None:
+        """Fills in the strata and groups of people who were left out, to see whether they could turn the verdict."""
+        pattern = self._pattern
+        sides = [pattern.protected] if pattern.protected else pattern.groups
+        # The groups of those who fail `known` are what is not known.
+        parts = [(pattern.strata, 0), *([] if pattern.known else [(sides, layout.label_axis + 1)])]
+        for formulas, first_axis in parts if who.any() else ():
+            # The user has left these people out, so nothing about them is an error. They could then be anywhere.
+            with suppress(FairPSLError):
+                factors = [factor for formula in formulas for factor in self._partition(formula, who)]
+                for axis, factor in enumerate(factors, first_axis):
+                    codes = [*(self._codes[axis].get(name, -1) for name in factor.names), -1]
+                    layout.codes[axis, who] = np.array(codes)[factor.codes[who]]
+
+    def _partition(self, formula: Formula, who: Mask) -> list[Factor]:
+        tracer = self._tracer
+        factors = []
+        for factor in partition(
+            formula, tracer.people.take(who), self._evaluator, tracer.evidence, self._pattern.decision
+        ):
+            codes = np.full(len(who), -1)
+            codes[who] = factor.codes
+            factors.append(replace(factor, codes=codes))
+        return factors
+
+    def _factors(self, formulas: Sequence[Formula], who: Mask, about: About, first_axis: int) -> list[Factor]:
+        factors: list[Factor] = []
+        for formula in formulas:
+            for factor in self._partition(formula, who):
+                axis = first_axis + len(factors)
+                self._codes[axis] = {name: code for code, name in enumerate(factor.names)}
+                if factor.variable:
+                    factors.append(self._by_value(factor, formula, who, about, axis))
+                else:
+                    factors.append(self._by_truth(factor, formula, who, about, axis))
+        return factors
+
+    def _by_truth(self, factor: Factor, formula: Formula, who: Mask, about: About, axis: int) -> Factor:
+        unsure = self._tracer.unsure(formula, who, about, axis)
+        self.unsure += unsure
+        if about is About.GROUP and self._pattern.known is None:
+            rest = who.copy()
+            for entry in unsure:
+                rest[entry.who] = False
+            self.unsure += self._tracer.unlisted(formula, rest, factor.codes == 0, axis)
+        return factor
+
+    def _by_value(self, factor: Factor, formula: Formula, who: Mask, about: About, axis: int) -> Factor:
+        self.unplaced += self._tracer.lacking(atoms_of(formula), who & (factor.codes < 0), about, axis)
+        if self._is_audit:
+            factor = self._read_with_care(factor, formula, about, axis)
+        else:
+            warn_of_odd_names(factor, formula, self._tracer.keep, self._journal)
+        # A value such as 'unknown' goes in quotes, to tell its group from those who are left out.
+        names = [quoted(name) if name in LEFT_OUT.values() else name for name in factor.names]
+        return Factor(factor.codes, names or ["nobody"])
+
+    def _read_with_care(self, factor: Factor, formula: Formula, about: About, axis: int) -> Factor:
+        """Joins the spellings of one name, and takes out the people whose name is a marker or may be a slip."""
+        column, source = self._tracer.source_of(formula, factor.variable)
+        sizes = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.names))
+        counts = dict(zip(factor.names, sizes.tolist(), strict=True))
+        found = sort_names(counts, self._tracer.keep, self._pattern.min_group_size)
+        causes = {text: marker_cause(column, text) for text in found.markers}
+        # A stratum with a slip in its name is a stratum of its own, which is all that doubt would make of it.
+        if about is About.GROUP:
+            causes |= {text: Cause(Reason.NEAR_MATCH, column, text, like) for text, like in found.near.items()}
+        if not causes and not found.same:
+            return factor
+
+        for text, usual in found.same.items():
+            lines = self._tracer.lines_with(source, text)
+            self.remarks.append(Remark(Treatment.READ_AS, counts[text], lines, column, text, usual))
+            how = "case" if plain(text) == plain(usual) else "form"
+            message = f"{usual!r} and {text!r} differ only in {how}, so {counted(counts[text], 'cell')} of {column}"
+            location = Location(lines.path, lines.first[0]) if lines.first else formula.location
+            remedy = f"if {text!r} is something else, give it to --keep, or list it under `keep`"
+            self._journal.warn(f"{message} with {text!r} count as {usual!r}", location, remedy)
+        meant = [found.same.get(name, name) for name in factor.names]
+        for text, cause in causes.items():
+            theirs = np.isin(factor.codes, [code for code, name in enumerate(meant) if name == text])
+            self.unplaced.append(
+                Entry(cause, about, np.flatnonzero(theirs), self._tracer.lines_with(source, text), axis)
+            )
+        names = [name for name in factor.names if name not in found.same and name not in causes]
+        code_of = {name: code for code, name in enumerate(names)}
+        codes = [code_of.get(name, -1) for name in meant]
+        self._codes[axis] = dict(zip(factor.names, codes, strict=True))
+        return Factor(np.array([*codes, -1])[factor.codes], names)

@@ -1,0 +1,199 @@
+"""Tracing people to the cells that keep them from being compared, for the entries of the ledger."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpsl_cli.core import limits
+from fairpsl_cli.core.arrays import Ints, Mask
+from fairpsl_cli.evidence.doubts import sort_labels
+from fairpsl_cli.evidence.joins import Bindings, distinct, lookup
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.ledger import About, Cause, Entry, Lines, Reason, Remark, UnclearRows
+from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Formula, Variable, leaves
+
+
+def atoms_of(formula: Formula) -> list[Atom]:
+    return [leaf for leaf in leaves(formula) if isinstance(leaf, Atom)]
+
+
+def rows_about(atom: Atom, people: Bindings, evidence: Evidence) -> Mask:
+    """Who the atom's predicate has a row about."""
+    listed = evidence.all_rows(atom)
+    shared = [name for name in listed.names if name in people.names]
+    return (lookup(people.of(shared), listed.of(shared)) >= 0) & bool(shared)
+
+
+def marker_cause(column: str, text: str) -> Cause:
+    return Cause(Reason.MARKER if text else Reason.BLANK, column, text)
+
+
+@dataclass(frozen=True)
+class Tracer:
+    """Finds the cells behind what is known of the `people`. The texts in `keep` are real values."""
+
+    evidence: Evidence
+    people: Bindings
+    keep: Collection[str]
+
+    def lacking(
+        self, atoms: Sequence[Atom], who: Mask, about: About, axis: int = -1, roles: Sequence[Role] = (Role.OBSERVED,)
+    ) -> list[Entry]:
+        """Entries for all of `who`, to whom the atoms gave no value. If no cell explains that, they have no row."""
+        if not who.any():
+            return []
+        found = ((atom, rows) for atom in atoms for role in roles for rows in self._unclear(atom, role))
+        entries = self._entries(found, who, about, axis)
+        rest = who.copy()
+        for entry in entries:
+            rest[entry.who] = False
+        if rest.any():
+            cause = Cause(Reason.NO_ROW, self.column(atoms[0]) if atoms else "")
+            entries.append(Entry(cause, about, np.flatnonzero(rest), axis=axis))
+        return entries
+
+    def unsure(self, formula: Formula, who: Mask, about: About, axis: int = -1) -> list[Entry]:
+        """Entries for those of `who` for whom a formula is true or false only as far as an unclear cell tells."""
+        found = []
+        for atom in atoms_of(formula):
+            # A filter says what the predicate means, so a row that fails it leaves no doubt.
+            cells = [rows for rows in self._unclear(atom, Role.OBSERVED) if rows.cause.reason is not Reason.WHERE]
+            cells += self._odd_constants(atom, formula)
+            found += [(atom, rows) for rows in cells if rows.cause.text not in self.keep]
+        return self._entries(found, who, about, axis)
+
+    def unlisted(self, formula: Formula, who: Mask, true: Mask, axis: int) -> Iterator[Entry]:
+        """Entries for those of `who` whom a formula's attribute does not list, though it lists most, on both sides."""
+        for atom in (atom for atom in atoms_of(formula) if self._is_attribute(atom, formula)):
+            listed = who & rows_about(atom, self.people, self.evidence)
+            has_both_sides = true[listed].any() and not true[listed].all()
+            if has_both_sides and who.sum() <= 2 * listed.sum() < 2 * who.sum():
+                yield Entry(
+                    Cause(Reason.NO_ROW, self.column(atom)), About.GROUP, np.flatnonzero(who & ~listed), axis=axis
+                )
+
+    def unseen(self, decision: Atom) -> Iterator[Entry]:
+        """Entries for the rows that would have listed someone for a decision, and who are not among the people."""
+        for rows in (rows for role in (Role.TARGET, Role.PREDICTION) for rows in self._unclear(decision, role)):
+            names, ids, lines = self._about_people(decision, rows)
+            unnamed = (ids < 0).any(axis=0)
+            strange = ~unnamed & (lookup(ids, self.people.of(names)) < 0)
+            if count := int(unnamed.sum()) + len(distinct(ids[:, strange])[0]):
+                where = Lines.of(rows.path, lines[unnamed | strange])
+                yield Entry(rows.cause, About.PRESENCE, np.empty(0, np.int64), where, unseen=count)
+
+    def remarks(self, predicates: Iterable[str]) -> list[Remark]:
+        """What reading did to the cells and rows of these predicates."""
+        wanted = set(predicates)
+        noted = self.evidence.reading.remarks.items()
+        return list(dict.fromkeys(each for (key, _), remarks in noted if key in wanted for each in remarks))
+
+    def column(self, atom: Atom) -> str:
+        """What to call an atom's value: the column of its last argument that is not the person, or its predicate."""
+        positions = self._other_positions(atom)
+        return self.evidence.reading.columns.get((atom.predicate, positions[-1] if positions else -1), atom.name)
+
+    def source_of(self, formula: Formula, variable: str) -> tuple[str, tuple[Atom, int] | None]:
+        """What to call a variable of a formula, and the atom and position that bind it."""
+        for atom in atoms_of(formula):
+            for position, term in enumerate(atom.terms):
+                if isinstance(term, Variable) and term.name == variable:
+                    return self.evidence.reading.columns.get((atom.predicate, position), atom.name), (atom, position)
+        return variable, None
+
+    def lines_with(self, place: tuple[Atom, int] | None, text: str) -> Lines:
+        """Where a constant stands at a position of a predicate."""
+        if place is None:
+            return Lines()
+        relation = self.evidence.relations[place[0].predicate]
+        rows = np.flatnonzero(relation.ids[place[1]] == self.evidence.constants.id_of(text))
+        source = relation.source[rows[0]]
+        return Lines.of(relation.paths[source], relation.line[rows[relation.source[rows] == source]])
+
+    def _unclear(self, atom: Atom, role: Role) -> list[UnclearRows]:
+        return self.evidence.reading.unclear.get((atom.predicate, role), [])
+
+    def _other_positions(self, atom: Atom) -> list[int]:
+        """The positions of an atom that hold none of the people's variables."""
+        return [
+            position
+            for position, term in enumerate(atom.terms)
+            if not (isinstance(term, Variable) and term.name in self.people.names)
+        ]
+
+    def _about_people(self, atom: Atom, rows: UnclearRows) -> tuple[list[str], Ints, Ints]:
+        """The people's variables in an atom, and their ids and lines on the rows that could fit its constants."""
+        fits = np.ones(len(rows.line), dtype=bool)
+        positions = {}
+        kinds = self.evidence.relations[atom.predicate].kinds
+        for position, term in enumerate(atom.terms):
+            if isinstance(term, Constant):
+                written = self.evidence.constants.id_of(term.text, kinds[position])
+                fits &= (rows.ids[position] == written) | (rows.ids[position] < 0)
+            elif term.name in self.people.names:
+                positions[term.name] = position
+        return list(positions), rows.ids[list(positions.values())][:, fits], rows.line[fits]
+
+    def _entries(self, found: Iterable[tuple[Atom, UnclearRows]], who: Mask, about: About, axis: int) -> list[Entry]:
+        """An entry for each cause. Someone with several unclear cells is in the entry of the first."""
+        entries: dict[Cause, Entry] = {}
+        candidates = np.flatnonzero(who)
+        for atom, rows in found:
+            names, ids, lines = self._about_people(atom, rows)
+            row = lookup(self.people.take(candidates).of(names), ids)
+            if not names or (row < 0).all():
+                continue
+            people = candidates[row >= 0]
+            where = Lines.of(rows.path, lines[row[row >= 0]])
+            if earlier := entries.get(rows.cause):
+                people = np.append(earlier.who, people)
+                where = earlier.lines
+            entries[rows.cause] = Entry(rows.cause, about, people, where, axis)
+            candidates = candidates[row < 0]
+        return list(entries.values())
+
+    def _odd_constants(self, atom: Atom, formula: Formula) -> Iterator[UnclearRows]:
+        """The rows whose constant is a marker, or nearly matches one that the formula asks for."""
+        relation = self.evidence.relations[atom.predicate]
+        positions = self._other_positions(atom)
+        for position in positions if len(positions) < len(atom.terms) else ():
+            sizes = np.bincount(relation.ids[position])
+            present = np.flatnonzero(sizes)
+            if len(present) > limits.GROUPS:
+                continue
+            texts = self.evidence.constants.names(present)
+            asked_for = _constants_compared(atom.terms[position], formula)
+            found = sort_labels(dict(zip(texts, sizes[present].tolist(), strict=True)), asked_for, self.keep)
+            column = self.evidence.reading.columns.get((atom.predicate, position), atom.name)
+            causes = [marker_cause(column, text) for text in found.markers]
+            causes += [Cause(Reason.NEAR_MATCH, column, text, like) for text, like in (found.same | found.near).items()]
+            for cause in causes:
+                rows = np.flatnonzero(
+                    (relation.ids[position] == present[texts.index(cause.text)]) & (relation.value > 0)
+                )
+                ids = relation.ids[:, rows]
+                ids[position] = -1
+                if len(rows):
+                    yield UnclearRows(cause, ids, relation.line[rows], relation.paths[relation.source[rows[0]]])
+
+    def _is_attribute(self, atom: Atom, formula: Formula) -> bool:
+        """Whether the atom asks for a value of which each person has one, such as a sex or an age."""
+        relation = self.evidence.relations[atom.predicate]
+        others = self._other_positions(atom)
+        if len(others) == len(atom.terms):
+            return False
+        if not others:
+            return bool((relation.value == 0).any())
+        if not all(_constants_compared(atom.terms[position], formula) for position in others):
+            return False
+        return len(distinct(np.delete(relation.ids, others, axis=0))[0]) == len(relation)
+
+
+def _constants_compared(term: Variable | Constant, formula: Formula) -> list[str]:
+    """The constant that a term is, or those that the formula compares it with."""
+    if isinstance(term, Constant):
+        return [term.text]
+    comparisons = (leaf for leaf in leaves(formula) if isinstance(leaf, Comparison) and term in leaf.terms)
+    return [other.text for each in comparisons for other in each.terms if isinstance(other, Constant)]
