@@ -94,6 +94,7 @@ def test_a_marker_is_no_false_truth(audit):
 
 
 def test_a_table_with_no_header(audit):
+    audit("header-no.csv --prediction 2 --group 1").failed(2, "header-no.csv:1", "--header no")
     outcome = audit("header-no.csv --header no --prediction 2 --group 1 --fairness four-fifths")
     assert counts(outcome) == {"F": "1/2", "M": "2/2"}
     assert verdict(outcome) == "Failed"

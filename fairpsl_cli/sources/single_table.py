@@ -125,6 +125,7 @@ class _Survey:
         self._given = given
         self._request = request
         self._journal = journal
+        self._header_is_assumed = inputs.header == "auto"
         is_path = isinstance(given, Path)
         self._wide = WideTable(
             given if is_path else Path("the table"),
@@ -148,6 +149,7 @@ class _Survey:
         jobs = self._jobs()
         cells = self._table.of_people(self._table.select(jobs.indices))
         check_for_counts(self._database, self._table, self._journal, jobs.indices)
+        self._check_first_row(cells, jobs)
         self._request = replace(
             self._request,
             missing=self._texts_in(cells, jobs.indices, self._request.missing, "--missing"),
@@ -250,6 +252,19 @@ class _Survey:
         for text in (text for text in texts if not is_there(text)):
             self._journal.warn(f"{option} {text!r} matches no cell of the columns that are used")
         return tuple(dict.fromkeys(texts))
+
+    def _check_first_row(self, cells: Cells, jobs: _Jobs) -> None:
+        """Refuses a table with no people, and a header that looks like a person's row."""
+        if not self._database.rows(f"SELECT 1 FROM {cells.table} LIMIT 1"):
+            raise InputError("this table has no rows below its header", Location(self._table.path))
+        if not (self._header_is_assumed and self._table.header_line):
+            return
+        # A column that the user called by its name has a name.
+        for form in (form for form in (jobs.prediction, *jobs.groups) if form.node.text()[:1].isdigit()):
+            name = "".join(self._table.names[form.index or 0 :][:1])
+            if name and self._reader(cells, form.index).has(name):
+                message = f"this line is taken for the header, but {name!r} is also a cell of its column"
+                raise InputError(message, cells.locate(self._table.header_line), "say --header no, or --header yes")
 
     def _check_ids(self, ids: ColumnReader) -> None:
         is_repeated = f"row_number() OVER (PARTITION BY {ids.cell} ORDER BY line) > 1"
