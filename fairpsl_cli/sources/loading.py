@@ -49,7 +49,7 @@ def load_evidence(
     """Loads the wanted predicates' observations and targets, and their rows in the further `roles`.
 
     Without `derive` it only looks for mistakes, since the formulas of derived targets may be unsound. The
-    `optional` predicates are background: they are loaded without a word, and left out if they have a mistake.
+    `optional` predicates are background: they are loaded without a word, and one with a mistake is left out.
     The ledger is told what reading did to the rows of the `traced` predicates.
     """
     predicates = {key: replace(catalog.predicates[key]) for key in sorted({*wanted, *optional})}
@@ -61,10 +61,11 @@ def load_evidence(
             {key: predicates[key] for key in sorted(wanted)}, [*_LISTED, *roles], journal, mistakes
         )
         for key in sorted(optional):
+            unread = Mistakes()
             with suppress(LimitError):
-                staged[key] = stager.stage(
-                    predicates[key], [*_LISTED, *(roles if inputs.model else ())], quiet, ignored
-                )
+                staged[key] = stager.stage(predicates[key], [*_LISTED, *(roles if inputs.model else ())], quiet, unread)
+            if (unread or key not in staged) and not inputs.model:
+                _warn_of_unread(predicates[key], journal)
         kinds = {kind for predicate in predicates.values() for kind in predicate.kinds}
         of_people = {key: staged[key] for key in sorted(wanted) if key in traced}
         constants, dictionary = _dictionary(database, staged, of_people, mentioned, kinds)
@@ -85,6 +86,8 @@ def load_evidence(
             for role in roles:
                 if others := _in_roles(rows[key], [role]):
                     evidence.others[key, role] = merge(predicates[key], others, constants, own_journal)
+        if key not in evidence.relations and key not in wanted and not inputs.model:
+            _warn_of_unread(predicates[key], journal)
     mistakes.raise_if_any()
 
     sources = [(key, each) for key in sorted(wanted) for each in predicates[key].sources.get(Role.TARGET, [])]
@@ -96,6 +99,11 @@ def load_evidence(
         evidence.relations[key] = merge(predicates[key], _in_roles(rows[key], _LISTED), constants, journal)
     _number_targets(evidence)
     return evidence
+
+
+def _warn_of_unread(predicate: Predicate, journal: Journal) -> None:
+    message = f"{predicate.name} has a mistake, so it tells nothing of who is known or linked"
+    journal.warn(message, predicate.location, "`fairpsl check` says what is wrong")
 
 
 def _in_roles(sources: list[SourceRows], roles: Collection[Role]) -> list[SourceRows]:
