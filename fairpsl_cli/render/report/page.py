@@ -1,6 +1,7 @@
 """`report`: one self-contained HTML page from a results folder."""
 
 import base64
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ _BASES = {
     BASELINE_DECISION: "Decisions without fairness",
     DECISION: "Decisions",
 }
+_KEY_IN_BACKTICKS = re.compile(r"`([a-z_]+(?:: [a-z]+)?)`")
 _MOST_GROUPS, _MOST_RULES = 40, 10
 
 
@@ -55,6 +57,7 @@ def render_report(run: Run, place: Path, cover: Cover) -> str:
     )
     environment.filters["count"] = lambda cell: f"{int(cell):,}"
     environment.filters["percent"] = lambda cell: f"{float(cell):.2%}"
+    environment.filters["around_keys"] = _KEY_IN_BACKTICKS.split
     template = environment.get_template("page.html")
     try:
         return template.render(_context(run), cover=cover)
