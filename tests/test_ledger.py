@@ -274,7 +274,7 @@ def test_those_set_aside_are_named_and_warned_of_if_they_could_turn_it(fairpsl, 
 
 def test_a_kept_marker_is_a_group(fairpsl, files):
     files({"t.csv": as_csv(people(FAIR | {("None", "no"): 20}))})
-    fairpsl(*AUDIT, *BY_LABEL).succeeded()
+    assert "if 'None' is a real group, give it to --keep" in fairpsl(*AUDIT, *BY_LABEL).succeeded().err
     assert "RC of None against" in fairpsl(*AUDIT, *BY_LABEL, "--keep", "None", "--out", "out").err
     assert "RC of None against" in fairpsl("audit", "out", "--data", "out").err
 

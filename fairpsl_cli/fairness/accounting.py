@@ -129,6 +129,7 @@ class _Inquiry:
         if census.is_audit:
             cautions.append(self._turn([entry for entry in readable if entry not in doubtful]))
             cautions.append(self._turn_by_small_groups(ledger))
+            cautions.append(self._turn_by_markers_as_groups(doubtful))
         fewest = fewest_to_overturn(census, place(census, self.values, doubtful), self.exact) if doubtful else None
         return Account(census.pattern, ledger, None, tuple(filter(None, cautions)), fewest, tuple(withstood))
 
@@ -137,10 +138,7 @@ class _Inquiry:
         census = self.judged.census
         if not census.is_audit:
             # `infer` puts the rates on the edge of the window, where anyone at all who joined a group would tip them.
-            compared = census.place[: census.headcount] >= 0
-            compared[entry.who] = False
-            values = self.values[: census.headcount]
-            return fare_differently(entry.who, compared, self._side(entry), values) or self._falls_unevenly(entry)
+            return self._fares_differently(entry) or self._falls_unevenly(entry)
         if entry.cause.reason is not Reason.NO_ROW or entry.about in (About.GROUP, About.STRATUM):
             return True
         # No cell is there to be read. Predictions, truth and weights are often for a sample only.
@@ -152,6 +150,13 @@ class _Inquiry:
         if entry.about is About.GROUP:
             side[entry.who] = -1
         return side
+
+    def _fares_differently(self, entry: Entry) -> bool:
+        census = self.judged.census
+        values = self.values[: census.headcount]
+        compared = census.place[: census.headcount] >= 0
+        compared[entry.who] = False
+        return fare_differently(entry.who[~np.isnan(values[entry.who])], compared, self._side(entry), values)
 
     def _falls_unevenly(self, entry: Entry) -> bool:
         side = self._side(entry)
@@ -173,6 +178,16 @@ class _Inquiry:
     def _may_be_a_group(self, entry: Entry) -> bool:
         is_a_name = entry.about is About.GROUP and entry.cause.reason is Reason.NEAR_MATCH and not entry.counted
         return is_a_name and len(entry.who) >= _FEWEST_FOR_A_GROUP
+
+    def _turn_by_markers_as_groups(self, doubtful: Sequence[Entry]) -> Turn | None:
+        """A marker such as `None` may be a real group. That matters if its people fare unlike the others."""
+        census = self.judged.census
+        for entry in (entry for entry in doubtful if entry.about is About.GROUP and not entry.counted):
+            if entry.cause.reason is Reason.MARKER and self._fares_differently(entry):
+                placing = place(census, self.values, [entry]).with_own_value(entry, also_elsewhere=False)
+                if turn := find_turn(census, placing, self.exact, least_pooled(census)):
+                    return turn
+        return None
 
     def _turn_by_small_groups(self, ledger: Ledger) -> Turn | None:
         census = self.judged.census

@@ -123,10 +123,10 @@ class Sorter:
             lines = self._tracer.lines_with(source, text)
             self.remarks.append(Remark(Treatment.READ_AS, counts[text], lines, column, text, usual))
             how = "case" if plain(text) == plain(usual) else "form"
-            message = f"{usual!r} and {text!r} differ only in {how}, so {counted(counts[text], 'cell')} of {column}"
+            reading = f"{text!r} is read as {usual!r}, in {counted(counts[text], 'cell')} of {column}"
             location = Location(lines.path, lines.first[0]) if lines.first else formula.location
             remedy = f"if {text!r} is something else, give it to --keep, or list it under `keep`"
-            self._journal.warn(f"{message} with {text!r} count as {usual!r}", location, remedy)
+            self._journal.warn(f"{usual!r} and {text!r} differ only in {how}, so {reading}", location, remedy)
         meant = [found.same.get(name, name) for name in factor.names]
         for text, cause in causes.items():
             theirs = np.isin(factor.codes, [code for code, name in enumerate(meant) if name == text])

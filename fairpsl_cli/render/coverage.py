@@ -106,7 +106,11 @@ def undecided_by(account: Account, turn: Turn, one_table: bool) -> Diagnostic:
 
 def caution_about(account: Account, turn: Turn) -> Diagnostic:
     message = f"people who are not compared could turn the verdict: {turn_sentence(turn, account.pattern.adverse)}"
-    return Diagnostic(f"pattern {account.pattern.name}: {message}")
+    groups = [entry for entry, taken in turn.readings if taken is Taken.BY_THEMSELVES and entry.about is About.GROUP]
+    remedy = (
+        f"if {groups[0].cause.text!r} is a real group, give it to --keep, or list it under `keep`" if groups else ""
+    )
+    return Diagnostic(f"pattern {account.pattern.name}: {message}", remedy=remedy)
 
 
 def how_to_settle(entry: Entry, one_table: bool) -> str:

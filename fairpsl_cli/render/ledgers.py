@@ -147,6 +147,8 @@ def ledger_lines(ledger: Ledger) -> list[str]:
     lines += [f"    {row['entry']}: {entry_sentence(row)}" for row in rows[:_MOST_LISTED]]
     if rest := rows[_MOST_LISTED:]:
         lines.append(f"    and {sum(row['n'] for row in rest):,} more; with --out, ledger.tsv has all")
+    if any(row["reason"] in (Reason.MARKER, Reason.NEAR_MATCH) for row in rows):
+        lines.append("    If such a text is a real value, give it to --keep, or list it under `keep`.")
     return lines
 
 
