@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pg8000.native
 import pytest
-from servers import running_postgresql
+from servers import PASSWORD, running_postgresql
 
 import fairpsl_cli
 
@@ -139,3 +139,51 @@ def test_any_password_logs_in_and_is_in_no_result(fairpsl, files, tmp_path, monk
             assert not re.search("Zq7|Xv9", written + pickled)
         for wrong in ("Zq7@Xv9", "Zq7%07Xv9", "Zq7%ffXv9"):
             assert not shown(failure(data(f"postgresql://ann@corp:{wrong}@{place}")))
+
+
+@pytest.fixture(scope="module")
+def server():
+    with running_postgresql() as running:
+        yield running
+
+
+def failure_of(address):
+    return failure({"targets": {"Hire": {"database": address, "query": "SELECT 1", "args": [1]}}})
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        ("${BOTH}@/postgres?", "give the user and the password apart"),
+        ("ann%3AZq7Xv9@/postgres?", "give the user and the password apart"),
+        ("/postgres?user=ann:Zq7Xv9&", "give the user and the password apart"),
+        (f"ann%3A{'Zq7' * 30}:Xv9@/postgres?", "password authentication failed"),
+        ("Zq7Xv9:ann@/postgres?", "password authentication failed"),
+        (f"auditor:{PASSWORD}@/${{BOTH}}?", "no database of this name"),
+        (f"auditor:{PASSWORD}@/postgres?options=-cZq7=Xv9&", "unrecognized configuration parameter"),
+        (f"auditor:{PASSWORD}@/postgres?options=Zq7Xv9&", "cannot read the `options`"),
+        (f"auditor:{PASSWORD}@/postgres?datestyle=Zq7Xv9&", "a value that the server does not take"),
+        (f"auditor:{PASSWORD}@/postgres?options=-cport=8642&", "SQLSTATE 55P02"),
+    ],
+)
+def test_a_password_in_another_setting_is_not_echoed(server, monkeypatch, start, cause):
+    monkeypatch.setenv("BOTH", "ann:Zq7Xv9")
+    monkeypatch.setenv("PGPASSWORD", "Jw3")
+    said = failure_of(f"postgresql://{start}host={server.folder}")
+    assert cause in said
+    assert not shown(said)
+
+
+@pytest.mark.parametrize("password", ["Zq7${Xv9}", "${Xv9}", "Zq7@${Xv9}/Jw3"])
+@pytest.mark.parametrize("form", ADDRESSES[:3])
+def test_a_password_that_looks_like_a_variable_is_not_named(no_server, monkeypatch, form, password):
+    monkeypatch.setenv("ADDRESS", form.format(password))
+    for address in (form.format(password), "${ADDRESS}"):
+        said = failure_of(address)
+        assert "${...} number 1 in this address names an environment variable that is not set" in said
+        assert not shown(said)
+
+
+@pytest.mark.parametrize("address", ["${UNSET_NAME}", "sqlite:///${UNSET_NAME}/people.db"])
+def test_a_variable_that_can_be_no_password_is_named(address):
+    assert "the environment variable UNSET_NAME is not set" in failure_of(address)

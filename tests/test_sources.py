@@ -106,7 +106,7 @@ def test_the_same_answer(kept, way):
         ("sqlite", {"query": "DELETE FROM people RETURNING *"}, "read-only"),
         ("sqlite", {"query": "VACUUM INTO 'copy.db'"}, "read-only"),
         ("sqlite", {"database": f"postgresql://auditor:{PASSWORD}@/staff?host=/no/such/folder"}, "cannot connect"),
-        ("sqlite", {"database": "postgresql://auditor:${UNSET_NAME}@/staff"}, "UNSET_NAME is not set"),
+        ("sqlite", {"database": "postgresql://auditor:${UNSET_NAME}@/staff"}, "variable that is not set"),
         ("postgresql", {"query": "SELECT * FROM staff"}, 'relation "staff" does not exist'),
         ("postgresql", {"query": "SELECT 1; COMMIT; DELETE FROM people"}, "read-only"),
         ("postgresql", {"query": "SELECT * FROM people FOR UPDATE"}, "in a read-only transaction"),

@@ -27,7 +27,9 @@ class Address:
         written = node.text()
         text = written
         if whole := _VARIABLE.fullmatch(written):
-            text = _value_of(whole[1], node.location)
+            if whole[1] not in os.environ:
+                raise InputError(f"the environment variable {whole[1]} is not set", node.location)
+            text = os.environ[whole[1]]
         return Address(text, node.location, frozenset(_VARIABLE.findall(written + text)))
 
     @property
@@ -37,10 +39,14 @@ class Address:
 
     def expanded(self, escape: Callable[[str], str] = str) -> str:
         """The text, with each `${NAME}` replaced by its escaped value."""
-        return _VARIABLE.sub(lambda match: escape(_value_of(match[1], self.place)), self.text)
+        for position, variable in enumerate(_VARIABLE.findall(self.text), start=1):
+            if variable not in os.environ:
+                raise self._unset(variable, position)
+        return _VARIABLE.sub(lambda match: escape(os.environ[match[1]]), self.text)
 
-
-def _value_of(variable: str, place: Location) -> str:
-    if variable not in os.environ:
-        raise InputError(f"the environment variable {variable} is not set", place)
-    return os.environ[variable]
+    def _unset(self, variable: str, position: int) -> InputError:
+        if self.text.startswith("sqlite:///"):
+            return InputError(f"the environment variable {variable} is not set", self.place)
+        # What looks like a variable's name may be a part of a password that was written out.
+        message = f"${{...}} number {position} in this address names an environment variable that is not set"
+        return InputError(message, self.place, "set it; if the $ is a part of the password, write it as %24")

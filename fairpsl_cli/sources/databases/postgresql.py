@@ -1,6 +1,8 @@
 """The rows of a query on PostgreSQL."""
 
+import re
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +22,18 @@ _FORMATS = (
     "SET LOCAL bytea_output = 'hex'",
 )
 _LONGEST_TIMEOUT = 86_400
+# Why a server refuses a connection, by SQLSTATE. Its own words quote the settings, and any may hold a stray password.
+_REFUSALS = {
+    "28P01": "password authentication failed for this user",
+    "28000": "the server does not admit this user, or requires a valid client certificate, TLS or another client host",
+    "3D000": "the server has no database of this name",
+    "42501": "this user may not connect to this database, or may not change one of the `options`",
+    "42601": "the server cannot read the `options`",
+    "42704": "`options` has an unrecognized configuration parameter",
+    "22023": "`options`, `timezone` or `datestyle` has a value that the server does not take",
+    "53300": "the server has too many connections",
+    "57P03": "the server is starting up or shutting down",
+}
 
 
 def postgresql_rows(address: Address, query: Query) -> Batches:
@@ -40,7 +54,7 @@ def postgresql_rows(address: Address, query: Query) -> Batches:
         yield first
         yield from iter(lambda: connection.run(fetch), [])
     except (Error, OSError) as error:
-        raise query_failed(query, _reason(error)) from None
+        raise query_failed(query, _reason(error, lambda answer: str(answer.get("M")))) from None
     except (ValueError, ArithmeticError, LookupError, RecursionError):
         message = "the query gives a value that cannot be read"
         raise InputError(message, query.sql.location, "cast intervals, ranges and JSON with ::text") from None
@@ -56,7 +70,7 @@ def _connect(settings: Settings) -> Any:
     try:
         connection = Connection(**arguments)
     except (Error, OSError) as error:
-        reason = _reason(error)
+        reason = _reason(error, _refusal)
     except Exception:
         # The libraries for names and for logging in raise errors of their own, which may quote the password.
         reason = "the host's name, the password or the server's answer is not of a valid form"
@@ -65,6 +79,8 @@ def _connect(settings: Settings) -> Any:
         connection._usock.settimeout(None)
         return connection
     remedy = "check the address and `sslmode`; a password may come from PGPASSWORD, or from ${NAME} in the address"
+    if ":" in settings.get("user"):
+        remedy = "the user's name has a colon in it; give the user and the password apart, as in ${NAME}:${SECRET}"
     raise InputError(f"cannot connect to the database: {reason}", settings.place, remedy)
 
 
@@ -95,15 +111,27 @@ def _server(settings: Settings) -> dict[str, Any]:
     return {"host": host, "port": port}
 
 
-def _reason(error: BaseException) -> str:
-    """The first cause of a failure. Saying goodbye to a server that has refused us can fail too, and would hide it."""
+def _refusal(answer: dict[str, str]) -> str:
+    """Why the server refused to connect, in words that hold nothing of the settings."""
+    code = answer.get("C", "")
+    if not re.fullmatch("[0-9A-Z]{5}", code):
+        return "the server refused, and its log may say why"
+    return _REFUSALS.get(code, f"the server refused with SQLSTATE {code}, and its log may say why")
+
+
+def _reason(error: BaseException, worded: Callable[[dict[str, str]], str]) -> str:
+    """The first cause of a failure. Saying goodbye to a server that has refused us can fail too, and would hide it.
+
+    `worded` gives the text for an answer of the server's, from its fields.
+    """
     from pg8000.native import DatabaseError, Error
 
     while isinstance(error.__context__, Error | OSError) and not isinstance(error, DatabaseError):
         error = error.__context__
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted: {error.verify_message}"
+        # After a comma, the message quotes the host's name.
+        return f"its certificate is not trusted: {error.verify_message.partition(',')[0]}"
     detail = error.args[0] if error.args else error
     if isinstance(detail, dict):
-        return str(detail.get("M"))
+        return worded(detail)
     return str(getattr(error, "strerror", None) or detail)
