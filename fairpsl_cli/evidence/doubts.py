@@ -12,11 +12,18 @@ from decimal import Decimal
 # Matched against a plain text. The last choices are a spreadsheet's errors, and a text with no letter or digit in it.
 _MARKER = re.compile(
     r"n[/. ]?a\.?|n[/.]d\.?|nan|nat|null|nil|none|<na>|\\n|missing|unknown|unk|undefined|unspecified|undisclosed"
-    r"|unreported|unavailable|blank|empty|tbd|tbc|no (data|answer|response|value|information)|don'?t know"
-    r"|not (known|available|applicable|stated|specified|given|provided|reported|recorded|disclosed|answered)"
-    r"|(prefers? not|declined?s?|refused?s?|did not|does not wish) to \w+( \w+)?"
+    r"|unreported|unavailable|unanswered|blank|empty|tbd|tbc|no (data|answer|response|value|information)"
+    r"|not (known|available|applicable|stated|specified|given|provided|reported|recorded|disclosed|answered|collected)"
+    r"|unbekannt|keine angabe|k\. ?a\.?|inconnue?|non renseign\u00e9e?|desconocid[oa]|sin datos?|ns/nc"
     r"|#(n/a|value!|ref!|div/0!|name\?|num!|null!|spill!|calc!|error!)|err:\d+|#+|[-?.*_/\u2013\u2014]*"
 )
+# A phrase such as "I do not wish to answer": a word of refusal, and at the end a verb of telling.
+_REFUSAL = re.compile(
+    r"(.* )?(not|\w+n'?t|declined?s?|refused?s?)( .*)? (answer|say|state|disclose|specify|respond|identify|know)"
+)
+# These mark a missing group. As outcomes they are rejections.
+_NO_GROUP = ("declined", "refused", "withheld")
+_SEXES = {"f": "female", "m": "male"}
 _YES = ("yes", "y", "true", "1", "ja", "oui", "si", "s\u00ed", "\u2713", "\u2714", "\u2611", "\u2705")
 _NO = ("no", "n", "false", "0", "nein", "non", "\u2717", "\u2718", "\u2610", "\u274c")
 _ANSWERS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
@@ -55,7 +62,13 @@ def _is_invisible(character: str) -> bool:
 
 def is_marker(text: str) -> bool:
     """Whether the text is a blank, or a usual way to write that a value is missing, such as `NA` or `Unknown`."""
-    return _MARKER.fullmatch(folded(text).strip("()[]").replace("\u2019", "'")) is not None
+    phrase = folded(text).strip("()[]").replace("\u2019", "'")
+    if len(phrase) > _LONGEST_NAME:
+        return False
+    if _MARKER.fullmatch(phrase) or _REFUSAL.fullmatch(phrase):
+        return True
+    choices = re.split(" ?/ ?| or ", phrase)
+    return len(choices) > 1 and all(map(is_marker, choices))
 
 
 def folded(text: str) -> str:
@@ -106,7 +119,10 @@ def sort_names(counts: Mapping[str, int], real: Collection[str], least: int = 0)
 
     A name that nearly matches a commoner one is doubtful if it is much rarer, or has fewer than `least` people.
     """
-    markers = [text for text in counts if text not in real and is_marker(text)]
+    spellings = {folded(text) for text in counts}
+    is_of_sexes = spellings >= _SEXES.keys() or spellings >= set(_SEXES.values())
+    no_group = (*_NO_GROUP, "u") if is_of_sexes else _NO_GROUP
+    markers = [text for text in counts if text not in real and (is_marker(text) or folded(text) in no_group)]
     names = sorted(counts.keys() - set(markers), key=lambda text: (text not in real, -counts[text], text))
     keys = _keys(names)
     usual_spelling: dict[object, str] = {}
@@ -129,11 +145,13 @@ def sort_names(counts: Mapping[str, int], real: Collection[str], least: int = 0)
 
 
 def _keys(texts: Collection[str]) -> dict[str, object]:
-    """For each text, what it shares with its other spellings. Among nothing but answers, `Y` spells `yes`."""
+    """For each text, what it shares with its other spellings. `Y` may spell `yes`, and `F` may spell `Female`."""
     answers = answers_among(texts)
     if all(text in answers or is_marker(text) for text in texts):
         return {text: answers.get(text, text) for text in texts}
-    return {text: folded(text) for text in texts}
+    keys = {text: folded(text) for text in texts}
+    spelt_out = {initial: word for initial, word in _SEXES.items() if word in keys.values()}
+    return {text: spelt_out.get(key, key) for text, key in keys.items()}
 
 
 def _candidate_pairs(names: Collection[str]) -> Iterator[tuple[str, str]]:
