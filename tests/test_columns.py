@@ -138,6 +138,7 @@ def test_any_option_with_one_value_is_refused_twice(fairpsl, command):
     [
         ("a,F,1\nb,F,0\nF Total,,1\nc,M,1\nd,M,0\nM Total,,1\nGrand Total,,2", 4),
         ("a,F,1\nb,F,0\nc,M,1\nd,M,0\n,Average,0.5", 4),
+        ("a,F,1\nb,F,0\nSubtotal,F,1\nc,M,1\nd,M,0\nSubtotal,M,1\nTotal,All,2", 4),
         ("Total,F,1\nb,F,0\nMean,M,1\nd,M,0", 4),
     ],
 )
@@ -151,7 +152,12 @@ def test_markers():
     assert all(
         map(is_marker, ["", "NA", "n.a.", "#DIV/0!", "?", "--", "(blank)", "Not_Specified", "Declined to state"])
     )
-    assert not any(map(is_marker, ["No", "N", "0", "Other", "Nancy", "Non-binary", "+", "Declined"]))
+    assert not any(
+        map(
+            is_marker,
+            ["No", "N", "0", "Other", "Nancy", "Non-binary", "+", "Declined", "Not hired", "Not Hispanic", "No/NA"],
+        )
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from fairpsl_cli.core.database import Database
 from fairpsl_cli.evidence.ledger import Treatment
 from fairpsl_cli.sources.cells import Cells, among_sql
+from fairpsl_cli.sources.numbers import typed_number
 
-_TOTAL = "(grand |sub-? ?)?totals?( .*)?:?|.* totals?:?|sum:?|average:?|mean:?|overall:?"
+_TOTAL = "(grand |sub-? ?)?totals?( .*)?:?|.* totals?:?|sum:?|average:?|mean:?|overall:?|all:?"
 _ALWAYS_A_TOTAL = "(grand |sub-? ?)totals?:?"
 # Tables have few totals. More such rows than this are data.
 _MOST_TOTALS = 200
@@ -26,7 +27,7 @@ def stray_rows(database: Database, names: Sequence[str], width: int, rows: str, 
 
 
 def _totals(database: Database, width: int, rows: str, select: Select) -> list[int]:
-    """The rows that have a word such as `Total` first, and then nothing but numbers."""
+    """The rows that have a word such as `Total` first, and do not go on like a person's."""
     if width < 2:
         return []
     first = "lower(coalesce(c0, c1))"
@@ -38,17 +39,27 @@ def _totals(database: Database, width: int, rows: str, select: Select) -> list[i
     lines = [str(line) for line, word in named if words.count(word) == 1 or re.fullmatch(_ALWAYS_A_TOTAL, word)]
     if not lines:
         return []
-    found = database.rows(f"FROM {select(range(width)).table} WHERE line IN ({', '.join(lines)}) ORDER BY line")
-    return [line for line, *cells in found if _sums_up([cell for cell in cells if cell])]
+    cells = select(range(width))
+    is_listed = f"line IN ({', '.join(lines)})"
+    highest = ", ".join(f"max(TRY_CAST({column} AS DOUBLE))" for column in cells.columns)
+    [others] = database.rows(f"SELECT {highest} FROM {cells.table} WHERE NOT {is_listed}")
+    found = database.rows(f"FROM {cells.table} WHERE {is_listed} ORDER BY line")
+    return [line for line, *row in found if _sums_up(row, others)]
 
 
-def _sums_up(filled: list[str]) -> bool:
-    """Whether a row's cells after the first are numbers. A lone word, or one before a 0 or a 1, may be a person's."""
-    numbers = filled[1:]
-    is_surely_a_total = re.search("total", filled[0], re.IGNORECASE) is not None
-    if not is_surely_a_total and set(numbers) <= {"0", "1"}:
-        return False
-    return all(_is_numeric(cell) for cell in numbers)
+def _sums_up(row: Sequence[str | None], highest: Sequence[float | None]) -> bool:
+    """Whether a row that starts with such a word is a total. `highest` has the others' highest number by column."""
+    word, *rest = (cell.lower() for cell in row if cell)
+    if re.fullmatch(_ALWAYS_A_TOTAL, word):
+        return True
+    if "total" not in word:
+        # Before a 0 or a 1, such a word may be a name or a group.
+        return all(map(_is_numeric, rest)) and not set(rest) <= {"0", "1"}
+    numbers = (typed_number((cell or "").replace(",", "")) for cell in row)
+    exceeds = any(
+        number and most is not None and number > max(most, 1) for number, most in zip(numbers, highest, strict=True)
+    )
+    return exceeds or all(_is_numeric(cell) or cell in ("all", "both", "total") for cell in rest)
 
 
 def _is_numeric(cell: str) -> bool:
