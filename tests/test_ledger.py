@@ -285,6 +285,8 @@ def test_a_real_group_that_looks_like_a_slip_is_neither_hidden_nor_accused(fairp
     said = fairpsl(*AUDIT, *BY_LABEL).err
     assert "Undecided" in said and "compared by themselves, RC of Iceland against" in said
     assert "Failed: pattern sex: RC of Iceland" in fairpsl(*AUDIT, *BY_LABEL, "--keep", "Iceland").err
+    files({"t.csv": as_csv(people(counts | {("Iceland", "no"): 4}))})
+    assert "if 'Iceland' is a real group" in fairpsl(*AUDIT, *BY_LABEL).succeeded().err
 
 
 @pytest.mark.parametrize("options", [(), ("--missing", "")])
@@ -319,7 +321,7 @@ def test_small_strata_are_pooled_with_mantel_haenszel_weights(fairpsl, files):
     ]
     cells = [(site, sex, int(number < hired)) for site, sex, hired, size in rows for number in range(size)]
     files({"t.tsv": tsv([("site", "sex", "hired"), *cells])})
-    options = ("--prediction", "hired", "--group", "sex", "--within", "site", "--min-group-size", "5")
+    options = ("--prediction", "hired", "--group", "sex", "--within", "site", "--min-group-size", "3")
     fairpsl("audit", "t.tsv", *options, "--fairness", "four-fifths", "--out", "out")
     # The weights are 3/4 and 12/8. So F has 0.75 / 2.25, and M has (0.5 + 0.75) / 2.25.
     [pooled] = (
@@ -427,3 +429,153 @@ def test_a_verdict_says_that_levelling_down_was_not_tested(fairpsl, files):
     command = ("audit", "hired.tsv", "--data", "data")
     assert "does not cover `no_levelling_down`" in fairpsl(*command).succeeded().err
     assert "no_levelling_down" not in fairpsl(*command, "--before", "hired.tsv").succeeded().err
+
+
+HALF = dict.fromkeys(product(("Female", "Male"), ("yes", "no")), 50)
+
+
+def undecided_here_and_from_the_folder(fairpsl, *options):
+    said = [fairpsl(*AUDIT, *options, "--out", "out").err, fairpsl("audit", "out", "--data", "out").err]
+    assert all("Undecided" in each for each in said)
+    return said
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        ("sex 2,hired 2", BY_LABEL),
+        ("Sex_1,Hired_1", BY_LABEL),
+        ("sex,hired", ("--prediction", "2=yes", "--group", "1")),
+    ],
+)
+def test_a_second_block_is_doubtful_however_it_is_headed(fairpsl, files, names, options):
+    rows = [f"{row['sex']},{row['hired']},,Female,no" for row in people(HALF)]
+    files({"t.csv": "\n".join([f"sex,hired,,{names}", *rows])})
+    for said in undecided_here_and_from_the_folder(fairpsl, *options):
+        assert "Of 400 people: 200 compared, 0 set aside, 200 doubtful" in said
+
+
+def test_columns_that_a_join_repeats_are_no_second_block(fairpsl, files):
+    files({"t.csv": as_csv([row | {"sex_1": row["sex"], "hired_1": row["hired"]} for row in people(HALF)])})
+    assert "It covers all 200 people" in fairpsl(*AUDIT, *BY_LABEL).succeeded().err
+
+
+def test_rows_that_repeat_with_their_id_are_doubtful(fairpsl, files):
+    counts = HALF | {("Female", "yes"): 30, ("Female", "no"): 70}
+    rows = [{"id": f"p{number}", **row} for number, row in enumerate(people(counts))]
+    files({"t.csv": as_csv(rows + rows[:30])})
+    for said in undecided_here_and_from_the_folder(fairpsl, *BY_LABEL):
+        assert (
+            "with the 30 whose row repeats an earlier one, id and all left out, RC of Female against Male is 0.6000"
+            in said
+        )
+    fairpsl(*AUDIT, *BY_LABEL, "--cluster", "id").succeeded()
+
+
+@pytest.mark.parametrize("name", ["len", "0", "Anzahl"])
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_counts_are_refused_whatever_their_name(fairpsl, files, name, with_ids):
+    crossing = enumerate(product(("Female", "Male"), ("yes", "no"), "ABC"))
+    rows = [{"sex": sex, "hired": hired, "site": site, name: 20 + 60 * (n % 2)} for n, (sex, hired, site) in crossing]
+    files({"t.csv": as_csv([row | {"key": f"k{n}"} if with_ids else row for n, row in enumerate(rows)])})
+    fairpsl(*AUDIT, *BY_LABEL).failed(2, f"{name} looks like counts")
+
+
+def test_unread_people_are_placed_once(fairpsl, files):
+    for swallowed, code in ((24, 0), (25, 1)):
+        rows = [f"{row['sex']},{row['hired']}," for row in people(HALF)]
+        rows[-1] += '"open'
+        files({"t.csv": "\n".join(["sex,hired,note", *rows, *["Male,no,"] * (swallowed - 1), 'Male,no,shut"'])})
+        cells = [(row["sex"], row["hired"] == "yes") for row in people(HALF)]
+        splits = ([("Female", 0)] * women + [("Male", 1)] * (swallowed - women) for women in range(swallowed + 1))
+        assert any(breaks_four_fifths(cells + placed) for placed in splits) == code
+        assert fairpsl(*AUDIT, *BY_LABEL).code == code
+
+
+def test_a_failure_that_rests_on_doubtful_people_is_no_failure(fairpsl, files):
+    for sure, word in ((EVEN, "Undecided"), (EVEN + [("M", "active", 1)] * 9, "Failed")):
+        files(project(sure + [("Unknown", "active", 1)] * 12, "protected: Sex(V, 'F')"))
+        said = fairpsl("audit", "hired.tsv", "--data", "data").err
+        assert said.splitlines()[-1 - (word == "Undecided")].startswith(word)
+        assert "12 of them doubtful and counted as they stand" in said and "is known" not in said
+
+
+def at_sites(**sites):
+    return as_csv([row | {"site": site.strip("_")} for site, counts in sites.items() for row in people(counts)])
+
+
+ONE_EACH = {("Female", "no"): 1, ("Male", "yes"): 1}
+
+
+def test_small_and_even_strata_accuse_nobody(fairpsl, files):
+    files({"t.csv": at_sites(main=HALF, tiny=ONE_EACH)})
+    said = fairpsl(*AUDIT, *WITHIN, "--min-group-size", "10").err
+    assert "Undecided" in said and "1 against 1 person, below `min_group_size`" in said and "Failed" not in said
+    files({"t.csv": at_sites(main=HALF, frozen={("Female", "no"): 20, ("Male", "no"): 20})})
+    fairpsl(*AUDIT, *WITHIN).succeeded()
+
+
+def test_people_with_no_stratum_turn_a_pass_only_beyond_chance_or_by_their_number(fairpsl, files):
+    files({"t.csv": at_sites(main=HALF, _=ONE_EACH)})
+    said = fairpsl(*AUDIT, *WITHIN).succeeded().err
+    assert "compared by themselves" in said and "every reading" not in said
+    files({"t.csv": at_sites(main=HALF, _=dict.fromkeys(ONE_EACH, 3))})
+    assert "Undecided" in fairpsl(*AUDIT, *WITHIN).err
+
+
+def test_a_doubtful_person_may_be_in_an_empty_intersection(fairpsl, files):
+    asian = {("Male", "yes"): 50, ("Male", "no"): 50, ("", "no"): 1}
+    files({"t.csv": at_sites(White=HALF, Asian=asian)})
+    assert "as 'Female', RC of Female & Asian against" in fairpsl(*AUDIT, *BY_LABEL, "--group", "site").err
+
+
+def test_missing_and_keep_can_be_for_one_column(fairpsl, files):
+    counts = {(sex, hired): 50 for sex in ("Female", "Male") for hired in ("yes", "")} | {("", ""): 60}
+    files({"t.csv": as_csv([row | {"year": 2026} for row in people(counts)])})
+    fairpsl(*AUDIT, *BY_LABEL, "--keep", "", "--missing", "").failed(2, "--missing sex=")
+    for options in (("--keep", "", "--missing", "sex="), ("--keep", "hired=", "--missing", "")):
+        first = fairpsl(*AUDIT, *BY_LABEL, *options, "--out", "out")
+        for outcome in (first, fairpsl("audit", "out", "--data", "out")):
+            assert "Of 260 people: 200 compared, 60 set aside" in outcome.succeeded().err
+
+
+@pytest.mark.parametrize(
+    ("spec", "sex", "more"),
+    [
+        (ACTIVE, None, [("F", "", 0)] * 20),
+        (
+            "protected: Sex(V)",
+            "{table: t, args: [id], value: sex, true_if: F}",
+            [("", "active", 0), ("M", "active", 1)] * 20,
+        ),
+    ],
+)
+def test_keep_in_a_spec_settles_what_the_verdict_says_it_does(fairpsl, files, spec, sex, more):
+    command = ("audit", "hired.tsv", "--data", "data")
+    files(project(EVEN + more, spec, *filter(None, [sex])))
+    assert "`keep: ['']`" in fairpsl(*command).err
+    files(project(EVEN + more, f"{spec}\nkeep: ['']", *filter(None, [sex])))
+    assert "0 doubtful" in (said := fairpsl(*command).succeeded().err) or "All 80 people" in said
+
+
+def test_initials_of_sexes_and_refusals_to_answer(fairpsl, files):
+    refusals = (
+        "I don't wish to answer",
+        "Choose not to disclose",
+        "Did not answer",
+        "Unknown/Not reported",
+        "U",
+        "Declined",
+    )
+    files({"t.csv": as_csv(people(HALF | {("F", "no"): 5} | {(text, "no"): 1 for text in refusals}))})
+    outcome = fairpsl(*AUDIT, *BY_LABEL).succeeded()
+    assert [(row["group"], row["n"]) for row in outcome.rows[:3]] == [
+        ("Female", "105"),
+        ("Male", "100"),
+        ("unknown", "6"),
+    ]
+
+
+def test_an_undecided_infer_says_so(fairpsl, files):
+    files(project(EVEN + [("", "active", 0)] * 20, BY_GROUP))
+    assert fairpsl(*INFER).err.splitlines()[-1].startswith("Undecided")

@@ -220,7 +220,7 @@ def test_strangers_who_are_too_few_to_matter(fairpsl, case, files):
     files({"fairness.yaml": "decision: Grant(V)\nprotected: Group(V, 'a')\nmeasures: {rd: 0.6}"})
     files({"data/Broken.tsv": "a\tb\nc\n"})
     said = fairpsl(*AUDIT).succeeded().err
-    assert "Passed, for 20 of 30 people" in said and "Broken has a mistake" in said
+    assert "Passed, for 30 of 30 people, 10 of them doubtful" in said and "Broken has a mistake" in said
 
 
 def test_someone_in_other_evidence_is_no_stranger_but_has_no_group(fairpsl, case, files):

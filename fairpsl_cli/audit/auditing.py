@@ -25,7 +25,7 @@ from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.fairness.patterns import EXPECTED, Pattern
 from fairpsl_cli.fairness.pooling import pooled_over_classes
 from fairpsl_cli.fairness.predicted import predicted_census, values_of
-from fairpsl_cli.fairness.small_strata import measure_small_strata
+from fairpsl_cli.fairness.small_strata import measure_small_strata, with_even_strata
 from fairpsl_cli.fairness.verdict import Gap, LevelledDown, MetEmptily, Verdict, judge, marks
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import BASELINE, CUTOFF, DECISION, SCORE
@@ -106,12 +106,12 @@ def audit_predictions(
         options = replace(options, threshold=None, keep=())
     options = replace(options, threshold=score_threshold(options.threshold))
     with journal.stage("load"):
-        study = _load(given, before, inputs, windows, options, journal)
+        study, remarks = _load(given, before, inputs, windows, options, journal)
     study = replace(study, spec="the columns given") if table else study
     linker, parts, mistakes = Linker(study.evidence, inputs.row_limit), [], Mistakes()
     for pattern in study.patterns:
         with mistakes.collect(), journal.stage("measure"):
-            parts.append(_audit_pattern(pattern, study, options.threshold, table, linker, journal))
+            parts.append(_audit_pattern(pattern, study, options.threshold, table, remarks, linker, journal))
     mistakes.raise_if_any()
     with journal.stage("measure"):
         verdict = judge(
@@ -137,7 +137,8 @@ def audit_predictions(
 
 def _load(
     given: Any, before: Any, inputs: Inputs, windows: tuple[Window, ...] | None, options: AuditOptions, journal: Journal
-) -> Study:
+) -> tuple[Study, tuple[Remark, ...]]:
+    """The study, and the remarks that came with the predictions."""
     description = describe(inputs, journal, windows)
     catalog = description.required_catalog()
     description.mistakes.raise_if_any()
@@ -158,7 +159,8 @@ def _load(
         attach(earlier, catalog, names, [BASELINE, *bases], Role.BEFORE)
     elif predictions.names(BASELINE):
         attach(predictions, catalog, names, [BASELINE], Role.BEFORE)
-    return load(description, journal, [Role.PREDICTION, Role.SCORE, Role.TRUTH, Role.BEFORE], with_background=True)
+    roles = [Role.PREDICTION, Role.SCORE, Role.TRUTH, Role.BEFORE]
+    return load(description, journal, roles, with_background=True), predictions.remarks
 
 
 def _warn_of_other_spec(spec: Mapping[str, Any], description: Description, journal: Journal) -> None:
@@ -176,13 +178,15 @@ def _audit_pattern(
     study: Study,
     threshold: float | str | None,
     table: TableProject | None,
+    remarks: Sequence[Remark],
     linker: Linker,
     journal: Journal,
 ) -> _PatternAudit:
     evidence, limit = study.evidence, study.inputs.row_limit
     census, scores = predicted_census(pattern, evidence, limit, journal, is_audit=True)
-    if table:
-        census = _with_remarks(census, table.remarks)
+    # Reading the same table again has found some of them anew.
+    found_anew = {each.treatment for each in census.remarks}
+    census = _with_remarks(census, [each for each in remarks if each.treatment not in found_anew])
     if missing := census.left_out[LEFT_OUT[UNPREDICTED]]:
         who = f"{counted(missing, 'person', 'people')} with no prediction, left out of the rates"
         journal.warn(f"pattern {pattern.name}: {who}; {_coverage(census)}")
@@ -206,7 +210,7 @@ def _audit_pattern(
     gaps: list[Gap] = []
     if pattern.windows:
         suspects = find_suspects(census, values, evidence, limit)
-        found = with_doubts(found, census, values, suspects)
+        found = with_doubts(with_even_strata(found, census), census, values, suspects)
         found = Table.joined(schema.FAIRNESS, [found, measure_small_strata(census, values, basis)])
         gaps = suspects.gaps
         census = _with_strangers(census, suspects.strangers)

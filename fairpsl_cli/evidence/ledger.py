@@ -38,6 +38,7 @@ class Reason(StrEnum):
     NO_ROW = "no row"
     STRANGER = "stranger"
     UNREAD = "unread"
+    REPEATED = "repeated"
     # Without `min_group_size`, their stratum has no other group.
     UNMATCHED = "unmatched"
 
@@ -143,13 +144,13 @@ class Remark:
 class ReadingRecord:
     """What reading noted of the predicates that patterns use. Its keys start with a predicate's lower-case name.
 
-    `columns` names the column that each argument came from, by position. `kept` are the texts that are real values.
+    `columns` names the column that each argument came from, by position. `kept` has the texts that are real values.
     """
 
     unclear: dict[tuple[str, Role], list[UnclearRows]] = field(default_factory=dict)
     remarks: dict[tuple[str, Role], list[Remark]] = field(default_factory=dict)
     columns: dict[tuple[str, int], str] = field(default_factory=dict)
-    kept: set[str] = field(default_factory=set)
+    kept: dict[str, set[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

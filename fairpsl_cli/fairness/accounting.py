@@ -8,11 +8,11 @@ import numpy as np
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.evidence.ledger import About, Cause, Entry, Ledger, Reason, Standing
 from fairpsl_cli.fairness.census import Census
-from fairpsl_cli.fairness.chance import fall_unevenly, fare_differently
+from fairpsl_cli.fairness.chance import fall_unevenly, fare_differently, sides_differ
 from fairpsl_cli.fairness.overturning import fewest_to_overturn
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.fairness.placing import place
-from fairpsl_cli.fairness.readings import Taken, Turn, find_turn, least_pooled
+from fairpsl_cli.fairness.readings import Taken, Turn, find_turn, is_met_by_the_sure, least_to_pool
 from fairpsl_cli.results.schema import YES_OR_NO
 
 # A name that nearly matches another may be a real group, if at least this many people have it.
@@ -85,6 +85,18 @@ def _uncompared(census: Census) -> list[Entry]:
     ]
 
 
+def fails_only_by_the_doubtful(judged: Judged) -> bool:
+    """Whether an audit's windows are met without the doubtful people whom a formula has left in the rates."""
+    census = judged.census
+    counted = [entry for entry in census.entries if entry.counted]
+    if not census.is_audit or not counted or census.missing_pairs:
+        return False
+    return all(
+        is_met_by_the_sure(census, place(census, values, counted), basis in YES_OR_NO)
+        for basis, values in judged.values.items()
+    )
+
+
 def account_for(judged: Judged, is_met: bool) -> Account:
     """`is_met` says that every window is met as the data stands. Readings can only put that in doubt."""
     census = judged.census
@@ -121,15 +133,18 @@ class _Inquiry:
         ]
         to_read = [entry for entry in readable if entry in doubtful]
         decisive = [entry for entry in to_read if self._is_decisive(entry)]
-        if turn := self._turn(decisive):
+        by_chance = self._turn(decisive)
+        # A few people in a stratum of their own miss a window by chance. They must then fit in any other stratum.
+        alike = [entry for entry in decisive if entry.about is About.STRATUM and not self._sides_differ(entry)]
+        if turn := self._turn(decisive, not_alone=alike) if by_chance and alike else by_chance:
             return Account(census.pattern, ledger, turn)
 
-        cautions = [self._turn(to_read) if decisive != to_read else None]
-        withstood = decisive if cautions[0] else to_read
+        cautions = [by_chance or (self._turn(to_read) if decisive != to_read else None)]
+        withstood = [] if cautions[0] else to_read
         if census.is_audit:
             cautions.append(self._turn([entry for entry in readable if entry not in doubtful]))
             cautions.append(self._turn_by_small_groups(ledger))
-            cautions.append(self._turn_by_markers_as_groups(doubtful))
+            cautions.append(self._turn_by_texts_as_groups(doubtful))
         fewest = fewest_to_overturn(census, place(census, self.values, doubtful), self.exact) if doubtful else None
         return Account(census.pattern, ledger, None, tuple(filter(None, cautions)), fewest, tuple(withstood))
 
@@ -162,36 +177,41 @@ class _Inquiry:
         side = self._side(entry)
         return fall_unevenly(entry.who, (side >= 0) & ~np.isnan(self.values[: len(side)]), side)
 
-    def _turn(self, entries: Sequence[Entry]) -> Turn | None:
+    def _sides_differ(self, entry: Entry) -> bool:
+        return sides_differ(self._side(entry)[entry.who], self.values[entry.who])
+
+    def _turn(self, entries: Sequence[Entry], not_alone: Sequence[Entry] = ()) -> Turn | None:
         if not entries:
             return None
         census = self.judged.census
         placing = place(census, self.values, entries)
         for entry in entries:
-            if entry.about is About.STRATUM and not entry.counted:
+            if entry.about is About.STRATUM and not entry.counted and entry not in not_alone:
                 # In a stratum that holds one group only, they would be compared with nobody.
                 placing = placing.with_own_value(entry, also_elsewhere=self._falls_unevenly(entry))
-            elif self._may_be_a_group(entry):
+            elif self._is_a_near_name(entry) and len(entry.who) >= _FEWEST_FOR_A_GROUP:
                 placing = placing.with_own_value(entry, also_elsewhere=True)
-        return find_turn(census, placing, self.exact, least_pooled(census))
+        return find_turn(census, placing, self.exact, least_to_pool(census))
 
-    def _may_be_a_group(self, entry: Entry) -> bool:
-        is_a_name = entry.about is About.GROUP and entry.cause.reason is Reason.NEAR_MATCH and not entry.counted
-        return is_a_name and len(entry.who) >= _FEWEST_FOR_A_GROUP
+    def _is_a_near_name(self, entry: Entry) -> bool:
+        """Whether an entry's text nearly matches the name of a group."""
+        is_unplaced = entry.about is About.GROUP and entry.axis >= 0 and not entry.counted
+        names = self.judged.census.layout.names[entry.axis] if is_unplaced else ()
+        return entry.cause.reason is Reason.NEAR_MATCH and entry.cause.like in names
 
-    def _turn_by_markers_as_groups(self, doubtful: Sequence[Entry]) -> Turn | None:
-        """A marker such as `None` may be a real group. That matters if its people fare unlike the others."""
+    def _turn_by_texts_as_groups(self, doubtful: Sequence[Entry]) -> Turn | None:
+        """A near match may be a real group. So may a marker such as `None`, if its people fare unlike the others."""
         census = self.judged.census
         for entry in (entry for entry in doubtful if entry.about is About.GROUP and not entry.counted):
-            if entry.cause.reason is Reason.MARKER and self._fares_differently(entry):
+            if self._is_a_near_name(entry) or (entry.cause.reason is Reason.MARKER and self._fares_differently(entry)):
                 placing = place(census, self.values, [entry]).with_own_value(entry, also_elsewhere=False)
-                if turn := find_turn(census, placing, self.exact, least_pooled(census)):
+                if turn := find_turn(census, placing, self.exact, least_to_pool(census)):
                     return turn
         return None
 
     def _turn_by_small_groups(self, ledger: Ledger) -> Turn | None:
         census = self.judged.census
         small = [entry for entry, _ in ledger.entries if entry.cause.reason is Reason.SMALL]
-        if not small or not (turn := find_turn(census, place(census, self.values, []), self.exact, least_in_all=1)):
+        if not small or not (turn := find_turn(census, place(census, self.values, []), self.exact, least_pooled=1)):
             return None
         return replace(turn, readings=((small[0], Taken.INCLUDED),))

@@ -46,3 +46,16 @@ def fare_differently(who: Ints, compared: Mask, side: Ints, values: Floats) -> b
     usual = (sums[present] + 0.5) / (sizes[present] + 1)
     surprise = own_sizes[present] * (rel_entr(own, usual) + rel_entr(1 - own, 1 - usual))
     return bool(present.any() and surprise.max() > math.log(present.sum() / RARELY))
+
+
+def sides_differ(side: Ints, values: Floats) -> bool:
+    """Whether the sides' mean values differ by more than chance explains at the 5% level, by a chi-squared test."""
+    from scipy.special import chdtrc
+
+    known = (side >= 0) & ~np.isnan(values)
+    which = np.unique(side[known], return_inverse=True)[1]
+    sizes = np.bincount(which)
+    if len(sizes) < 2 or not np.ptp(values[known]):
+        return False
+    offsets = totals(which, values[known] - values[known].mean(), len(sizes))
+    return bool(chdtrc(len(sizes) - 1, (offsets**2 / sizes).sum() / values[known].var(ddof=1)) < 0.05)

@@ -117,7 +117,7 @@ class _CensusTaker:
         self._place = np.zeros(len(people), dtype=np.int64)
         self._mismatch = near_miss(evidence, pattern.leaves)
         named = [each.text for each in pattern.reference]
-        self._tracer = Tracer(evidence, people, {*pattern.keep, *evidence.reading.kept, *named})
+        self._tracer = Tracer(evidence, people, {*pattern.keep, *named})
         self._entries: list[Entry] = []
 
     @property
@@ -170,6 +170,7 @@ class _CensusTaker:
         self._doubt(sorter.unsure)
         self._check_predicted(sides, predicted)
         self._leave_out_unpredicted(population & ~predicted)
+        self._doubt(self._tracer.repeated(pattern.decision, population & predicted))
         remarks = self._tracer.remarks(leaf.predicate for leaf in pattern.leaves if isinstance(leaf, Atom))
         self._leave_out([*self._tracer.unseen(pattern.decision), *self._unread()], UNKNOWN)
 

@@ -9,7 +9,7 @@ from fairpsl_cli.evidence.joins import distinct
 from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.pairing import pooling_weights
 from fairpsl_cli.fairness.placing import OUTCOME_ROW, SURE, Placing
-from fairpsl_cli.fairness.readings import Comparisons, least_pooled
+from fairpsl_cli.fairness.readings import Comparisons, least_to_pool
 from fairpsl_cli.fairness.small_strata import allowance, at
 
 # So many kinds of people are looked at, over all comparisons. A bound then stands for the comparisons that are left.
@@ -19,7 +19,7 @@ _MOST_COMPARISONS = 2_000
 
 def fewest_to_overturn(census: Census, placing: Placing, exact: bool) -> int | None:
     """The count, with the other doubtful people left out, or None if not even all of them could."""
-    comparisons = Comparisons.of(census, placing, least_pooled(census))
+    comparisons = Comparisons.of(census, placing, least_to_pool(census))
     sides, rates, weights, lacking = _as_they_stand(comparisons, placing)
     kinds = _Kinds(placing, census.layout.label_axis)
     if not kinds.total or not rates.size:
@@ -60,7 +60,7 @@ def _as_they_stand(comparisons: Comparisons, placing: Placing) -> tuple[Ints, Fl
     with np.errstate(invalid="ignore"):
         rates = amounts / weights
     lacking = np.maximum(comparisons.least - sizes, 0)
-    if math.isfinite(comparisons.least_in_all):
+    if math.isfinite(comparisons.least_pooled):
         in_pools = np.array(comparisons.rates(placing.sure[:, sides[0]], placing.sure[:, sides[1]]))[
             :, sides.shape[1] :
         ]

@@ -10,8 +10,9 @@ dropped. If the work runs out first, the bound stands.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _LEFT_OUT, _FIRST, _SECOND = range(3)
 # The rows of a group's sums. The amount granted has two, for people whose outcome is placed worst.
 _LEAST, _MOST, _WEIGHT, _SIZE = range(4)
 _MOST_BLOCKS = 128
+_MOST_SPLITS = 64
 # Who is placed in a small stratum also moves its weight, which the bound ignores. So for pools, it clears no
 # reading until this many entries have theirs.
 _ENTRIES_BEFORE_POOLS = 4
@@ -82,41 +84,31 @@ class _Round:
 
 @dataclass(frozen=True)
 class Comparisons:
-    """The pairs of a placing. A group of `least` is tested by itself, and one of `least_in_all` in a pool."""
+    """The pairs of a placing. A group of `least` is tested by itself, and one of `least_pooled` in a pool."""
 
     pairs: Pairs
     least: int
-    least_in_all: float
-    # For each pool, how many its group and its reference have in the strata that it lacks.
-    elsewhere: Floats
+    least_pooled: float
 
     @staticmethod
-    def of(census: Census, placing: Placing, least_in_all: float) -> "Comparisons":
-        """The pairs of the groups that someone could be in. Nobody is placed in a group that has no member at all."""
+    def of(census: Census, placing: Placing, least_pooled: float) -> "Comparisons":
+        """The pairs of the groups that someone could be in."""
         axis = census.layout.label_axis
         shape = (math.prod(placing.shape[:axis]), placing.shape[axis], math.prod(placing.shape[axis + 1 :]))
         sizes = placing.sure[2].reshape(shape)
         reached = sizes > 0
-        has_members = reached.any(axis=(0, 1))
         open_axes = placing.open.doubts[:OUTCOME_ROW] != SURE
         first, which = distinct(open_axes.astype(np.int64))
         for number, row in enumerate(first):
             axes = np.flatnonzero(open_axes[:, row]).tolist()
             theirs = placing.open.take(which == number).sums(placing.shape, axes)[2].reshape(shape) > 0
             reached = reached | theirs
-            if max(axes, default=-1) <= axis:
-                has_members |= theirs.any(axis=(0, 1))
         reference = census.layout.reference
         if reference >= 0:
             values = np.unravel_index(reference, census.layout.shape[axis + 1 :])
             reference = int(np.ravel_multi_index(values, placing.shape[axis + 1 :]))
-        pairs = pairs_among(reached & has_members, reference)
-        in_all = np.broadcast_to(sizes.sum(axis=0), shape).ravel()
-        elsewhere = [
-            in_all[side[pairs.pool_starts]] - pairs.by_pool(sizes.ravel()[side])
-            for side in (pairs.group, pairs.reference)
-        ]
-        return Comparisons(pairs, max(census.pattern.min_group_size, 1), least_in_all, np.array(elsewhere))
+        pairs = pairs_among(reached, reference)
+        return Comparisons(pairs, max(census.pattern.min_group_size, 1), least_pooled)
 
     def rates(self, own: Floats, other: Floats) -> tuple[Floats, Floats]:
         """The rates of each pair and then of each pool, from amounts, weights and sizes. Untested ones are NaN."""
@@ -124,25 +116,29 @@ class Comparisons:
             rates = [own[0] / own[1], other[0] / other[1]]
         alone = (own[2] >= self.least) & (other[2] >= self.least)
         tested = [np.where(alone, each, np.nan) for each in rates]
-        if math.isfinite(self.least_in_all):
+        if math.isfinite(self.least_pooled):
             weights = pooling_weights(own[1], other[1]) * ~alone
-            in_all = [
-                self.pairs.by_pool(sums[2]) + rest for sums, rest in zip((own, other), self.elsewhere, strict=True)
-            ]
-            counts = np.minimum(*in_all) >= self.least_in_all
+            sizes = [self.pairs.by_pool(sums[2] * (weights > 0)) for sums in (own, other)]
+            counts = np.minimum(sizes[0], sizes[1]) >= self.least_pooled
             pooled = [np.where(counts, pooled_rates(self.pairs, weights, each), np.nan) for each in rates]
             tested = [np.concatenate(both, axis=-1) for both in zip(tested, pooled, strict=True)]
         return tested[0], tested[1]
 
 
-def least_pooled(census: Census) -> float:
-    """The size from which a group's small strata are tested together. It is infinite if they never are."""
+def least_to_pool(census: Census) -> float:
+    """How many of each group a pool of small strata needs in order to fail. It is infinite if there are no pools."""
     return census.pattern.min_group_size if census.pools_small_strata else math.inf
 
 
-def find_turn(census: Census, placing: Placing, exact: bool, least_in_all: float) -> Turn | None:
+def is_met_by_the_sure(census: Census, placing: Placing, exact: bool) -> bool:
+    """Whether every tested group has sure people, and among those alone every window is met."""
+    sure_only = replace(placing, entries=(), open=placing.open.take(np.empty(0, np.int64)))
+    return bool(placing.sure[1, census.tested].all()) and not find_turn(census, sure_only, exact, least_to_pool(census))
+
+
+def find_turn(census: Census, placing: Placing, exact: bool, least_pooled: float) -> Turn | None:
     """The simplest reading that breaks a window, if there is one. `exact` outcomes are yes or no."""
-    comparisons = Comparisons.of(census, placing, least_in_all)
+    comparisons = Comparisons.of(census, placing, least_pooled)
     if not len(comparisons.pairs.group):
         return None
     return _Search(census, placing, comparisons, exact).turn()
@@ -166,9 +162,8 @@ class _Search:
         """The largest blocks, and the sums of everyone else who could raise a rate, and who could lower one."""
         people = self._placing.open
         first, which = distinct(people.doubts)
-        unseen = sum(entry.unseen for entry in self._placing.entries)
-        raising = np.zeros(self._sure.shape) + unseen * np.array([1.0, 1, 1, 1])[:, None, None]
-        lowering = np.zeros(self._sure.shape) + unseen * np.array([0.0, 0, 1, 1])[:, None, None]
+        raising = np.zeros(self._sure.shape)
+        lowering = np.zeros(self._sure.shape)
         blocks: list[_Block] = []
         for number in np.argsort(-np.bincount(which), kind="stable").tolist():
             doubts = tuple(people.doubts[:, first[number]].tolist())
@@ -190,7 +185,7 @@ class _Search:
         # The bound is loosest for the entries that hold people of both groups.
         waiting = sorted(used, key=lambda index: (entries[index].about is About.GROUP, -len(entries[index].who), index))
         work = self._sides.shape[1] * max(len(self._blocks), 1)
-        has_pools = math.isfinite(self._comparisons.least_in_all)
+        has_pools = math.isfinite(self._comparisons.least_pooled)
         readings = np.empty((1, 0), dtype=np.int64)
         while True:
             parts = np.array_split(readings, min(math.ceil(len(readings) * work / _WORK_AT_ONCE), len(readings)))
@@ -236,10 +231,12 @@ class _Search:
         yield False, *self._comparisons.rates(fixed[_MOST:, 0], fixed[_MOST:, 1])
 
         further_sums = [*loose.values(), *(each[:, :, None] for each in self._leftovers)]
-        for own_rises in (False, True) if further_sums else ():
-            own = _pushed(fixed[:, 0], [each[:, 0] for each in further_sums], own_rises)
-            other = _pushed(fixed[:, 1], [each[:, 1] for each in further_sums], not own_rises)
-            yield True, *self._comparisons.rates(own, other)
+        unseen = sum(entry.unseen for entry in self._placing.entries)
+        for own_rises in (False, True) if further_sums or unseen else ():
+            for own_count, other_count in _splits(unseen):
+                own = _pushed(fixed[:, 0], [each[:, 0] for each in further_sums], own_count, own_rises)
+                other = _pushed(fixed[:, 1], [each[:, 1] for each in further_sums], other_count, not own_rises)
+                yield True, *self._comparisons.rates(own, other)
 
     def _under(self, readings: Ints, block: _Block) -> Floats:
         """A block's sums in the group and in the reference of each pair, under each reading."""
@@ -312,16 +309,28 @@ def _plainest(misses: Mask, readings: Ints, window: Window, own: Floats, other: 
     return int(rows[worst]), int(columns[worst])
 
 
-def _pushed(fixed: Floats, further: list[Floats], upward: bool) -> Floats:
-    """A group's amount, weight and size with those of the further blocks that give it its highest rate, or lowest."""
+def _splits(count: int) -> list[tuple[int, int]]:
+    """The ways to share people out between two groups. Of many, steps that overlap a little stand for all ways."""
+    if count <= _MOST_SPLITS:
+        return [(first, count - first) for first in range(count + 1)]
+    steps = np.linspace(0, count, _MOST_SPLITS + 1).astype(int).tolist()
+    return [(high, count - low) for low, high in pairwise(steps)]
+
+
+def _pushed(fixed: Floats, further: list[Floats], unseen: int, upward: bool) -> Floats:
+    """A group's amount, weight and size with those of the further blocks that give it its highest rate, or lowest.
+
+    So many `unseen` people join it too, all with the good outcome or all with the bad one.
+    """
     rows = [_MOST if upward else _LEAST, _WEIGHT, _SIZE]
     sign = 1 if upward else -1
     blocks = [each[rows] for each in further]
-    state = fixed[rows]
+    start = fixed[rows] + unseen * np.array([float(upward), 1, 1])[:, None, None]
+    state = start
     # Adding every block that is beyond the rate moves the rate, after which fewer blocks are beyond it.
     for _ in range(len(blocks) + 1):
         previous = state
-        state = fixed[rows]
+        state = start
         for block in blocks:
             is_beyond: Mask = sign * (block[0] * previous[1] - previous[0] * block[1]) >= -1e-9
             state = state + block * is_beyond

@@ -1,4 +1,4 @@
-"""The measurements of an audit's small strata, which are tested together so that strata excuse nobody."""
+"""The measurements of an audit's small strata. They are tested together, and neither excuse nor accuse anyone."""
 
 import numpy as np
 
@@ -65,7 +65,20 @@ def measure_small_strata(census: Census, values: Floats, basis: str) -> Table:
         part = Table.of(schema.FAIRNESS, len(first), measure=measure.name, value=value, enforced=False, **common)
         if window := windows.get(measure):
             # Small strata often select nobody at all. The groups then fare alike, though their ratio is 0/0.
-            satisfied = ~outside(window, own, other, basis != schema.SCORE)
+            is_met = ~outside(window, own, other, basis != schema.SCORE)
+            # A miss on fewer people than the user allows a group is no failure, and no pass.
+            is_thin = np.minimum(part["n_group"], part["n_reference"]) < census.pattern.min_group_size
+            satisfied = np.where(is_thin & ~is_met, np.nan, is_met)
             part = part.replaced(lower=window.lower, upper=window.upper, enforced=True, satisfied=satisfied)
         parts.append(part)
     return Table.joined(schema.FAIRNESS, parts)
+
+
+def with_even_strata(found: Table, census: Census) -> Table:
+    """A stratum that selects nobody treats its groups alike, though their ratio is 0/0. Others must show a ratio."""
+    is_undefined = np.isnan(found["value"])
+    is_enforced = found["enforced"] == 1
+    if not census.pattern.strata or is_undefined[is_enforced].all():
+        return found
+    is_even = is_enforced & is_undefined & (found["rate_group"] == found["rate_reference"])
+    return found.replaced(satisfied=np.where(is_even, 1.0, found["satisfied"]))

@@ -101,7 +101,7 @@ class Sorter:
         if self._is_audit:
             factor = self._read_with_care(factor, formula, about, axis)
         else:
-            warn_of_odd_names(factor, formula, self._tracer.keep, self._journal)
+            warn_of_odd_names(factor, formula, self._tracer.kept_in(formula), self._journal)
         # A value such as 'unknown' goes in quotes, to tell its group from those who are left out.
         names = [quoted(name) if name in LEFT_OUT.values() else name for name in factor.names]
         return Factor(factor.codes, names or ["nobody"])
@@ -111,7 +111,7 @@ class Sorter:
         column, source = self._tracer.source_of(formula, factor.variable)
         sizes = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.names))
         counts = dict(zip(factor.names, sizes.tolist(), strict=True))
-        found = sort_names(counts, self._tracer.keep, self._pattern.min_group_size)
+        found = sort_names(counts, self._tracer.kept_in(formula), self._pattern.min_group_size)
         causes = {text: marker_cause(column, text) for text in found.markers}
         # A stratum with a slip in its name is a stratum of its own, which is all that doubt would make of it.
         if about is About.GROUP:

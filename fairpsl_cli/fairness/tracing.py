@@ -1,7 +1,7 @@
 """Tracing people to the cells that keep them from being compared, for the entries of the ledger."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,11 +32,21 @@ def marker_cause(column: str, text: str) -> Cause:
 
 @dataclass(frozen=True)
 class Tracer:
-    """Finds the cells behind what is known of the `people`. The texts in `keep` are real values."""
+    """Finds the cells behind what is known of the `people`. The texts in `keep` are real values anywhere."""
 
     evidence: Evidence
     people: Bindings
     keep: Collection[str]
+
+    def kept_in(self, formula: Formula) -> set[str]:
+        """The texts that are real values for a formula's predicates."""
+        return set(self.keep).union(*(self.evidence.reading.kept.get(atom.predicate, ()) for atom in atoms_of(formula)))
+
+    def repeated(self, decision: Atom, who: Mask) -> list[Entry]:
+        """Entries for those of `who` whose row repeats an earlier one, id and all."""
+        rows = (each for each in self._unclear(decision, Role.PREDICTION) if each.cause.reason is Reason.REPEATED)
+        found = self._entries(((decision, each) for each in rows), who, About.PRESENCE, -1)
+        return [replace(entry, cause=Cause(Reason.REPEATED), lines=Lines()) for entry in found]
 
     def lacking(
         self, atoms: Sequence[Atom], who: Mask, about: About, axis: int = -1, roles: Sequence[Role] = (Role.OBSERVED,)
@@ -61,7 +71,7 @@ class Tracer:
             # A filter says what the predicate means, so a row that fails it leaves no doubt.
             cells = [rows for rows in self._unclear(atom, Role.OBSERVED) if rows.cause.reason is not Reason.WHERE]
             cells += self._odd_constants(atom, formula)
-            found += [(atom, rows) for rows in cells if rows.cause.text not in self.keep]
+            found += [(atom, rows) for rows in cells if rows.cause.text not in self.kept_in(atom)]
         return self._entries(found, who, about, axis)
 
     def unlisted(self, formula: Formula, who: Mask, true: Mask, axis: int) -> Iterator[Entry]:
@@ -165,7 +175,7 @@ class Tracer:
                 continue
             texts = self.evidence.constants.names(present)
             asked_for = _constants_compared(atom.terms[position], formula)
-            found = sort_labels(dict(zip(texts, sizes[present].tolist(), strict=True)), asked_for, self.keep)
+            found = sort_labels(dict(zip(texts, sizes[present].tolist(), strict=True)), asked_for, self.kept_in(atom))
             column = self.evidence.reading.columns.get((atom.predicate, position), atom.name)
             causes = [marker_cause(column, text) for text in found.markers]
             causes += [Cause(Reason.NEAR_MATCH, column, text, like) for text, like in (found.same | found.near).items()]

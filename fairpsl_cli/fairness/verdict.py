@@ -10,10 +10,11 @@ import numpy as np
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Mask
 from fairpsl_cli.evidence.ledger import Remark
-from fairpsl_cli.fairness.accounting import Account, Judged, account_for
+from fairpsl_cli.fairness.accounting import Account, Judged, account_for, fails_only_by_the_doubtful
 from fairpsl_cli.fairness.census import Census, Group
 from fairpsl_cli.fairness.measures import RELATIVE_CHANCE
 from fairpsl_cli.fairness.measuring import Measurement, as_measurements, has_both_rates, worst, worst_first
+from fairpsl_cli.fairness.pairing import is_pooled
 from fairpsl_cli.fairness.patterns import EXPECTED, Pattern
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
@@ -101,6 +102,8 @@ class Verdict:
     levelled_down: tuple[LevelledDown, ...]
     uncompared: tuple[Uncompared, ...]
     doubts: tuple[Measurement, ...]
+    # Small strata that miss a window together, but on too few people to fail.
+    thin_pools: tuple[Measurement, ...]
     gaps: tuple[Gap, ...]
     met_emptily: tuple[MetEmptily, ...]
     assumptions: tuple[tuple[Pattern, Assumption], ...]
@@ -109,7 +112,7 @@ class Verdict:
     def status(self) -> Status:
         if self.shortfalls or self.levelled_down:
             return Status.FAILED
-        if self.uncompared or self.doubts or any(account.turn for account in self.accounts):
+        if self.uncompared or self.doubts or self.thin_pools or any(account.turn for account in self.accounts):
             return Status.UNDECIDED
         return Status.PASSED if self.tested_patterns else Status.UNTESTED
 
@@ -135,18 +138,23 @@ def judge(
     censuses = [each.census for each in windowed]
     enforced = found.where(enforced=True)
     doubtful = enforced.take(np.isnan(enforced["satisfied"]))
-    doubts = tuple(worst(doubtful.where(pattern=name)) for name in dict.fromkeys(doubtful["pattern"]))
+    doubts = _worst_of_each_pattern(doubtful.take(~is_pooled(doubtful["stratum"])))
     tested = frozenset(enforced["pattern"])
     met = tested - set(enforced["pattern"][enforced["satisfied"] != 1])
+    # A failure that rests on doubtful people is one more reading of them, and no failure.
+    failed = tested - met - set(doubtful["pattern"])
+    suspect = [each for each in windowed if each.census.pattern.name in failed]
+    met |= {each.census.pattern.name for each in suspect if fails_only_by_the_doubtful(each)}
     accounts = tuple(account_for(each, each.census.pattern.name in met) for each in judged)
     met -= {account.pattern.name for account in accounts if account.turn}
+    found = _with_turns(found, accounts)
     empty = {each.pattern.name: each for each in (*fixed, *_at_an_extreme(censuses, enforced))}
     return Verdict(
-        measurements=_with_turns(found, accounts),
+        measurements=found,
         accounts=accounts,
         remarks=tuple(dict.fromkeys(remark for each in judged for remark in each.census.remarks)),
         tested_patterns=tested,
-        shortfalls=tuple(shortfalls(enforced)),
+        shortfalls=tuple(shortfalls(found)),
         levelled_down=tuple(levelled_down),
         uncompared=tuple(
             Uncompared(census.pattern, census.groups[index])
@@ -155,10 +163,15 @@ def judge(
             if census.groups[index].lacks
         ),
         doubts=doubts,
+        thin_pools=_worst_of_each_pattern(doubtful.take(is_pooled(doubtful["stratum"]))),
         gaps=tuple(gap for gap in gaps if any(each.pattern == gap.pattern.name for each in doubts)),
         met_emptily=tuple(each for name, each in empty.items() if name in met),
         assumptions=tuple((each.census.pattern, assumed) for each in windowed for assumed in _assumptions(each)),
     )
+
+
+def _worst_of_each_pattern(found: Table) -> tuple[Measurement, ...]:
+    return tuple(worst(found.where(pattern=name)) for name in dict.fromkeys(found["pattern"]))
 
 
 def _assumptions(judged: Judged) -> Iterator[Assumption]:
@@ -175,7 +188,10 @@ def _with_turns(found: Table, accounts: Sequence[Account]) -> Table:
     if not turned:
         return found
     keys = zip(*(found[name] for name in ("pattern", "stratum", "group", "reference")), strict=True)
-    is_turned = np.fromiter(map(turned.__contains__, keys), bool, len(found)) & (found["enforced"] == 1)
+    is_turned = np.fromiter(map(turned.__contains__, keys), bool, len(found))
+    in_doubt = [account.pattern.name for account in accounts if account.turn]
+    is_turned |= np.isin(found["pattern"], in_doubt) & (found["satisfied"] == 0)
+    is_turned &= found["enforced"] == 1
     return found.replaced(satisfied=np.where(is_turned, np.nan, found["satisfied"]))
 
 

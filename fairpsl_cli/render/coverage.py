@@ -30,9 +30,12 @@ def whom_it_covers(account: Account) -> str:
     ledger = account.ledger
     if not ledger.entries:
         return f"all {counted(ledger.people, 'person', 'people')}"
-    count = f"{ledger.compared:,} of {counted(ledger.people, 'person', 'people')}"
+    kept_in = sum(each for entry, each in ledger.entries if entry.counted)
+    count = f"{ledger.compared + kept_in:,} of {counted(ledger.people, 'person', 'people')}"
     unknown = [_what_is_unknown(entry) for entry, _ in ledger.entries]
-    if all(unknown):
+    if kept_in:
+        count += f", {kept_in:,} of them doubtful and counted as they stand"
+    elif all(unknown):
         things = list(dict.fromkeys(unknown))
         count = f"the {count} whose {listing(things)} {'are' if len(things) > 1 else 'is'} known"
     set_aside = [entry_row(entry, each) for entry, each in ledger.entries if entry.standing is Standing.SET_ASIDE]
@@ -118,8 +121,10 @@ def how_to_settle(entry: Entry, one_table: bool) -> str:
     cause = entry.cause
     if cause.reason is Reason.UNREAD:
         if cause.text == Treatment.SECOND_BLOCK:
-            return "move those people below the others, or give the columns by position"
+            return "move those people below the others, or rename or delete those columns"
         return "remove the stray quote, or the line breaks in that cell"
+    if cause.reason is Reason.REPEATED:
+        return "delete the repeated rows or, if each is a decision of its own, give the id to --cluster"
     by_spec = "`known`" if entry.about is About.GROUP else "`population`"
     if cause.reason not in _CELLS:
         return f"add their rows, or set them aside with {by_spec}"
@@ -127,6 +132,8 @@ def how_to_settle(entry: Entry, one_table: bool) -> str:
     missing = f"--missing {quoted}" if one_table else f"{by_spec}, or `missing: [{cause.text!r}]` in a manifest"
     ways = f"correct those cells, or set them aside with {by_spec if entry.counted else missing}"
     keep = f"--keep {quoted}" if one_table else f"`keep: [{cause.text!r}]`"
+    if entry.about is About.PRESENCE:
+        return f"correct those cells, or say with {keep} that the `population` is to take them as they are"
     if entry.about in (About.OUTCOME, About.LABEL) or entry.counted:
         return f"{ways}, or count {shown_text(cause.text) if cause.text else 'a blank'} as a no with {keep}"
     return f"{ways}, or say with {keep} that it is a real value" if cause.text else ways

@@ -21,6 +21,7 @@ _WHO = {
     Reason.ALONE: "in strata with no group to compare with (`min_group_size`)",
     Reason.UNMATCHED: "in strata with no group to compare with",
     Reason.STRANGER: "whom no evidence mentions",
+    Reason.REPEATED: "whose row repeats an earlier one, id and all",
 }
 _UNREAD = {
     Treatment.SWALLOWED_ROWS: "on lines that a quoted cell seems to have swallowed",
@@ -52,6 +53,7 @@ def entry_row(entry: Entry, count: int) -> dict[str, Any]:
         "resembles": cause.like,
         "in_rates": entry.counted,
         **_place(entry.lines),
+        "n_elsewhere": len(entry.who) + entry.unseen - count if entry.lines.first else 0,
     }
 
 
@@ -61,11 +63,8 @@ def _place(lines: Lines) -> dict[str, str]:
 
 def ledger_rows(ledger: Ledger) -> list[dict[str, Any]]:
     """The compared, and then each entry. Their `n` add up to the pattern's people."""
-    compared = dict.fromkeys(schema.LEDGER, "") | {
-        "entry": Standing.COMPARED.value,
-        "n": ledger.compared,
-        "in_rates": True,
-    }
+    compared: dict[str, Any] = dict.fromkeys(schema.LEDGER, "")
+    compared |= {"entry": Standing.COMPARED.value, "n": ledger.compared, "in_rates": True, "n_elsewhere": 0}
     entries = sorted(ledger.entries, key=lambda each: (each[0].standing is Standing.DOUBTFUL, -each[1]))
     return [row | {"pattern": ledger.pattern} for row in (compared, *(entry_row(*each) for each in entries))]
 
@@ -128,13 +127,18 @@ def where(row: Row) -> str:
     if not row["lines"]:
         return ""
     shown = row["lines"].count(",") + 1
-    more = ", ..." if shown == LINES_KEPT < row["n"] else ""
+    more = ", ..." if shown == LINES_KEPT < row["n"] + row.get("n_elsewhere", 0) else ""
     return f" ({row['file']}, {'lines' if shown > 1 else 'line'} {row['lines']}{more})"
+
+
+def elsewhere(row: Row) -> str:
+    """The further people with an entry's cells, who are counted under another entry."""
+    return f", beside {row['n_elsewhere']:,} in other entries" if row["n_elsewhere"] else ""
 
 
 def entry_sentence(row: Row) -> str:
     kept_in = "; they are in the rates as their cells stand" if row["in_rates"] else ""
-    return f"{row['n']:,} {who(row)}{where(row)}{kept_in}"
+    return f"{row['n']:,} {who(row)}{elsewhere(row)}{where(row)}{kept_in}"
 
 
 def ledger_lines(ledger: Ledger) -> list[str]:

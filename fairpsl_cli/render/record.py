@@ -150,7 +150,8 @@ def _with_project(run: Run, table: TableProject | None, study: Study, folder: Pa
     record = run.record
     if unclear := study.evidence.reading.unclear.get((DECISION_NAME.lower(), Role.PREDICTION)):
         tables[f"{schema.UNCLEAR_FOLDER}/{DECISION_NAME}"] = _unclear_cells(unclear, study)
-        record = record | {"unclear": {"column": unclear[0].cause.column, "missing": list(table.predictions.missing)}}
+        column = unclear[0].cause.column or "prediction"
+        record = record | {"unclear": {"column": column, "missing": list(table.predictions.missing)}}
     return Run(record, run.tables | tables, run.texts | texts)
 
 

@@ -112,6 +112,8 @@ def inference_summary(inference: Inference) -> list[str]:
     lines += [line for each in inference.outcomes for line in pattern_summary(each, inference.verdict, verb)]
     lines += cell_sentences(remark_rows(inference.verdict.remarks))
     lines += coverage_sentences(inference.verdict)
+    if not inference.verdict.satisfied:
+        lines.append(f"{inference.verdict.status.value.capitalize()}: the warning above says why.")
     # On the edge of a window, anyone who is not compared could tip it. That is worth saying, but is no warning.
     return lines + [f"In {each.message}." for each in could_turn(inference.verdict)]
 

@@ -50,6 +50,7 @@ def failure_sentences(verdict: Verdict) -> list[str]:
 def open_questions(verdict: Verdict, one_table: bool = False) -> list[Diagnostic]:
     """Why the verdict, or a part of it, is undecided, and what would settle it."""
     questions = [*map(_uncompared, verdict.uncompared), *(_gap(gap, verdict, one_table) for gap in verdict.gaps)]
+    questions += map(_thin_pool, verdict.thin_pools)
     return questions + [undecided_by(each, each.turn, one_table) for each in verdict.accounts if each.turn]
 
 
@@ -57,6 +58,12 @@ def could_turn(verdict: Verdict) -> list[Diagnostic]:
     """How people who are not compared could turn a pass."""
     accounts = verdict.accounts if verdict.status is Status.PASSED else ()
     return [caution_about(account, turn) for account in accounts for turn in account.cautions]
+
+
+def _thin_pool(each: Measurement) -> Diagnostic:
+    people = f"{each.n_group:,} against {counted(each.n_reference, 'person', 'people')}"
+    remedy = "join those strata to larger ones, leave their people out, or lower `min_group_size`"
+    return Diagnostic(f"{describe_miss(each)}, but that is {people}, below `min_group_size`", remedy=remedy)
 
 
 def _uncompared(each: Uncompared) -> Diagnostic:

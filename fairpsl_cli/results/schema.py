@@ -77,6 +77,7 @@ LEDGER = _columns(
     (Holds.TEXT, "reason about column text resembles"),
     (Holds.FLAG, "in_rates"),
     (Holds.TEXT, "file lines"),
+    (Holds.COUNT, "n_elsewhere"),
 )
 CELLS = _columns((Holds.TEXT, "treatment"), (Holds.COUNT, "n"), (Holds.TEXT, "column text meaning file lines"))
 UNCLEAR = _columns((Holds.ARGUMENT, "arg1 text"), (Holds.COUNT, "line"))

@@ -17,6 +17,8 @@ from fairpsl_cli.sources.documents import Node
 from fairpsl_cli.sources.numbers import Numbers, readings_of, sensible_reading, typed_number
 from fairpsl_cli.sources.wide_tables import OpenTable
 
+# In a list of unclear predictions, this stands for the text of someone whose whole row repeats an earlier one.
+REPEATED_ROW = "(a repeated row)"
 _MOST_LISTED = 8
 
 
@@ -103,6 +105,7 @@ class ColumnReader:
         """For a list of the cells that an earlier reading found unclear."""
         texts = self.texts.counts
         near = {text: Cause(Reason.NEAR_MATCH, self.title, text) for text in texts}
+        near[REPEATED_ROW] = Cause(Reason.REPEATED, text=REPEATED_ROW)
         return replace(self.as_written(), unclear=near | self._causes([text for text in texts if is_marker(text)]))
 
     def _causes(self, markers: Collection[str]) -> dict[str, Cause]:

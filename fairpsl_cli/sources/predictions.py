@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from fairpsl_cli.core.errors import InputError, Location, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import MEDIAN
 from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.ledger import Remark, Treatment
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.record import Run, read_record
 from fairpsl_cli.results.schema import DECISION, SCORE
@@ -35,7 +36,7 @@ class Predictions:
     """The sources in a file, stream or folder, by basis and predicate. A plain file names no predicate.
 
     `spec` is that of the run that made them, as its record has it. `unclear` lists the cells that the audit of
-    one table could not read as predictions.
+    one table could not read as predictions, and `remarks` say what else it could not read.
     """
 
     path: Path
@@ -43,6 +44,7 @@ class Predictions:
     plain: ListFile | Columns | None = None
     spec: Mapping[str, Any] = field(default_factory=dict)
     unclear: Columns | None = None
+    remarks: tuple[Remark, ...] = ()
 
     def names(self, kind: str) -> list[str]:
         return [name for each, name in self.named if each == kind]
@@ -56,11 +58,11 @@ class Predictions:
 def open_predictions(given: Any, encoding: str | None, journal: Journal, name: str = "predictions") -> Predictions:
     """From a path, a run in memory or a frame. `name` is what messages call one that has no path."""
     if isinstance(given, TableProject):
+        of_table = Predictions(Path(name), {}, given.predictions, unclear=given.repeated, remarks=given.remarks)
         if given.scores is None:
-            return Predictions(Path(name), {}, given.predictions)
-        return Predictions(
-            Path(name), {(DECISION, DECISION_NAME): given.predictions, (SCORE, DECISION_NAME): given.scores}
-        )
+            return of_table
+        both = {(DECISION, DECISION_NAME): given.predictions, (SCORE, DECISION_NAME): given.scores}
+        return replace(of_table, named=both, plain=None)
     if isinstance(given, Run):
         return _of_run(given, Path(name))
     if not isinstance(given, Path):
@@ -74,7 +76,8 @@ def open_predictions(given: Any, encoding: str | None, journal: Journal, name: s
         }
         # Our own files are UTF-8 with no header, whatever the options say of the evidence.
         sources = {key: ListFile(file, header="no", encoding="utf-8") for key, file in listed.items()}
-        return Predictions(path, sources, spec=record.get("spec") or {}, unclear=_unclear_cells(path, record))
+        spec = record.get("spec") or {}
+        return Predictions(path, sources, spec=spec, unclear=_unclear_cells(path, record), remarks=_unread_rows(record))
     if is_parquet(path) or is_workbook(path):
         return Predictions(path, {}, ListFile(path))
     text = read_table_text(path, encoding, None, journal)
@@ -99,6 +102,16 @@ def _unclear_cells(folder: Path, record: Mapping[str, Any]) -> Columns | None:
     person = option_node("1", str(path))
     text = option_node("2", str(path))
     return Columns(table, (person,), text, missing=tuple(about["missing"]), only_unclear=True)
+
+
+def _unread_rows(record: Mapping[str, Any]) -> tuple[Remark, ...]:
+    """The rows that the run could not read. The people on them are still not accounted for."""
+    losing = [treatment for treatment in Treatment if treatment.loses_people]
+    return tuple(
+        Remark(Treatment(row["treatment"]), row["n"], column=row["column"])
+        for row in record.get("cells", ())
+        if row["treatment"] in losing
+    )
 
 
 def _of_run(run: Run, label: Path) -> Predictions:

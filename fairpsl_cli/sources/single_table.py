@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,18 +17,20 @@ from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.evidence.ledger import Remark
 from fairpsl_cli.results.table import Holds, Table
 from fairpsl_cli.sources.catalog import Columns, WideTable
-from fairpsl_cli.sources.cell_reading import ColumnReader
+from fairpsl_cli.sources.cell_reading import REPEATED_ROW, ColumnReader
 from fairpsl_cli.sources.cells import Cells, among_sql
-from fairpsl_cli.sources.column_forms import ColumnForm
+from fairpsl_cli.sources.column_forms import AMONG, ColumnForm
 from fairpsl_cli.sources.documents import Made
 from fairpsl_cli.sources.frames import Frame, OwnArrays
 from fairpsl_cli.sources.outcome_columns import check_truth, read_prediction
 from fairpsl_cli.sources.spec import option_node
 from fairpsl_cli.sources.suggesting import how_to_ask
-from fairpsl_cli.sources.table_shapes import check_for_counts, second_block
+from fairpsl_cli.sources.table_shapes import check_for_counts, repeated_rows, second_block
 from fairpsl_cli.sources.wide_tables import ROW_NUMBER, open_table
 
 DECISION_NAME = "Decision"
+# The texts of --missing or of --keep in order, each with the column that it is for, or None for all.
+Declared = dict[tuple[int | None, str], None]
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,8 @@ class TableProject:
     """`predicates` has the predicate of each column that is evidence. `yes` says in words what counts as a yes.
 
     `scores` are the prediction column's numbers, scaled to 0 and 1. `copy` has the columns of a table with no file.
-    `left_out` says why each other column, but for the prediction, is not evidence. `remarks` are for the ledger.
+    `left_out` says why each other column, but for the prediction, is not evidence. `remarks` are for the ledger,
+    and so is the list of the people whose row is `repeated`.
     """
 
     manifest: dict[str, Any]
@@ -69,6 +73,7 @@ class TableProject:
     copy: Table | None
     left_out: dict[str, str]
     remarks: tuple[Remark, ...]
+    repeated: Columns | None
 
     def stored_manifest(self, folder: Path) -> dict[str, Any]:
         """The manifest, with a path that holds from that folder."""
@@ -125,6 +130,8 @@ class _Survey:
         self._given = given
         self._request = request
         self._journal = journal
+        self._missing: Declared = dict.fromkeys((None, text) for text in request.missing)
+        self._keep: Declared = {}
         self._header_is_assumed = inputs.header == "auto"
         is_path = isinstance(given, Path)
         self._wide = WideTable(
@@ -150,13 +157,12 @@ class _Survey:
         cells = self._table.of_people(self._table.select(jobs.indices))
         check_for_counts(self._database, self._table, self._journal, jobs.indices)
         self._check_first_row(cells, jobs)
-        self._request = replace(
-            self._request,
-            missing=self._texts_in(cells, jobs.indices, self._request.missing, "--missing"),
-            keep=self._texts_in(cells, jobs.indices, self._request.keep, "--keep"),
-        )
-        if both := set(self._request.missing) & set(self._request.keep):
-            raise InputError(f"{min(both)!r} is given to both --missing and --keep", remedy="give it to one of them")
+        self._missing = self._declared(cells, jobs.indices, self._request.missing, "--missing")
+        self._keep = self._declared(cells, jobs.indices, self._request.keep, "--keep")
+        if both := self._missing.keys() & self._keep.keys():
+            text = min(text for _, text in both)
+            remedy = f"say which column each is for, as in --missing {shlex.quote(f'sex={text}')}"
+            raise InputError(f"{text!r} is given to both --missing and --keep", remedy=remedy)
         if jobs.person:
             self._check_ids(self._reader(cells, jobs.person.index))
         if jobs.truth:
@@ -171,13 +177,14 @@ class _Survey:
             WideTable(self._wide.path, frame=table["file"]) if copy else self._wide,
             (option_node(who, "--id"),),
             option_node(self._written(jobs.prediction), "--prediction"),
-            missing=self._request.missing,
-            keep=self._request.keep,
+            missing=self._texts_for([jobs.prediction.index])["missing"],
+            keep=self._texts_for([jobs.prediction.index])["keep"],
         )
         reader = self._reader(cells, jobs.prediction.index)
         prediction = read_prediction(reader, jobs.prediction, self._request.threshold, column)
         predicates = _predicate_names([self._title(form) for form in jobs.evidence])
-        remarks = second_block(self._database, self._table, jobs.prediction, jobs.groups, self._journal)
+        groups = [form.index or 0 for form in jobs.groups]
+        remarks = second_block(self._database, self._table, jobs.prediction.index or 0, groups, self._journal)
         return TableProject(
             self._manifest(jobs, predicates, table, who),
             self._spec(jobs, predicates),
@@ -188,6 +195,7 @@ class _Survey:
             copy,
             self._left_out(jobs),
             remarks + (self._table.remarks if copy else ()),
+            self._repeated(jobs),
         )
 
     def _jobs(self) -> _Jobs:
@@ -235,23 +243,60 @@ class _Survey:
         return self._title(form)
 
     def _reader(self, cells: Cells, index: int | None) -> ColumnReader:
-        request = self._request
+        texts = self._texts_for([index])
         return ColumnReader(
-            self._database, cells, self._table, index or 0, request.missing, request.keep, self._journal
+            self._database, cells, self._table, index or 0, texts["missing"], texts["keep"], self._journal
         )
 
-    def _texts_in(self, cells: Cells, indices: list[int], given: Sequence[str], option: str) -> tuple[str, ...]:
-        """The texts that an option lists. One with a comma in it is a list, unless some cell holds just that."""
+    def _texts_for(self, indices: Sequence[int | None]) -> dict[str, tuple[str, ...]]:
+        """The texts that are missing and those that are kept in some columns. What is said of a column comes first."""
 
-        def is_there(text: str) -> bool:
-            return any(self._reader(cells, index).has(text) for index in indices)
+        def declared(own: Declared, other: Declared) -> tuple[str, ...]:
+            overruled = {text for column, text in other if column is not None and column in indices}
+            texts = (text for column, text in own if column in indices or (column is None and text not in overruled))
+            return tuple(dict.fromkeys(texts))
 
-        texts = []
+        return {"missing": declared(self._missing, self._keep), "keep": declared(self._keep, self._missing)}
+
+    def _declared(self, cells: Cells, indices: list[int], given: Sequence[str], option: str) -> Declared:
+        """The texts that an option lists. Unless some cell holds just that, `A,B` is a list and `COL=A` is for COL."""
+
+        def is_there(text: str, column: int | None) -> bool:
+            return any(self._reader(cells, index).has(text) for index in indices if column in (None, index))
+
+        declared: Declared = {}
         for text in map(str.strip, given):
-            texts += [text] if is_there(text) else [part.strip() for part in text.split(",")]
-        for text in (text for text in texts if not is_there(text)):
-            self._journal.warn(f"{option} {text!r} matches no cell of the columns that are used")
-        return tuple(dict.fromkeys(texts))
+            column = None
+            if "=" in text and not is_there(text, None):
+                form = self._form(text, option)
+                if form.operator == AMONG:
+                    column = form.index
+                    text = form.operand
+            for part in [text] if is_there(text, column) else map(str.strip, text.split(",")):
+                declared[column, part] = None
+                if not is_there(part, column):
+                    self._journal.warn(f"{option} {part!r} matches no cell of the columns that are used")
+        return declared
+
+    def _own_texts(self, form: ColumnForm) -> dict[str, list[str]]:
+        """The keys that a source needs where its column's texts differ from the table's."""
+        shared = self._texts_for([])
+        return {key: list(texts) for key, texts in self._texts_for([form.index]).items() if texts != shared[key]}
+
+    def _repeated(self, jobs: _Jobs) -> Columns | None:
+        """The people whose row repeats an earlier one, as a list of unclear predictions."""
+        lines = () if jobs.person else repeated_rows(self._database, self._table, jobs.indices, self._journal)
+        if not len(lines):
+            return None
+        cells = self._table.select([0])
+        numbered = cells if self._is_file else self._table.of_people(cells)
+        every_line = self._database.arrays(f"SELECT line FROM {numbered.table} ORDER BY line")["line"]
+        rows = np.searchsorted(every_line, lines) + 1
+        listed = OwnArrays([rows, np.full(len(rows), REPEATED_ROW, dtype=object)], ["row", "text"])
+        person = option_node("row", "--id")
+        return Columns(
+            WideTable(self._wide.path, frame=listed), (person,), option_node("text", "--id"), only_unclear=True
+        )
 
     def _check_first_row(self, cells: Cells, jobs: _Jobs) -> None:
         """Refuses a table with no people, and a header that looks like a person's row."""
@@ -287,18 +332,22 @@ class _Survey:
             entry["header"] = False
         if copy is not None:
             entry = {"file": OwnArrays([np.array(each) for each in copy.columns.values()], list(copy.schema))}
-        texts = {"missing": self._request.missing, "keep": self._request.keep}
-        return entry | {key: list(listed) for key, listed in texts.items() if listed}
+        return entry | {key: list(texts) for key, texts in self._texts_for([]).items() if texts}
 
     def _manifest(self, jobs: _Jobs, predicates: dict[str, str], table: dict[str, Any], who: str) -> dict[str, Any]:
         observations = {
-            predicates[self._title(form)]: {"table": "table", "args": [who, self._written(form)]}
+            predicates[self._title(form)]: {
+                "table": "table",
+                "args": [who, self._written(form)],
+                **self._own_texts(form),
+            }
             for form in jobs.evidence
         }
         manifest = Made(tables={"table": table}, observations=observations)
         manifest["targets"] = {DECISION_NAME: {"table": "table", "args": [who]}}
         if jobs.truth:
-            manifest["truth"] = {DECISION_NAME: {"table": "table", "args": [who], "value": self._written(jobs.truth)}}
+            source = {"table": "table", "args": [who], "value": self._written(jobs.truth)}
+            manifest["truth"] = {DECISION_NAME: source | self._own_texts(jobs.truth)}
         return manifest
 
     def _spec(self, jobs: _Jobs, predicates: dict[str, str]) -> dict[str, Any]:

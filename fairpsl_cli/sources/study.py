@@ -17,7 +17,7 @@ from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.checks import check_arities, check_rules
 from fairpsl_cli.language.rules import parse_rules
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Linear, Rule, leaves
-from fairpsl_cli.sources.catalog import Catalog, Derived, ListFile
+from fairpsl_cli.sources.catalog import Catalog, Columns, Derived, ListFile, Source
 from fairpsl_cli.sources.config import CONFIG_SUFFIXES, Config, is_config, read_config
 from fairpsl_cli.sources.declarations import set_arity
 from fairpsl_cli.sources.documents import as_document
@@ -189,6 +189,7 @@ def load(
     catalog = description.required_catalog()
     catalog = replace(catalog, predicates={key: replace(each) for key, each in catalog.predicates.items()})
 
+    _hand_on_kept_texts(description.patterns, catalog)
     spellings = {atom.name for atom in atoms}
     unused = {key: predicate for key, predicate in catalog.predicates.items() if key not in first}
     wanted = {key for key, predicate in unused.items() if also(key) or (inputs.model and predicate.is_open)}
@@ -217,6 +218,21 @@ def load(
     paths = {name: None for name in ("data", "spec") if not isinstance(getattr(inputs, name), Path)}
     inputs = replace(inputs, **paths)  # type: ignore[arg-type]
     return Study(inputs, description.texts, description.rules, description.spec, description.patterns, evidence)
+
+
+def _hand_on_kept_texts(patterns: Sequence[Pattern], catalog: Catalog) -> None:
+    """The texts that a pattern keeps are real values in the tables of its predicates too."""
+    for pattern in (pattern for pattern in patterns if pattern.keep):
+        for key in {leaf.predicate for leaf in pattern.leaves if isinstance(leaf, Atom)} & catalog.predicates.keys():
+            predicate = catalog.predicates[key]
+            predicate.sources = {
+                role: [_keeping(source, pattern.keep) for source in sources]
+                for role, sources in predicate.sources.items()
+            }
+
+
+def _keeping(source: Source, texts: Sequence[str]) -> Source:
+    return replace(source, keep=(*source.keep, *texts)) if isinstance(source, Columns) else source
 
 
 def outcome_key(predicate: str) -> str:

@@ -27,7 +27,7 @@ def reading_record(database: Database, staged: StagedSources, dictionary: str) -
             record.unclear.setdefault((key, role), []).extend(found)
             record.remarks.setdefault((key, role), []).extend(source.remarks)
             record.columns.update({(key, position): title for position, title in enumerate(source.titles) if title})
-            record.kept.update(source.kept)
+            record.kept.setdefault(key, set()).update(source.kept)
     return record
 
 

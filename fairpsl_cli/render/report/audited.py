@@ -88,7 +88,7 @@ def audit_method(run: Run) -> list[str]:
         )
     if sizes := {str(each["min_group_size"]) for each in patterns if "min_group_size" in each}:
         paragraphs.append(
-            f"Groups smaller than {' or '.join(sorted(sizes))} are listed, but are excluded from the verdict."
+            f"Groups smaller than {' or '.join(sorted(sizes))} in all are listed, but are excluded from the verdict."
         )
     if any(each["doubtful"] for each in record.get("ledger", {}).values()):
         paragraphs.append(

@@ -12,7 +12,7 @@ import numpy as np
 from fairpsl_cli.fairness.measures import MEASURES, describe_window
 from fairpsl_cli.fairness.measuring import among_pairs, worst
 from fairpsl_cli.fairness.verdict import marks
-from fairpsl_cli.render.ledgers import cell_sentences, where, who
+from fairpsl_cli.render.ledgers import cell_sentences, elsewhere, where, who
 from fairpsl_cli.render.numbers import written_rows
 from fairpsl_cli.render.plots import trade_off
 from fairpsl_cli.render.report import headlines
@@ -124,7 +124,7 @@ def _ledger(ledger: dict[str, Any] | None) -> dict[str, Any] | None:
     """Results of an earlier release have none."""
     if ledger is None:
         return None
-    entries = [row | {"who": who(row), "where": where(row)} for row in ledger["entries"]]
+    entries = [row | {"who": who(row) + elsewhere(row), "where": where(row)} for row in ledger["entries"]]
     return ledger | {"entries": entries[:_MOST_GROUPS], "more": sum(row["n"] for row in entries[_MOST_GROUPS:])}
 
 
