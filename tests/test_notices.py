@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from helpers import HIRING
+from helpers import HIRING, tsv
 
 
 @pytest.fixture
@@ -80,6 +80,74 @@ def test_a_job_with_the_persons_id_is_not_the_person(files, notice):
     files({"Skill.tsv": "7\t0.9\n", "Urgent.tsv": "7\t0.65\n", "Hire_targets.tsv": "7\t7\n"})
     text = notice("Hire(7, 7)")
     assert "Hire('7', ...)" in text and facts(text) == {"Skill('7')": "0.9"}
+
+
+def test_a_job_is_not_the_person_though_one_predicate_describes_both(files, notice):
+    files({"model.psl": "1: In(V, C) & In(J, C) & Skill(V) & Pay(J) -> Hire(V, J) ^2\n1: !Hire(V, J) ^2"})
+    files({"In.tsv": "1\tyork\n2\tyork\n", "Skill.tsv": "1\t0.5\n2\t0.9\n", "Pay.tsv": "1\t0.77\n2\t0.88\n"})
+    files({"Hire_targets.tsv": "1\t1\n1\t2\n2\t1\n2\t2\n"})
+    text = notice("Hire(1, 2)", "--budget", "1")
+    assert facts(text) == {"Skill('1')": "0.5"} and "not shown: In, Pay." in text
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        ["1: Hire(V) = Skill(V) ^2", "1: Team(V, T) & Skill(T) & Rich(T) -> Hire(V) ^2"],
+        ["1: Hire(V) = Skill(V) ^2", "1: Team(V, T) & Skill(T) & Fit(T) -> Hire(V) ^2", "1: Fit(T) = Rich(T) ^2"],
+        ["1: Hire(V) = Fit(V) ^2", "1: Fit(V) = Skill(V) ^2", "1: Team(V, T) & Fit(T) & Rich(T) -> Hire(V) ^2"],
+        ["1: Hire(V) = Skill(V) ^2", "1: Team(V, T) & Skill(T) & Rich(T) & Rich('1') -> Hire(V) ^2"],
+    ],
+)
+def test_a_team_with_the_persons_id_is_not_the_person(files, notice, rules):
+    files({"model.psl": "\n".join(rules), "Hire_targets.tsv": "1\n2\n", "Team.tsv": "1\t2\n2\t1\n"})
+    files({"Skill.tsv": "1\t0.2\n2\t0.9\n", "Rich.tsv": "1\t0.77\n2\t0.1\n"})
+    if "Fit" in "".join(rules):
+        files({"Fit_targets.tsv": "1\n2\n"})
+    text = notice("Hire(1)")
+    assert facts(text)["Skill('1')"] == "0.2"
+    assert "Rich(" not in text and "0.77" not in text
+
+
+SPELT_OUT = "5: Hire(V) -> Holds(V, 'licence') ^2\n0.1: Useful('licence') & Skill(V) -> Hire(V) ^2"
+NEEDED = "5: Hire(V) & Useful(C) -> Holds(V, C) ^2"
+
+
+@pytest.mark.parametrize(
+    ("rules", "held", "shown"),
+    [
+        (SPELT_OUT, {"licence": 0}, "0"),
+        (SPELT_OUT, {"licence": 0, "visa": 1}, "0, in at least one case"),
+        (SPELT_OUT, {"visa": 1}, "not on record, in at least one case"),
+        (SPELT_OUT, {}, "not on record"),
+        (SPELT_OUT, {"licence": 0.37, "visa": 0}, None),
+        (NEEDED, {"licence": 0}, "0"),
+        (NEEDED, {"licence": 0, "visa": 1}, "0, in at least one case"),
+        (NEEDED, {"licence": 0.37}, None),
+    ],
+)
+def test_a_zero_is_shown_though_its_other_argument_may_be_a_person(files, notice, rules, held, shown):
+    rows = [("bob", "licence", 1), *(("ann", *each) for each in held.items())]
+    files({"model.psl": f"1: Hire(V) = Skill(V) ^2\n{rules}", "Holds.tsv": tsv(rows), "Useful.tsv": "licence\n"})
+    files({"Skill.tsv": "ann\t0.9\nbob\t0.8\n", "Hire_targets.tsv": "ann\nbob\n"})
+    text = notice("Hire(ann)", "--budget", "1")
+    assert facts(text).get("Holds('ann', ...)") == shown
+    assert "licence" not in text and "0.37" not in text
+
+
+def test_a_zero_is_shown_without_the_person_who_gave_it(files, notice):
+    files({"model.psl": "1: Hire(V) = Skill(V) ^2\n5: Manages(M, V) & !Endorses(M, V) -> !Hire(V) ^2"})
+    files({"Manages.tsv": "zoe\tann\nzoe\tbob\n", "Endorses.tsv": "zoe\tann\t0\nzoe\tbob\t1\n"})
+    files({"Skill.tsv": "ann\t0.9\nbob\t0.8\n", "Hire_targets.tsv": "ann\nbob\n"})
+    text = notice("Hire(ann)", "--budget", "1")
+    assert facts(text) == {"Skill('ann')": "0.9", "Endorses(..., 'ann')": "0"} and "zoe" not in text
+
+
+@pytest.mark.parametrize(("job", "shown"), [("cook", {"Fit('ann', ...)": "0, in at least one case"}), ("clerk", {})])
+def test_a_zero_is_shown_only_with_the_decision_that_it_is_about(files, notice, job, shown):
+    files({"model.psl": "1: Hire(V, J) = Fit(V, J) ^2", "Fit.tsv": "ann\tcook\t0\nann\tclerk\t0.7\n"})
+    files({"Hire_targets.tsv": "ann\tcook\nann\tclerk\n"})
+    assert facts(notice(f"Hire(ann, {job})")) == shown
 
 
 def test_facts_are_followed_through_inferred_ones_and_into_filters(files, notice):

@@ -1,8 +1,8 @@
 """What a notice may show of the evidence. No constant or fact reaches a notice except through here.
 
 A notice names one person, and labels such as a kind of degree. Any other constant may be somebody else, so it is left
-out, and so is the value of any fact that has it. Whose fact an atom is follows from the column that a constant stands
-in and never from its text, since a job and a person can have the same id.
+out, and so is the value of any fact that has it, unless that is 0. Whose fact an atom is follows from the variables
+that lead to it from the decision, and never from a constant's text, since a job and a person can have the same id.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.evidence.constants import ABSENT
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.fairness.patterns import Pattern, by_own_argument
@@ -22,17 +22,21 @@ from fairpsl_cli.sources.study import Study
 # A predicate in lower case, and the position of one of its arguments.
 _Column = tuple[str, int]
 # The atoms of one rule or formula, among which a variable means one thing.
-_Scope = list[Atom]
+_Scope = tuple[Atom, ...]
 
 
 @dataclass(frozen=True)
 class Record:
-    """An atom about the person. An argument that is left out is None, and so is the value of an unlisted atom."""
+    """An atom about the person. An argument that is left out is None, and so is the value of an unlisted atom.
+
+    With an argument left out it can stand for several atoms. It holds `partly` if some of those have other values.
+    """
 
     predicate: str
     arguments: tuple[str | None, ...]
     value: float | None = None
     estimated: bool = False
+    partly: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ def _rules_that_reach(decision: Relation, rules: Sequence[Rule], evidence: Evide
 
     Ground rules would not do: one that a zero or absent fact already satisfies is never made.
     """
-    scopes = [[leaf for leaf in rule.leaves if isinstance(leaf, Atom)] for rule in rules if rule.weight != 0]
+    scopes = [tuple(leaf for leaf in rule.leaves if isinstance(leaf, Atom)) for rule in rules if rule.weight != 0]
     inferred = {relation.name.lower() for relation in evidence.inferred}
     reached = {decision.name.lower()}
     while True:
@@ -87,10 +91,10 @@ def _rules_that_reach(decision: Relation, rules: Sequence[Rule], evidence: Evide
 
 
 def _atoms_of(pattern: Pattern, formula: Formula) -> _Scope:
-    return [pattern.decision, *(leaf for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom))]
+    return (pattern.decision, *(leaf for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom)))
 
 
-def _terms(scope: _Scope) -> Iterator[tuple[_Column, Term]]:
+def _terms(scope: Sequence[Atom]) -> Iterator[tuple[_Column, Term]]:
     for atom in scope:
         for position, term in enumerate(atom.terms):
             yield (atom.predicate, position), term
@@ -127,6 +131,32 @@ def _position_of_person(key: str, patterns: Sequence[Pattern], scopes: Sequence[
     return min(grouped or varying, default=0)
 
 
+def _own_variables(scopes: Sequence[_Scope], person_column: _Column, evidence: Evidence) -> dict[_Scope, set[str]]:
+    """The variables that stand for the person in each scope, found outward from the decision through inferred atoms.
+
+    Only the columns nearest to the decision count in a scope. An observed or further one may hold teams too.
+    """
+    own: dict[_Scope, set[str]] = {scope: set() for scope in scopes}
+    columns = {person_column}
+    while columns:
+        further = set()
+        for scope in [scope for scope, names in own.items() if not names]:
+            variables = [(column, term.name) for column, term in _terms(scope) if isinstance(term, Variable)]
+            own[scope] = {name for column, name in variables if column in columns}
+            further |= {column for column, name in variables if name in own[scope]}
+        columns = {(key, position) for key, position in further if len(evidence.relations[key].targets)}
+    return own
+
+
+def _fitting(relation: Relation, arguments: Sequence[int | None]) -> Mask:
+    """The rows that have these arguments, where None fits anything."""
+    fits = np.ones(len(relation), dtype=bool)
+    for ids, constant in zip(relation.ids, arguments, strict=True):
+        if constant is not None:
+            fits &= ids == constant
+    return fits
+
+
 class _Gate:
     """Knows which constants one person's notice may name. An argument is an id, or None if it is left out."""
 
@@ -140,6 +170,14 @@ class _Gate:
         self._person_column = (self._key, position)
         self._person = int(relation.ids[position, row])
         [self.person] = evidence.constants.names([self._person])
+        self._decided: list[int] = relation.ids[:, row].tolist()
+        self._own = _own_variables(scopes, self._person_column, evidence)
+        self._own_columns = {self._person_column} | {
+            column
+            for scope, names in self._own.items()
+            for column, term in _terms(scope)
+            if isinstance(term, Variable) and term.name in names
+        }
 
         # Whatever a record is about may be a person: the first argument, or the person's own in a decision.
         self._is_subject = np.zeros(evidence.constants.count, dtype=bool)
@@ -149,7 +187,7 @@ class _Gate:
         # The decision's other arguments that may be named, by the kind of their column.
         self._labels: dict[_Column, int] = {}
         arguments: list[int | None] = []
-        for index, constant in enumerate(relation.ids[:, row].tolist()):
+        for index, constant in enumerate(self._decided):
             column = (self._key, index)
             if index == position:
                 arguments.append(constant)
@@ -166,18 +204,25 @@ class _Gate:
         for scope in scopes:
             is_relational = self._joins_people(scope)
             for atom in scope:
-                views = list(self._views(atom))
+                own_terms = self._own_terms(atom, scope)
+                views = [self._view(atom, own) for own in own_terms]
                 is_shown = bool(views) and all(None not in view for view in views)
                 if is_relational or not (is_shown or atom.predicate == self._key):
                     withheld.add(self._evidence.relations[atom.predicate].name)
-                records += [record for view in views if (record := self._record(atom, view, values))]
+                for own, view in zip(own_terms, views, strict=True):
+                    if None in view:
+                        records += self._zeros(atom, view, self._pinned(atom, own, scope))
+                    else:
+                        records += self._record(atom, view, values)
         return Reading(list(dict.fromkeys(records)), sorted(withheld))
 
     def _holds_people(self, column: _Column) -> bool:
         return bool(self._kinds.connected(column, self._person_column))
 
     def _joins_people(self, scope: _Scope) -> bool:
-        people = {term for column, term in _terms(scope) if self._holds_people(column)}
+        """Whether the scope reads the same atoms of other people as it does of the person."""
+        people = {term for atom in scope for term in self._own_terms(atom, scope)}
+        people |= {term for column, term in _terms(scope) if column == self._person_column}
         return len(people) > 1 or any(isinstance(term, Variable) and term.summed for term in people)
 
     def _id(self, column: _Column, constant: Constant) -> int:
@@ -207,15 +252,35 @@ class _Gate:
         listed = self._evidence.relations[key].ids[position]
         return not (self._holds_people(column) or self._is_subject[constant] or self._is_subject[listed].any())
 
-    def _views(self, atom: Atom) -> Iterator[list[int | None]]:
-        """The atom's arguments, for each term of it that can stand for the person."""
-        terms = list(_terms([atom]))
-        for column, own in terms:
-            if self._holds_people(column) and (isinstance(own, Variable) or self._id(column, own) == self._person):
-                yield [
-                    self._person if term == own and self._holds_people(other) else self._label(other, term)
-                    for other, term in terms
-                ]
+    def _own_terms(self, atom: Atom, scope: _Scope) -> list[Term]:
+        """The terms of the atom that can stand for the person."""
+        own: list[Term] = []
+        for column, term in _terms([atom]):
+            if isinstance(term, Variable):
+                if term.name in self._own[scope]:
+                    own.append(term)
+            elif column in self._own_columns and self._id(column, term) == self._person:
+                own.append(term)
+        return own
+
+    def _view(self, atom: Atom, own: Term) -> list[int | None]:
+        """The arguments of the atom that may be named, where the term `own` stands for the person."""
+        return [
+            self._person if term == own and column in self._own_columns else self._label(column, term)
+            for column, term in _terms([atom])
+        ]
+
+    def _pinned(self, atom: Atom, own: Term, scope: _Scope) -> list[int | None]:
+        """The arguments of the atom that the rule or the decision fixes, whether or not they may be named."""
+        decisions = [
+            each for each in scope if each.predicate == self._key and each.terms[self._person_column[1]] == own
+        ]
+        bound: dict[Term, int] = {}
+        if len(decisions) == 1 and not decisions[0].summed:
+            bound = dict(zip(decisions[0].terms, self._decided, strict=True))
+        return [
+            self._id(column, term) if isinstance(term, Constant) else bound.get(term) for column, term in _terms([atom])
+        ]
 
     def _label(self, column: _Column, term: Term) -> int | None:
         if isinstance(term, Variable):
@@ -223,21 +288,34 @@ class _Gate:
         constant = self._id(column, term)
         return constant if constant != ABSENT and self._is_label(column, constant) else None
 
-    def _record(self, atom: Atom, arguments: list[int | None], values: Floats) -> Record | None:
-        """The record, if it may be shown. With an argument left out, it can only say that the person has none."""
+    def _record(self, atom: Atom, arguments: list[int | None], values: Floats) -> list[Record]:
+        """The record of an atom whose arguments are all named, unless it is the decision."""
+        relation = self._evidence.relations[atom.predicate]
+        if atom.predicate == self._key and arguments == self._decided:
+            return []
+        names = tuple(map(self._name, arguments))
+        fits = _fitting(relation, arguments)
+        if not fits.any():
+            return [Record(relation.name, names)]
+        row = int(fits.argmax())
+        if relation.column[row] == OBSERVED:
+            return [Record(relation.name, names, float(relation.value[row]))]
+        return [Record(relation.name, names, float(values[relation.column[row]]), estimated=True)]
+
+    def _zeros(self, atom: Atom, arguments: list[int | None], pinned: list[int | None]) -> list[Record]:
+        """All that is said of an atom with an argument left out: that it is absent, or 0.
+
+        It goes by the person's own rows alone. Joining them to the rule's other atoms would tell of other people's.
+        """
         relation = self._evidence.relations[atom.predicate]
         names = tuple(map(self._name, arguments))
         if (relation.name, names) == (self.decision.predicate, self.decision.arguments):
-            return None
-        fits = np.ones(len(relation), dtype=bool)
-        for ids, constant in zip(relation.ids, arguments, strict=True):
-            if constant is not None:
-                fits &= ids == constant
-        if not fits.any():
-            return Record(relation.name, names)
-        if None in arguments:
-            return None
-        row = int(fits.argmax())
-        if relation.column[row] == OBSERVED:
-            return Record(relation.name, names, float(relation.value[row]))
-        return Record(relation.name, names, float(values[relation.column[row]]), estimated=True)
+            return []
+        own = _fitting(relation, arguments)
+        read = own & _fitting(relation, pinned)
+        if not read.any():
+            return [Record(relation.name, names, partly=bool(own.any()))]
+        is_zero = (relation.column == OBSERVED) & (relation.value == 0)
+        if (read & is_zero).any():
+            return [Record(relation.name, names, 0.0, partly=bool((own & ~is_zero).any()))]
+        return []

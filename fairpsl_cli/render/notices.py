@@ -76,6 +76,7 @@ def _atom(record: Record) -> str:
 
 
 def _value(record: Record) -> str:
-    if record.value is None:
-        return "not on record"
-    return f"{record.value:g}, an estimate" if record.estimated else f"{record.value:g}"
+    value = "not on record" if record.value is None else f"{record.value:g}"
+    if record.partly:
+        return f"{value}, in at least one case"
+    return f"{value}, an estimate" if record.estimated else value
