@@ -213,6 +213,16 @@ def test_a_group_that_is_named_after_a_person_is_not_named(files, notice):
     assert "was 0.600 before it was adjusted for fairness" in text
 
 
+@pytest.mark.parametrize("delta", [0.5, 0.1])
+def test_a_solvers_last_digit_is_no_adjustment_for_fairness(files, notice, delta):
+    # The groups' mean scores are 0.27 and 0.5. Zed is in neither, so even a window that binds leaves that score at 0.
+    files({"model.psl": "1: Hire(V) = Skill(V) ^2\n0.1: !Hire(V) ^2", "Hire_targets.tsv": "ann\nbob\ncat\ndan\nzed\n"})
+    files({"Skill.tsv": "bob\t0.8\ncat\t0.6\ndan\t0.3\n", "Sex.tsv": "ann\tf\nbob\tm\ncat\tf\ndan\tm\n"})
+    files({"fairness.yaml": f"decision: Hire(V)\ngroups: Sex(V, S)\nmeasures: {{rd: {delta}}}"})
+    assert "Yours is 0.000.\n" in notice("Hire(zed)", "--budget", "2")
+    assert ("adjusted for fairness" in notice("Hire(ann)", "--budget", "2")) == (delta == 0.1)
+
+
 def test_a_notice_needs_a_decision(fairpsl, files):
     files(HIRING)
     fairpsl("explain", "model.psl", "--data", "data", "Hire(p3)", "--notice").failed(2, "add --decide")

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.explain.disclosure import Disclosure, disclose
 from fairpsl_cli.explain.outcome import Outcome, Reason
 from fairpsl_cli.inference.sequence import Answers
+from fairpsl_cli.inference.verification import verify
 from fairpsl_cli.language.printing import quoted
 from fairpsl_cli.sources.study import Study
 
@@ -14,12 +16,13 @@ from fairpsl_cli.sources.study import Study
 class Notice:
     """All that a notice is worded from. It has no rule, path, name of a group, or score of anybody else.
 
-    `selected_without_fairness` is None if no fairness requirement bears on the decision.
+    `unadjusted_score` is None if fairness did not move the score, and `selected_without_fairness` is None if no
+    fairness requirement bears on the decision.
     """
 
     shown: Disclosure
     reason: Reason
-    unadjusted_score: float
+    unadjusted_score: float | None
     selected_without_fairness: bool | None
     is_grouped: bool
     is_adverse: bool
@@ -37,14 +40,24 @@ def draw_up_notice(column: int, study: Study, answers: Answers, outcome: Outcome
         )
     reason = outcome.fair.reason
     without = outcome.plain.reason if outcome.plain else reason
-    fairness_bears = bool(outcome.groups) or without.selected != reason.selected or without.score != reason.score
+    is_adjusted = _fairness_moved(column, answers, journal)
+    fairness_bears = bool(outcome.groups) or without.selected != reason.selected or is_adjusted
     return Notice(
         shown,
         reason,
-        without.score,
+        without.score if is_adjusted else None,
         without.selected if fairness_bears else None,
         bool(outcome.groups),
         study.is_adverse(shown.decision.predicate),
         outcome.by_policy,
         outcome.options.seed,
     )
+
+
+def _fairness_moved(column: int, answers: Answers, journal: Journal) -> bool:
+    """Whether fairness changed a score. Two solves also differ in their last digits, and among equal optima."""
+    assert answers.baseline
+    if abs(answers.fair.values[column] - answers.baseline.values[column]) < tolerances.AGREEMENT:
+        return False
+    _, broken_without_fairness = verify(answers.fair.contract, answers.baseline.values, journal)
+    return broken_without_fairness is not None
