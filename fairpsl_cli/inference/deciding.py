@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, dot
+from fairpsl_cli.core.budget import Budget
+from fairpsl_cli.core.errors import counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions
+from fairpsl_cli.decisions.cautions import warn_if_all_fare_alike
 from fairpsl_cli.decisions.contract import Contract
 from fairpsl_cli.decisions.request import Decisions, Totals, wanted_totals
 from fairpsl_cli.evidence.store import Relation
@@ -35,6 +38,7 @@ def decide(answers: Answers, relations: list[Relation], options: DecisionOptions
         decisions = WideningDecider(contract, answers.instance.presolved, journal).decide(scores, wanted, options.seed)
     for relation, fewest, most in zip(relations, wanted.fewest, wanted.most, strict=True):
         _warn_if_far(decisions, relation, fair.values, (fewest, most), wanted.firm, journal)
+        _warn_if_nobody_or_everybody(decisions, relation, options.budget, journal)
     return decisions
 
 
@@ -89,6 +93,24 @@ class WideningDecider:
             self._presolved = self._presolved.holding(broken)
             self._decider = self._under_held_rules()
         return bool(broken)
+
+
+def _warn_if_nobody_or_everybody(
+    decisions: Decisions, relation: Relation, budget: Budget | None, journal: Journal
+) -> None:
+    count = len(relation.targets)
+    fewest, most = budget.counts(count, relation.name) if budget else (0, count)
+    # One person alone is always nobody or everybody, which is news only if no score could change it.
+    if count == 1 and fewest < most:
+        return
+    if budget is None:
+        remedy = "give the number to select with --budget; with none, it takes about as many as the scores add up to"
+    elif fewest < most:
+        remedy = "narrow --budget; within a range, it takes the scores above 0.5 that the windows and hard rules allow"
+    else:
+        remedy = f"--budget {budget} comes to {most:,} of them, and a share is rounded down; give another count"
+    people = f"{counted(count, 'target')} of {relation.name}"
+    warn_if_all_fare_alike("--decide", decisions.selected(relation), count, people, remedy, journal)
 
 
 def _warn_if_far(

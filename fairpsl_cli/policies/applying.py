@@ -10,12 +10,12 @@ from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.errors import counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import DecisionOptions, SolverOptions
+from fairpsl_cli.decisions.cautions import UNLAWFUL_IN_PLACES, warn_if_all_fare_alike
 from fairpsl_cli.decisions.request import Decisions
 from fairpsl_cli.fairness.constraints import RateRows
 from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.pipeline import Inference, conclude
 from fairpsl_cli.inference.sequence import Answers, solve_instance
-from fairpsl_cli.policies.cautions import UNLAWFUL_IN_PLACES, warn_if_all_fare_alike
 from fairpsl_cli.policies.matching import check_groups, check_model
 from fairpsl_cli.policies.overruling import obeying_hard_rules
 from fairpsl_cli.policies.rule import Cell, Policy, cells_of, tickets, without_truth
@@ -98,7 +98,8 @@ def _caution(policy: Policy, decisions: Decisions, journal: Journal) -> None:
     # One person alone is always nobody or everybody.
     if count > 1 or policy.ignores_scores:
         remedy = "compare their scores with the policy's cut-offs; if that is not meant, fit it again with --budget"
-        warn_if_all_fare_alike(decisions.selected(relation), count, "new", remedy, journal)
+        people = counted(count, "new person", "new people")
+        warn_if_all_fare_alike("the policy", decisions.selected(relation), count, people, remedy, journal)
     if policy.differs_by_group:
         journal.note(UNLAWFUL_IN_PLACES)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairpsl_cli.policies.cautions import UNLAWFUL_IN_PLACES
+from fairpsl_cli.decisions.cautions import UNLAWFUL_IN_PLACES
 from fairpsl_cli.policies.rule import NEVER, POLICY_FORMAT, Cell, Policy, Steps
 from fairpsl_cli.sources.documents import to_yaml
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairpsl_cli.core.errors import counted
+from fairpsl_cli.decisions.cautions import UNLAWFUL_IN_PLACES
 from fairpsl_cli.inference.pipeline import Inference
 from fairpsl_cli.render.numbers import aligned, fixed
 from fairpsl_cli.results.table import Table
@@ -55,6 +56,9 @@ def decision_sentences(record: Mapping[str, Any], enforced: bool) -> list[str]:
         changed = counted(record["gained"] + record["lost"], "decision")
         who = gains_and_losses(record["gained"], record["lost"], record["adverse"])
         sentences.append(f"Fairness changed {changed}: {who}, against {other}.")
+        # A policy's note goes by its file, whatever it changes in one batch.
+        if not policy:
+            sentences.append(UNLAWFUL_IN_PLACES)
     elif enforced or policy:
         sentences.append("Fairness changed no decision: the same people would be selected without it.")
     if shortfall := record["shortfall"]:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fairpsl_cli.core.errors import counted
-from fairpsl_cli.policies.cautions import UNLAWFUL_IN_PLACES
+from fairpsl_cli.decisions.cautions import UNLAWFUL_IN_PLACES
 from fairpsl_cli.policies.rule import Policy
 from fairpsl_cli.render.numbers import aligned, fixed
 from fairpsl_cli.results import schema

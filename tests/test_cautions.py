@@ -1,0 +1,60 @@
+"""What `--decide` and a policy warn of, though they meet their contract."""
+
+import pytest
+from helpers import tsv
+
+FIT = ("policy", "model.psl", "--data", ".")
+INFER = ("infer", "model.psl", "--data", ".")
+DECIDE = (*INFER, "--decide")
+APPLY = (*INFER, "--policy", "policy.yaml")
+SPEC = "decision: Hire(V)\ngroups: Group(V, G)\n"
+UNLAWFUL = "unlawful in some settings"
+
+
+def by_person(values):
+    return tsv((f"p{index}", value) for index, value in enumerate(values))
+
+
+def project(scores, rules=""):
+    return {
+        "model.psl": f"1: Hire(V) = Score(V) ^2\n{rules}",
+        "Score.tsv": by_person(scores),
+        "Hire_targets.tsv": tsv(f"p{index}" for index in range(len(scores))),
+    }
+
+
+def grouped(groups, delta, more=""):
+    return {"Group.tsv": by_person(groups), "fairness.yaml": f"{SPEC}measures: {{rd: {delta}}}\n{more}"}
+
+
+@pytest.mark.parametrize(
+    ("scores", "budget", "who", "hint"),
+    [
+        ([0.4, 0.3, 0.2, 0.1], "20%", "nobody", "rounded down"),
+        ([0.4] * 60, "1%", "nobody", "rounded down"),
+        ([0.9], "50%", "nobody", "rounded down"),
+        ([0.4, 0.3, 0.2, 0.1], "0:100%", "nobody", "above 0.5"),
+        ([0.9, 0.8, 0.7, 0.6], "0:100%", "everybody", "above 0.5"),
+        ([0.1, 0.1, 0.1, 0.1], None, "nobody", "add up to"),
+        ([0.9, 0.9, 0.9, 0.9], None, "everybody", "add up to"),
+        ([0.4, 0.3, 0.2, 0.1], "4", "everybody", "--budget 4"),
+    ],
+)
+def test_deciding_for_nobody_or_everybody_warns(fairpsl, files, scores, budget, who, hint):
+    files(project(scores))
+    err = fairpsl(*DECIDE, *(["--budget", budget] if budget else [])).succeeded().err
+    assert f"warning: --decide selects {who} among the {len(scores)} target" in err and hint in err
+
+
+@pytest.mark.parametrize(("scores", "budget"), [([0.4, 0.3, 0.2, 0.1], "25%"), ([0.9], "0:100%"), ([0.1], "0:1")])
+def test_a_real_choice_draws_no_warning(fairpsl, files, scores, budget):
+    files(project(scores))
+    assert "selects" not in fairpsl(*DECIDE, "--budget", budget).succeeded().err
+
+
+@pytest.mark.parametrize(("scores", "differ"), [([0.9, 0.1, 0.8, 0.2], False), ([0.9, 0.6, 0.4, 0.2], True)])
+def test_decisions_that_fairness_changed_carry_the_note_on_the_law(fairpsl, files, scores, differ):
+    files(project(scores) | grouped("aabb", 0.05))
+    assert fairpsl(*DECIDE, "--budget", "2").succeeded().err.count(UNLAWFUL) == differ
+    files({"policy.yaml": fairpsl(*FIT, "--budget", "50%").succeeded().out})
+    assert fairpsl(*APPLY).succeeded().err.count(UNLAWFUL) == differ
