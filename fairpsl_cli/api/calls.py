@@ -18,8 +18,9 @@ from fairpsl_cli.inference.instance import Loader
 from fairpsl_cli.render.folder import check_writable, write_folder
 from fairpsl_cli.render.record import Circumstances
 from fairpsl_cli.results.record import Run, files_of_run
+from fairpsl_cli.sources.column_jobs import TableRequest
 from fairpsl_cli.sources.frames import is_frame
-from fairpsl_cli.sources.single_table import TableRequest, table_project
+from fairpsl_cli.sources.single_table import table_project
 from fairpsl_cli.sources.spec import requested_windows
 
 if TYPE_CHECKING:

@@ -50,13 +50,17 @@ class OpenTable:
             return cells
         return replace(cells, table=f"(FROM {cells.table} WHERE line NOT IN ({', '.join(map(str, self.stray))}))")
 
+    def heading(self, index: int) -> str:
+        """A column's name, or nothing if it has none."""
+        return self.names[index] if index < len(self.names) else ""
+
     def title(self, index: int) -> str:
         """What messages call a column."""
         return self.names[index] if self.is_named(index) else f"column {index + 1}"
 
     def is_named(self, index: int) -> bool:
         """Whether a column has a name that no other has."""
-        return index < len(self.names) and bool(self.names[index]) and self.names.count(self.names[index]) == 1
+        return bool(self.heading(index)) and self.names.count(self.heading(index)) == 1
 
     def index(self, reference: Node) -> int | None:
         """The column of a form, or None for the row number."""
