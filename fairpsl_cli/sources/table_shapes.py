@@ -13,6 +13,7 @@ from fairpsl_cli.core.errors import InputError, Location, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.doubts import plain
 from fairpsl_cli.evidence.ledger import Lines, Remark, Treatment
+from fairpsl_cli.sources.cells import Cells
 from fairpsl_cli.sources.wide_tables import OpenTable
 
 _COUNT_NAME = re.compile(
@@ -41,10 +42,10 @@ def check_for_counts(database: Database, table: OpenTable, journal: Journal, use
     """
     if not 3 <= table.width <= _WIDEST_CROSSING:
         return
-    [(count,)] = database.rows(f"SELECT count(*) FROM {table.of_people(table.select([0])).table}")
-    if not 3 <= count <= _LONGEST_CROSSING:
+    [(count,)] = database.rows(f"SELECT count(*) FROM {table.of_people(table.select([min(used, default=0)])).table}")
+    if not 3 <= count <= _LONGEST_CROSSING or (cells := _all_cells(table)) is None:
         return
-    rows = table.of_people(table.select(range(table.width))).table
+    rows = cells.table
     columns = [_Column.of(database, rows, index) for index in range(table.width)]
     # A column of amounts that has a job, such as a score, belongs to single people.
     if any(columns[index].is_numeric and not columns[index].is_a_category(count) for index in used):
@@ -58,6 +59,8 @@ def check_for_counts(database: Database, table: OpenTable, journal: Journal, use
         if database.rows(f"SELECT count(DISTINCT ({crossed})) FROM {rows}") != [(count,)]:
             continue
         name = table.title(column.index)
+        if _ID_NAME.fullmatch(plain(name)):
+            continue
         message = f"{name} looks like counts, so that a row stands for many people"
         remedy = f"save the table with one row for each person; if it has that, delete {name}"
         is_surely_a_crossing = count >= _SURELY_A_CROSSING and 3 * combinations <= 4 * count
@@ -65,6 +68,14 @@ def check_for_counts(database: Database, table: OpenTable, journal: Journal, use
             raise InputError(message, Location(table.path), remedy)
         if used:
             journal.warn(f"{message}, but each row is taken for one", Location(table.path), remedy)
+
+
+def _all_cells(table: OpenTable) -> Cells | None:
+    """The cells of every column, unless one that nothing uses is of a type that cannot be read."""
+    try:
+        return table.of_people(table.select(range(table.width)))
+    except InputError:
+        return None
 
 
 @dataclass(frozen=True)
@@ -139,9 +150,8 @@ def repeated_rows(database: Database, table: OpenTable, used: Collection[int], j
     query = f"SELECT count({cell}), count(DISTINCT {cell}) FROM {table.select(ids[:1]).table}"
     [(filled, different)] = database.rows(query)
     # A column in which most cells repeat, such as `team_id`, is no person's id.
-    if not filled <= 2 * different < 2 * filled:
+    if not filled <= 2 * different < 2 * filled or (cells := _all_cells(table)) is None:
         return nothing
-    cells = table.of_people(table.select(range(table.width)))
     is_repeated = f"row_number() OVER (PARTITION BY {', '.join(cells.columns)} ORDER BY line) > 1"
     query = f"SELECT line FROM {cells.table} WHERE {cell} IS NOT NULL QUALIFY {is_repeated} ORDER BY line"
     lines: Ints = database.arrays(query)["line"]
