@@ -58,3 +58,20 @@ def test_decisions_that_fairness_changed_carry_the_note_on_the_law(fairpsl, file
     assert fairpsl(*DECIDE, "--budget", "2").succeeded().err.count(UNLAWFUL) == differ
     files({"policy.yaml": fairpsl(*FIT, "--budget", "50%").succeeded().out})
     assert fairpsl(*APPLY).succeeded().err.count(UNLAWFUL) == differ
+
+
+@pytest.mark.parametrize(
+    ("atom", "rows", "warns"),
+    [
+        ("Employed(W)", "o1\t1\no2\t0\n", True),
+        ("Employed(W)", "o1\n", True),
+        ("Employed(W)", "o3\n", False),
+        ("Size(W)", "o1\t0.7\no2\t0.2\n", False),
+        ("Based(W, 'york')", "o1\tyork\n", False),
+    ],
+)
+def test_ties_that_lead_only_to_outsiders_may_be_ties_to_known_outcomes(fairpsl, files, atom, rows, warns):
+    files(project([0.9, 0.8, 0.6, 0.3], f"3: Tie(V, W) & {atom} -> Hire(V) ^2"))
+    files({"Tie.tsv": "p0\to1\np1\to2\np3\to1\n", f"{atom.split('(')[0]}.tsv": rows})
+    err = fairpsl(*FIT, "--budget", "50%").succeeded().err
+    assert ("may rest on ties to people with known outcomes: Tie leads to" in err) == warns

@@ -15,7 +15,7 @@ FIT = ("policy", "model.psl", "--data", ".")
 INFER = ("infer", "model.psl", "--data", ".")
 APPLY = (*INFER, "--policy", "policy.yaml")
 NEAREST_SCORES = "1: Hire(V) = Score(V) ^2\n"
-KNOWN_OUTCOMES = "rest on ties to people with known outcomes"
+KNOWN_OUTCOMES = "cut-offs, rest on ties to people with known outcomes"
 UNLAWFUL = "unlawful in some settings"
 
 

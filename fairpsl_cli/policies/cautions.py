@@ -5,7 +5,7 @@ from fairpsl_cli.core.errors import counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.decisions.cautions import warn_if_all_fare_alike
 from fairpsl_cli.evidence.store import Relation
-from fairpsl_cli.policies.known_outcomes import reliances
+from fairpsl_cli.policies.known_outcomes import Reliance, reliances
 from fairpsl_cli.sources.study import Study
 
 
@@ -20,9 +20,20 @@ def caution_about_fit(chances: Floats, overruled: int, study: Study, decision: R
             remedy="the cut-offs allow for that, so they suit new people whom the hard rules touch about as often",
         )
     for each in reliances(study.rules, study.evidence, decision):
-        journal.warn(
-            "the scores, and so the cut-offs, rest on ties to people with known outcomes: "
-            f"{each.tie.name} leads to people whose {each.outcome.name} is observed",
-            each.rule.location,
-            "new people who lack such ties will score otherwise; fit on past people who have as many as they will",
-        )
+        _warn_of_reliance(each, journal)
+
+
+def _warn_of_reliance(reliance: Reliance, journal: Journal) -> None:
+    verb = "rest"
+    others = "people"
+    remedy = "new people who lack such ties will score otherwise; fit on past people who have as many as they will"
+    if not reliance.certain:
+        verb = "may rest"
+        others = "others"
+        remedy = f"if those are not people, ignore this; if they are, {remedy}"
+    journal.warn(
+        f"the scores, and so the cut-offs, {verb} on ties to people with known outcomes: "
+        f"{reliance.tie.name} leads to {others} whose {reliance.outcome.name} is observed",
+        reliance.rule.location,
+        remedy,
+    )

@@ -12,22 +12,26 @@ from fairpsl_cli.language.syntax import Atom, Rule, Variable, free_variables
 
 @dataclass(frozen=True)
 class Reliance:
-    """A rule that passes the known `outcome` of others on to an inferred atom, along a `tie`."""
+    """A rule that passes the known `outcome` of others on to an inferred atom, along a `tie`.
+
+    It is not `certain` if nothing shows that the others are people, and not departments, say.
+    """
 
     rule: Rule
     outcome: Atom
     tie: Atom
+    certain: bool
 
 
 def reliances(rules: Sequence[Rule], evidence: Evidence, decision: Relation) -> Iterator[Reliance]:
     """At most one for each rule."""
     people = np.unique(decision.ids[:, decision.targets])
     for rule in rules:
-        if rule.weight != 0 and (found := _reliance(rule, evidence, decision, people)):
-            yield found
+        if rule.weight != 0 and (found := list(_reliances_of(rule, evidence, decision, people))):
+            yield max(found, key=lambda each: each.certain)
 
 
-def _reliance(rule: Rule, evidence: Evidence, decision: Relation, people: Ints) -> Reliance | None:
+def _reliances_of(rule: Rule, evidence: Evidence, decision: Relation, people: Ints) -> Iterator[Reliance]:
     atoms = [leaf for leaf in rule.leaves if isinstance(leaf, Atom)]
     inferred = [atom for atom in atoms if len(evidence.relations[atom.predicate].targets)]
     for outcome in atoms:
@@ -36,9 +40,13 @@ def _reliance(rule: Rule, evidence: Evidence, decision: Relation, people: Ints) 
             if all(other in free_variables(atom) for atom in inferred):
                 continue
             tie = next((atom for atom in atoms if atom != outcome and _reaches(atom, other, known, evidence)), None)
-            if tie and _is_an_outcome(evidence.relations[outcome.predicate], known, evidence, decision, people):
-                return Reliance(rule, outcome, tie)
-    return None
+            if tie is None:
+                continue
+            relation = evidence.relations[outcome.predicate]
+            if _is_an_outcome(relation, known, evidence, decision, people):
+                yield Reliance(rule, outcome, tie, certain=True)
+            elif _could_be_an_outcome(relation, decision, people):
+                yield Reliance(rule, outcome, tie, certain=False)
 
 
 def _observed_about(atom: Atom, evidence: Evidence) -> Iterator[tuple[str, Ints]]:
@@ -70,3 +78,9 @@ def _is_an_outcome(relation: Relation, known: Ints, evidence: Evidence, decision
     # A department is no person: it never stands in the same column as one.
     columns = (column for each in evidence.relations.values() for column in each.ids)
     return any(np.isin(known, column).any() and np.isin(people, column).any() for column in columns)
+
+
+def _could_be_an_outcome(relation: Relation, decision: Relation, people: Ints) -> bool:
+    """Whether it is a yes or no with no more arguments than the decision, and lists nobody who is being decided."""
+    is_yes_or_no = bool(np.isin(relation.value, (0, 1)).all())
+    return is_yes_or_no and len(relation.kinds) <= len(decision.kinds) and not np.isin(relation.ids, people).any()
