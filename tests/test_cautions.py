@@ -75,3 +75,40 @@ def test_ties_that_lead_only_to_outsiders_may_be_ties_to_known_outcomes(fairpsl,
     files({"Tie.tsv": "p0\to1\np1\to2\np3\to1\n", f"{atom.split('(')[0]}.tsv": rows})
     err = fairpsl(*FIT, "--budget", "50%").succeeded().err
     assert ("may rest on ties to people with known outcomes: Tie leads to" in err) == warns
+
+
+# In each group of 20, every other person repaid. Group b scores higher.
+LOAN_SCORES = [round(0.1 + index / 50, 2) for index in range(40)]
+LOAN_GROUPS = "a" * 20 + "b" * 20
+REPAID = [0, 1] * 20
+
+
+def fit_on_a_label(fairpsl, files, parity="equal-opportunity", delta=0.05):
+    files(project(LOAN_SCORES) | grouped(LOAN_GROUPS, delta, f"label: Repaid(V)\nparity: {parity}\n"))
+    files({"Repaid.tsv": by_person(REPAID)})
+    fitted = fairpsl(*FIT, "--budget", "40%").succeeded()
+    files({"policy.yaml": fitted.out})
+    return fitted
+
+
+@pytest.mark.parametrize(
+    ("parity", "where"),
+    [("equal-opportunity", "fall outside the fitted groups"), ("equalised-odds", "count as label=0")],
+)
+@pytest.mark.parametrize(("known", "count"), [(0, 40), (4, 38), (32, None), (40, None)])
+def test_a_batch_that_lacks_the_label_warns(fairpsl, files, parity, where, known, count):
+    fit_on_a_label(fairpsl, files, parity)
+    files({"Repaid.tsv": by_person(REPAID[:known])})
+    err = fairpsl(*APPLY).succeeded().err
+    if count:
+        assert f"{count} of 40 new people {where}, against 20 of 40 past people" in err and "`label: truth`" in err
+    else:
+        assert where not in err
+
+
+def test_a_batch_that_lacks_the_groups_warns(fairpsl, files):
+    files(project(LOAN_SCORES) | grouped(LOAN_GROUPS[:38], 0.05))
+    files({"policy.yaml": fairpsl(*FIT, "--budget", "40%").succeeded().out})
+    assert "outside the fitted groups" not in fairpsl(*APPLY).succeeded().err
+    files({"Group.tsv": by_person(LOAN_GROUPS[:22])})
+    assert "18 of 40 new people fall outside the fitted groups, against 2 of 40" in fairpsl(*APPLY).succeeded().err

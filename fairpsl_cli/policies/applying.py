@@ -16,7 +16,7 @@ from fairpsl_cli.fairness.constraints import RateRows
 from fairpsl_cli.inference.instance import Loader, take_censuses
 from fairpsl_cli.inference.pipeline import Inference, conclude
 from fairpsl_cli.inference.sequence import Answers, solve_instance
-from fairpsl_cli.policies.matching import check_groups, check_model
+from fairpsl_cli.policies.matching import check_groups, check_model, warn_of_missing_evidence
 from fairpsl_cli.policies.overruling import obeying_hard_rules
 from fairpsl_cli.policies.rule import Cell, Policy, cells_of, tickets, without_truth
 from fairpsl_cli.policies.sampling import PairRows, chance_of_share
@@ -78,6 +78,7 @@ def apply_policy(study: Study, loader: Loader, policy: Policy, solving: SolverOp
     [relation] = study.evidence.inferred_named([policy.decision])
     cells, cell_of = cells_of(list(compress(instance.censuses, windowed)), relation)
     check_groups(policy, study, cells, cell_of, journal)
+    warn_of_missing_evidence(policy, cells, cell_of, journal)
     columns = relation.column[relation.targets]
     chances = policy.chances(cells, cell_of, plain.values[columns])
     drawn = tickets(study.evidence, relation.ids[:, relation.targets], policy.seed)

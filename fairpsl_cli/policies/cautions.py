@@ -8,6 +8,10 @@ from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.policies.known_outcomes import Reliance, reliances
 from fairpsl_cli.sources.study import Study
 
+LABEL_REMEDY = (
+    "if the label is a later outcome, give it as the decision's truth and fit with `label: truth`"
+)
+
 
 def caution_about_fit(chances: Floats, overruled: int, study: Study, decision: Relation, journal: Journal) -> None:
     """`chances` are those of the past people, of whom hard rules `overruled` some."""

@@ -1,13 +1,21 @@
 """Whether a policy's file suits the model and the groups of the people whom it is to decide."""
 
+from collections import Counter
+
 import numpy as np
 
 from fairpsl_cli.core.arrays import Ints
 from fairpsl_cli.core.errors import InputError, Location, Mistakes, counted, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.fairness.census import LEFT_OUT
+from fairpsl_cli.fairness.census import LEFT_OUT, NEGATIVE
+from fairpsl_cli.policies.cautions import LABEL_REMEDY
 from fairpsl_cli.policies.rule import Cell, Policy, model_hash
+from fairpsl_cli.policies.sampling import chance_of_share
 from fairpsl_cli.sources.study import Study
+
+# A share has risen far if it is up by this much, and chance would do that less often than the level.
+_FAR_RISE = 0.1
+_RISE_LEVEL = 0.01
 
 
 def check_model(policy: Policy, study: Study) -> None:
@@ -44,3 +52,46 @@ def check_groups(policy: Policy, study: Study, cells: list[Cell], cell_of: Ints,
                 message = f"{stray.group!r} matches no group of pattern {pattern.name}, past or present"
                 mistakes.add(message, stray.location, did_you_mean(stray.group, sorted(real), otherwise))
     mistakes.raise_if_any()
+
+
+def warn_of_missing_evidence(policy: Policy, cells: list[Cell], cell_of: Ints, journal: Journal) -> None:
+    """Warns if far more people than at the fit are in the places where a lack of evidence puts them."""
+    batch = dict(zip(cells, np.bincount(cell_of).tolist(), strict=True))
+    for number, pattern in enumerate(policy.sorting_patterns):
+        past = _people_by_group(policy.people, number)
+        new = _people_by_group(batch, number)
+        remedy = "check the evidence that the pattern's groups, strata and population read"
+        if pattern.label:
+            remedy = f"check their evidence; {LABEL_REMEDY}"
+        # `check_groups` has warned of a place that the file does not list.
+        places = {"fall outside the fitted groups": [name for name in past if name in LEFT_OUT.values()]}
+        if pattern.label:
+            places["count as label=0"] = [name for name in past if name.endswith(f"{NEGATIVE})")]
+        for where, names in places.items():
+            before = sum(past[name] for name in names)
+            now = sum(new[name] for name in names)
+            if _has_risen_far(before, past.total(), now, new.total()):
+                journal.warn(
+                    f"in pattern {pattern.name}, {now:,} of {new.total():,} new people {where}, against {before:,} of "
+                    f"{past.total():,} past people, so the windows may not hold",
+                    pattern.location,
+                    remedy,
+                )
+
+
+def _people_by_group(people: dict[Cell, int], pattern_number: int) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for cell, count in people.items():
+        counts[cell[pattern_number]] += count
+    return counts
+
+
+def _has_risen_far(before: int, past: int, now: int, batch: int) -> bool:
+    """Whether `now` of a `batch` is all of it, or far more than `before` of the `past` people."""
+    if now == batch:
+        return True
+    # A file that was written by hand need not count its people.
+    if not past:
+        return False
+    share = before / past
+    return now / batch >= share + _FAR_RISE and chance_of_share(now, batch, past, 0.0, share) < _RISE_LEVEL
