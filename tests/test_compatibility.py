@@ -9,9 +9,11 @@ import pytest
 from helpers import ROOT, read_table
 
 
-def test_a_script_and_a_program_for_the_first_release(tmp_path):
+@pytest.mark.parametrize("release", ["", "-0.2"], ids=["0.1", "0.2"])
+def test_a_script_and_a_program_for_an_earlier_release(tmp_path, release):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for command in (["bash", ROOT / "tests/released/script.sh"], [sys.executable, ROOT / "tests/released/program.py"]):
+    released = ROOT / "tests/released"
+    for command in (["bash", released / f"script{release}.sh"], [sys.executable, released / f"program{release}.py"]):
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
@@ -31,3 +33,13 @@ def test_what_was_stored_still_opens(fairpsl, folder):
         assert "SHA-256" in fairpsl("report", results).succeeded().out
     assert fairpsl("audit", folder / "results/infer", "--data", folder / "data").succeeded().rows[0]["n"] == "2"
     assert fairpsl("infer", folder / "model.psl", "--data", folder / "data").succeeded().measure("rd") == 0.05
+
+
+def test_a_policy_and_an_audit_of_one_table_that_release_0_2_stored(fairpsl):
+    folder = ROOT / "tests/stored/release-0.2"
+    again = fairpsl("audit", folder / "audit", "--data", folder / "audit")
+    assert again.code == 1 and again.rows == read_table(folder / "audit/audit.tsv")
+    decided = fairpsl("infer", folder / "model.psl", "--data", folder, "--policy", folder / "policy.yaml").succeeded()
+    assert [person for (person,), yes in decided.atoms("Hire", "decision").items() if yes] == ["p3", "p4", "p7", "p8"]
+    for results in ("audit", "decided"):
+        assert "SHA-256" in fairpsl("report", folder / results).succeeded().out

@@ -1,0 +1,3 @@
+name: sex
+decision: Hire(V)
+groups: Sex(V, G)
