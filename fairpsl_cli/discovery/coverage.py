@@ -140,10 +140,8 @@ class Coverage:
 
 
 def _beyond_the_cuts(scale: Scale, is_enumerated: bool) -> Iterator[str]:
-    if scale.obstacle in scale.words:
-        yield f"its numbers are not cut, as too many cells are not numbers, such as {quoted(scale.obstacle or '')}"
-    elif scale.obstacle:
-        yield f"its numbers are not cut, as the comma in {quoted(scale.obstacle)} may mark thousands or decimals"
+    if scale.obstacle:
+        yield f"its numbers are not cut, as {scale.obstacle}"
     elif scale.words:
         yield f"cut on its numbers, which leaves {_listed(scale.words)} on neither side"
     if not scale.obstacle and not is_enumerated and len(scale.bounds) < scale.distinct - 1:

@@ -1,6 +1,5 @@
 """Where a column of numbers is cut, and which of its cells no cut can place."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +8,19 @@ from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.evidence.constants import Constants
 from fairpsl_cli.evidence.doubts import is_marker
 from fairpsl_cli.evidence.identities import domain_of
+from fairpsl_cli.language.printing import quoted
 
 _MOST_CUTS = 100
 QUANTILES = 50
 # A cut's formula has to name each word, to pass over it.
 _MOST_WORDS = 10
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
 class Scale:
     """The numbers of an argument. `words` are its other constants, and `distinct` counts the numbers.
 
-    There are no `bounds` if `obstacle` is a cell that rules out cutting.
+    There are no `bounds` if `obstacle` says what rules out cutting.
     """
 
     bounds: list[float]
@@ -45,20 +44,11 @@ def scale_of(cells: Ints, constants: Constants) -> Scale | None:
     if len(others) >= len(distinct):
         return None
     if len(others) > _MOST_WORDS:
-        return Scale([], words, len(distinct), others[0])
-    if unclear := _with_two_readings(domain, constants):
-        return Scale([], words, len(distinct), unclear)
+        return Scale([], words, len(distinct), f"too many cells are not numbers, such as {quoted(others[0])}")
+    if unsure := constants.incomparable(domain):
+        return Scale([], words, len(distinct), f"{unsure.cause}: {unsure.remedy}")
     bounds = distinct.tolist() if len(distinct) <= _MOST_CUTS else _round_quantiles(numbers)
     return Scale([bound for bound in bounds if bound < distinct[-1]], words, len(distinct))
-
-
-def _with_two_readings(domain: Ints, constants: Constants) -> str | None:
-    """A cell such as `1,200`, unless another such as `1,5` shows that commas mark decimals."""
-    numeric = domain[np.isfinite(constants.numbers[domain])]
-    with_comma = constants.names(np.intersect1d(numeric, constants.strings.holding(b",")))
-    if with_comma and all(map(_THOUSANDS.fullmatch, with_comma)):
-        return with_comma[0]
-    return None
 
 
 def _round_quantiles(numbers: Floats) -> list[float]:

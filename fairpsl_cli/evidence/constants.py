@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,30 @@ def spelling(text: str, kind: Kind) -> str:
     return text
 
 
+def _no_ids() -> Ints:
+    return np.empty(0, dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class NumberNotes:
+    """The constants whose numbers need care.
+
+    Those with `two_readings` or in `mixed_units` are quantities, but of no sure size, so nothing may compare them.
+    """
+
+    two_readings: Ints = field(default_factory=_no_ids)
+    mixed_units: Ints = field(default_factory=_no_ids)
+    percentages: Ints = field(default_factory=_no_ids)
+
+
+@dataclass(frozen=True)
+class Incomparable:
+    """Why some numbers cannot be compared, and what the user can do about it."""
+
+    cause: str
+    remedy: str
+
+
 @dataclass(frozen=True, eq=False)
 class Constants:
     """`numbers` has each constant as a number, or NaN, and `numeric_rank` its exact place among typed numbers.
@@ -32,6 +56,7 @@ class Constants:
     numbers: Floats
     numeric_rank: Ints
     twins: tuple[Ints, Ints]
+    notes: NumberNotes
 
     @property
     def count(self) -> int:
@@ -44,3 +69,12 @@ class Constants:
 
     def names(self, ids: Ints | Sequence[int]) -> list[str]:
         return self.strings.texts(np.asarray(ids, dtype=np.int64))
+
+    def incomparable(self, ids: Ints) -> Incomparable | None:
+        """What keeps the numbers of these constants from being compared, if anything does."""
+        for text in self.names(ids[np.isin(ids, self.notes.mixed_units)][:1]):
+            return Incomparable(f"{text!r} is in a column that mixes units", "write the whole column in one unit")
+        for text in self.names(ids[np.isin(ids, self.notes.two_readings)][:1]):
+            cause = f"the separator in {text!r} may mark thousands or decimals"
+            return Incomparable(cause, "save the numbers with no thousands separator")
+        return None

@@ -1,6 +1,7 @@
 """Evaluating first-order formulas by joins and anti-joins, two-valued and closed-world."""
 
 from collections.abc import Callable, Iterable, Mapping, Set
+from itertools import permutations
 
 import numpy as np
 
@@ -79,6 +80,7 @@ class Evaluator:
                 true[true] = self._read(formula, listed[found[true]])
                 return true
             case Comparison() if formula.is_numeric:
+                self._check_shares(formula, rows)
                 return _ORDERS[formula.operator](*(self._numbers(term, rows) for term in formula.terms))
             case Comparison():
                 return self._compare(formula, rows)
@@ -154,7 +156,22 @@ class Evaluator:
             raise InputError(
                 f"{written_name(term.name)} is {text!r} here, which is not a number", term.location, remedy
             )
+        if obstacle := constants.incomparable(rows[term.name]):
+            message = f"{written_name(term.name)} cannot be compared, as {obstacle.cause}"
+            raise InputError(message, term.location, obstacle.remedy)
         return numbers
+
+    def _check_shares(self, comparison: Comparison, rows: Bindings) -> None:
+        """Refuses a bound such as 45 for cells such as `45%`, which are shares, and so would all be on one side."""
+        constants = self._evidence.constants
+        percentages = constants.notes.percentages
+        for term, bound in permutations(comparison.terms):
+            if not (isinstance(term, Variable) and isinstance(bound, Constant)):
+                continue
+            is_too_large = abs(float(bound.text)) > np.abs(constants.numbers[percentages]).max(initial=1)
+            if is_too_large and np.isin(rows[term.name], percentages).any():
+                message = f"{written_name(term.name)} holds percentages, and none is as large as {bound.text}"
+                raise InputError(message, term.location, "a percentage is a share: write 0.45 for 45%")
 
     def _compare(self, comparison: Comparison, rows: Bindings) -> Mask:
         constants, kind = self._evidence.constants, comparison_kind(comparison, self._kinds)

@@ -1,6 +1,6 @@
 """Giving every constant its id."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -9,13 +9,17 @@ from fairpsl_cli.core.database import Database
 from fairpsl_cli.core.strings import Strings
 from fairpsl_cli.evidence.constants import Constants, spelling
 from fairpsl_cli.evidence.kinds import Kind
+from fairpsl_cli.sources.constant_numbers import read_numbers
 from fairpsl_cli.sources.spelling import with_folded_names
 
 
 def build_dictionary(
-    database: Database, columns: Sequence[str], mentioned: Iterable[str], kinds: set[Kind]
+    database: Database, columns: Mapping[str, bool], mentioned: Iterable[str], kinds: set[Kind]
 ) -> tuple[Constants, str]:
-    """From what the one-column queries give, and what rules and formulas mention. Also a table of `id` and `name`."""
+    """From what the one-column queries give, and what rules and formulas mention. Also a table of `id` and `name`.
+
+    Each query comes with whether a point may mark thousands in its column.
+    """
     written = sorted({spelling(text, kind) for text in mentioned for kind in {*kinds, Kind.TEXT}})
     names = " UNION ALL ".join(["SELECT unnest(?::VARCHAR[]) AS name", *columns])
     table = database.create(
@@ -23,15 +27,15 @@ def build_dictionary(
         f"FROM (SELECT DISTINCT name FROM ({names}) ORDER BY name)",
         [written],
     )
-    number = "CASE WHEN name < ':' AND NOT contains(name, '_') THEN TRY_CAST(replace(name, ',', '.') AS DOUBLE) END"
-    found = database.arrays(f"SELECT strlen(name)::INTEGER AS length, coalesce({number}, 'NaN') AS number FROM {table}")
-    lines, lengths = database.export(f"SELECT name FROM {table}"), found["length"]
+    lengths = database.arrays(f"SELECT strlen(name)::INTEGER AS length FROM {table}")["length"]
+    lines = database.export(f"SELECT name FROM {table}")
     strings = Strings(lines, np.cumsum(lengths + 1, dtype=np.int64) - lengths - 1, lengths)
     rank = np.empty(0, dtype=np.int64)
     if kinds - {Kind.TEXT}:
         order = "TRY_CAST(name AS DOUBLE), TRY_CAST(name AS HUGEINT)"
         rank = database.arrays(f"SELECT dense_rank() OVER (ORDER BY {order}) AS rank FROM {table} ORDER BY id")["rank"]
-    return Constants(strings, found["number"], rank, _twins(database, table)), table
+    numbers, notes = read_numbers(database, table, columns)
+    return Constants(strings, numbers, rank, _twins(database, table), notes), table
 
 
 def _twins(database: Database, table: str) -> tuple[Ints, Ints]:

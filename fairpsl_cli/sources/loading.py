@@ -208,9 +208,13 @@ def _dictionary(
 ) -> tuple[Constants, str]:
     """The constants, and a table of their `id` and `name`."""
     every = [each for sources in staged.values() for _, each in sources]
-    columns = [f"SELECT a{index} FROM ({each.query})" for each in every for index in range(each.arity)]
-    columns += [*_incomplete_queries(staged), *unpredicted_people(traced)]
-    return build_dictionary(database, list(dict.fromkeys(columns)), mentioned, kinds)
+    columns = {
+        f"SELECT a{index} FROM ({each.query})": each.point_may_mark_thousands(index)
+        for each in every
+        for index in range(each.arity)
+    }
+    columns |= dict.fromkeys([*_incomplete_queries(staged), *unpredicted_people(traced)], False)
+    return build_dictionary(database, columns, mentioned, kinds)
 
 
 def _encode(database: Database, staged: StagedSources, table: str) -> tuple[dict[str, list[SourceRows]], Ints]:

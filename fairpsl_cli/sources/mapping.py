@@ -80,6 +80,7 @@ class _Mapper:
             columns=tuple(None if form.operator else form.index for form in forms),
             frame=source.table.frame,
             integers=self._table.integers,
+            decimal_commas=self._table.decimal_commas,
         )
 
     def _unclear_queries(self, arguments: Sequence[ColumnReading]) -> tuple[UnclearQuery, ...]:

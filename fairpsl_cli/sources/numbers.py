@@ -54,7 +54,7 @@ def readings_of(database: Database, cells: Cells, cell: str, decimal_commas: boo
     _refuse_mixed_units(database, cells, cell)
     digits = _digits_sql(cell)
     separator, thousands = _doubtful_separator(database, cells, digits, decimal_commas)
-    is_doubtful = f"regexp_full_match({digits}, '{_one_group(separator)}')"
+    is_doubtful = f"regexp_full_match({digits}, '{one_group_pattern(separator)}')"
     example = database.rows(f"SELECT line, {cell} FROM {cells.table} WHERE {is_doubtful} ORDER BY line LIMIT 1")
     choices = [None] if not example else [False, True] if thousands is None else [thousands]
     readings = []
@@ -84,7 +84,13 @@ def typed_number(text: str) -> float | None:
     return float(Decimal(match[1]) / 100) if match[4] else float(match[1])
 
 
-def _one_group(separator: str) -> str:
+def lone_number_sql(cell: str) -> str:
+    """SQL for a cell's number with no regard to its column, so that a doubtful separator marks decimals."""
+    return _shown_number_sql(cell, "false")
+
+
+def one_group_pattern(separator: str) -> str:
+    """A regular expression for a number such as `1,200`, whose separator may mark decimals or thousands."""
     return f"[-+]?[1-9][0-9]{{0,2}}[{separator}][0-9]{{3}}"
 
 
@@ -99,7 +105,7 @@ def _doubtful_separator(database: Database, cells: Cells, digits: str, decimal_c
 
     def marks_decimals(mark: str, grouped_by_the_other: str) -> str:
         has_decimals = f"regexp_full_match(digits, '[-+]?[0-9]*[{mark}][0-9]+')"
-        is_clear = f"{has_decimals} AND NOT regexp_full_match(digits, '{_one_group(mark)}')"
+        is_clear = f"{has_decimals} AND NOT regexp_full_match(digits, '{one_group_pattern(mark)}')"
         return f"bool_or({is_clear} OR regexp_full_match(digits, '{grouped_by_the_other}'))"
 
     tests = f"{marks_decimals('.', _GROUPED_BY_COMMAS)}, {marks_decimals(',', _GROUPED_BY_POINTS)}"

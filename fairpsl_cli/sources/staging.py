@@ -43,6 +43,8 @@ class Staged:
     columns: tuple[int | None, ...] = ()
     frame: Frame | None = None
     integers: Collection[int] = ()
+    # The table is of a kind that writes decimal commas.
+    decimal_commas: bool = False
     # Lines and their values, where those were read apart from the query.
     values: tuple[Ints, Floats] | None = None
     # The first row, where it may be a header. If its value is a word, the row's value is NaN.
@@ -53,6 +55,10 @@ class Staged:
     first_row_has_a_like: bool = False
     # The row that was skipped because the user said that there is a header.
     skipped_row: tuple[Location, tuple[str, ...]] | None = None
+
+    def point_may_mark_thousands(self, position: int) -> bool:
+        """Whether an argument's `1.200` may be 1200. One that a form has made holds plain numbers."""
+        return self.decimal_commas and self.columns[position] is not None
 
 
 # Each predicate's sources with their roles, by its lower-case name.
