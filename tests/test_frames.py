@@ -16,6 +16,7 @@ from fairpsl_cli import InputError
 
 RULES = fairpsl_cli.Rules("1: Hire(V) = Score(V) ^2")
 LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "pyarrow": pa.table}
+MOMENTS = ("01 00:00:00.000000001", "01 00:00:00.00000002", "01 00:00:01", "02 03:46:40.000000001")
 INFER = ("infer", "model.psl", "--data", ".")
 
 
@@ -95,6 +96,43 @@ def test_16_bit_floats_load(library):
     result = infer(frame)
     assert result.values("Hire") == pytest.approx({("2",): 0.75, ("10",): 0.25})
     assert columns(result.frame("Hire"))["arg1"] == [2, 10]
+
+
+@pytest.mark.parametrize("library", [*LIBRARIES, "pandas on arrow", "object", "category", "dictionary"])
+@pytest.mark.parametrize(
+    ("kind", "texts"),
+    [
+        (pl.Duration("ns"), ["00:00:00.000000001", "00:00:00.00000002", "00:00:01", "27:46:40.000000001"]),
+        (pl.Datetime("ns"), [f"1970-01-{each}" for each in MOMENTS]),
+        (pl.Datetime("ns", "Asia/Tokyo"), [f"1970-01-{each}+00" for each in MOMENTS]),
+    ],
+)
+def test_nanoseconds_are_kept(library, kind, texts):
+    ids = pl.Series([1, 20, None, 10**9, 10**14 + 1]).cast(kind)
+    people = pl.DataFrame({"id": ids, "score": [0.1, 0.2, 0.9, 0.3, 0.4]})
+    if library == "pyarrow":
+        people = people.to_arrow()
+    elif library == "dictionary":
+        people = people.to_arrow().set_column(0, "id", ids.to_arrow().dictionary_encode())
+    elif library in ("object", "category"):
+        people = people.to_pandas().astype({"id": library})
+    elif library != "polars":
+        people = people.to_pandas(use_pyarrow_extension_array=library != "pandas")
+    result = infer({"table": people, "args": ["id"], "value": "score"})
+    assert result.values("Hire") == pytest.approx({(text,): (row + 1) / 10 for row, text in enumerate(texts)})
+
+
+@pytest.mark.parametrize("library", ["polars", "pandas"])
+def test_long_and_negative_durations_keep_their_nanoseconds(library):
+    ids = np.array([-1, 1, 3600 * 10**14 + 1, 3600 * 10**14 + 2], dtype="timedelta64[ns]")
+    result = infer(LIBRARIES[library]({"id": ids, "score": [0.1, 0.2, 0.3, 0.4]}))
+    texts = ["-00:00:00.000000001", "00:00:00.000000001", "100000:00:00.000000001", "100000:00:00.000000002"]
+    assert result.values("Hire") == pytest.approx({(text,): (row + 1) / 10 for row, text in enumerate(texts)})
+
+
+def test_times_of_day_keep_their_nanoseconds():
+    people = pl.DataFrame({"id": pl.Series([1, 2]).cast(pl.Time), "score": [0.25, 0.75]})
+    assert infer(people).values("Hire") == pytest.approx({("00:00:00.000000001",): 0.25, ("00:00:00.000000002",): 0.75})
 
 
 def test_objects_in_polars_are_read_as_their_text():

@@ -6,11 +6,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fairpsl_cli.core.arrays import Ints
 from fairpsl_cli.core.errors import InputError, Location
 from fairpsl_cli.core.threads import PANDAS_TURN
+from fairpsl_cli.sources.nanoseconds import finer_cells
 
 
 def is_frame(value: Any) -> bool:
@@ -49,10 +51,43 @@ class Frame:
             return _plain_pandas(chosen.to_native())
         return _ArrowStream(_plain_arrow(chosen).to_native())
 
+    def finer_cells(self, index: int) -> tuple[Ints, NDArray[Any]] | None:
+        """The rows and the texts of a column's cells whose nanoseconds DuckDB would drop, if there are any."""
+        import narwhals
+
+        with PANDAS_TURN:
+            stored = self._frame[:, index]
+            column = _unwrapped(stored)
+            kind = column.dtype
+            if kind not in (narwhals.Datetime, narwhals.Duration) or kind.time_unit != "ns":
+                return None
+            is_moment = kind == narwhals.Datetime
+            is_zoned = is_moment and kind.time_zone is not None
+            if is_moment and not is_zoned and stored.dtype == kind:
+                # DuckDB keeps these whole.
+                return None
+            times = column.drop_nulls().to_numpy().astype("datetime64[ns]" if is_moment else "timedelta64[ns]")
+            return finer_cells(np.flatnonzero(~column.is_null().to_numpy()), times, is_zoned)
+
     def values(self, index: int, rows: Ints) -> Any:
         """A copy of some cells of a column, as a series of the user's library."""
         with PANDAS_TURN:
             return self._frame[:, index][rows].to_native()
+
+
+def _unwrapped(column: Any) -> Any:
+    """A narwhals series in the type of its values, where it holds them as categories or as objects."""
+    import narwhals
+
+    native = column.to_native()
+    if column.implementation.is_pandas() and column.dtype == narwhals.Object:
+        native = native.infer_objects()
+    elif column.implementation.is_pandas() and hasattr(native.dtype, "categories"):
+        if native.dtype.categories.dtype.kind in "mM":
+            native = native.astype(native.dtype.categories.dtype)
+    elif column.implementation.is_pyarrow() and column.dtype == narwhals.Categorical:
+        native = native.cast(native.type.value_type)
+    return narwhals.from_native(native, series_only=True)
 
 
 def _plain_pandas(frame: Any) -> Any:
@@ -107,6 +142,9 @@ class OwnArrays(Frame):
 
     def columns(self, indices: Sequence[int]) -> Any:
         return {f"c{index}": self._arrays[index] for index in indices}
+
+    def finer_cells(self, index: int) -> None:
+        return None
 
 
 class _ArrowStream:

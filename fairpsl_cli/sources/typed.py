@@ -93,9 +93,21 @@ def frame_table(database: Database, frame: Frame, path: str) -> TypedTable:
             names = ", ".join(repr(frame.names[index]) for index in indices if share([index]) is None)
             message = f"this frame has a type that cannot be read, in the column {names}"
             raise InputError(message, Location(path), "convert it to text or to ordinary numbers")
-        return _as_cells(database, f"FROM {shared}", indices, len(frame.names), path)
+        cells = _as_cells(database, f"FROM {shared}", indices, len(frame.names), path)
+        for index in indices:
+            _restore_nanoseconds(database, cells, frame, index)
+        return cells
 
     return TypedTable(frame.names, select)
+
+
+def _restore_nanoseconds(database: Database, cells: Cells, frame: Frame, index: int) -> None:
+    """Only the cells that have nanoseconds change, so a value has one text whatever else its column holds."""
+    if finer := frame.finer_cells(index):
+        rows, texts = finer
+        with PANDAS_TURN:
+            exact = database.share({"position": rows, "exact": texts})
+        database.run(f"UPDATE {cells.table} SET c{index} = exact FROM {exact} WHERE line = position + 1")
 
 
 def python_cells(
