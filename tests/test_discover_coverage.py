@@ -235,3 +235,39 @@ def test_ties_among_users_are_followed_beside_items_that_are_numbered_alike():
     found = fairpsl_cli.discover(outcomes, {"observations": tables}, decision="Hired(V)", links="none", hops=1)
     assert "Follows(V, X)" in found.spec["patterns"][0]["protected"]
     assert "rate 0.0000 against 1.0000" in found.summary
+
+
+def test_columns_that_the_manifest_does_not_map_are_listed(fairpsl, files):
+    people = points_table().assign(active="yes", good=1, Office="x")
+    people.to_csv("t.csv", index=False)
+    people[["id", "office", "points"]].to_csv("u.csv", index=False)
+    people[["id", "hired"]].to_csv("hired.tsv", sep="\t", index=False, header=False)
+    text = """
+tables: {staff: t.csv, spare: v.csv}
+observations:
+  Office: {table: staff, args: [id, office], where: {active: "yes"}}
+  Past: {file: t.csv, args: [1], value: hired}
+  Site: {file: u.csv, args: [id, office]}
+truth:
+  Hired: {table: staff, args: [id], value: good}
+"""
+    files({"data.yaml": text})
+    outcome = fairpsl("discover", "hired.tsv", "--data", "data.yaml", "--decision", "Hired(V)", "--out", "found")
+    record = read_json("found/run.json")
+    assert record["unsearched"] == {
+        "the table spare": "no column is mapped under `observations`",
+        "points of t.csv": "in t.csv, but not mapped under `observations`",
+        "Office of t.csv": "in t.csv, but not mapped under `observations`",
+        "points of u.csv": "in u.csv, but not mapped under `observations`",
+        "active": "in t.csv, but only tested by a `where`",
+        "good": "in t.csv, but mapped only under `truth`",
+    }
+    assert record["partly_searched"] == ["active"]
+    assert "Not searched: points of t.csv, Office of t.csv (in t.csv, but not mapped" in outcome.err
+
+
+def test_a_frame_that_is_given_twice_is_one_table(tmp_path):
+    people = points_table()
+    observations = {name.title(): {"table": people, "args": ["id", name]} for name in ("office", "points")}
+    found = fairpsl_cli.discover(people[["id", "hired"]], {"observations": observations}, decision="Hired(V)")
+    assert record_of(found, tmp_path)["unsearched"].keys() - {"Points"} == {"hired"}

@@ -1,5 +1,6 @@
 """What the search left out. It is read off the vocabulary, so whatever that lacks is listed, for whatever cause."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from fairpsl_cli.core.errors import counted
 from fairpsl_cli.discovery.cuts import QUANTILES, Scale
 from fairpsl_cli.discovery.vocabulary import TRUE_FROM, Attribute, Vocabulary
 from fairpsl_cli.evidence.identities import domain_of
-from fairpsl_cli.evidence.store import Relation
+from fairpsl_cli.evidence.store import ColumnUse, Evidence, Relation
 from fairpsl_cli.language.printing import quoted
 
 _MOST_NAMED = 5
@@ -22,6 +23,21 @@ class Unsearched:
 
     cause: str
     in_part: bool = False
+
+
+def unmapped_in(evidence: Evidence, taken: Collection[str]) -> dict[str, Unsearched]:
+    """An entry for each column that a manifest makes no evidence of. The names in `taken` have other entries."""
+    titles = Counter([*taken, *(column.title for column in evidence.unmapped)])
+    found = {}
+    for column in evidence.unmapped:
+        name = column.title if titles[column.title] == 1 else f"{column.title} of {column.table}"
+        causes = {
+            ColumnUse.NONE: Unsearched(f"in {column.table}, but not mapped under `observations`"),
+            ColumnUse.TRUTH: Unsearched(f"in {column.table}, but mapped only under `truth`"),
+            ColumnUse.FILTER: Unsearched(f"in {column.table}, but only tested by a `where`", in_part=True),
+        }
+        found[name] = causes[column.use]
+    return found
 
 
 class Coverage:

@@ -10,7 +10,7 @@ from fairpsl_cli.core.errors import InputError, LimitError, counted, did_you_mea
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.options import Inputs
 from fairpsl_cli.discovery.confirming import tested
-from fairpsl_cli.discovery.coverage import Coverage, Unsearched
+from fairpsl_cli.discovery.coverage import Coverage, Unsearched, unmapped_in
 from fairpsl_cli.discovery.request import SearchOptions
 from fairpsl_cli.discovery.rounds import Finding, Round, Searcher, distinct_findings
 from fairpsl_cli.discovery.unconfirmed import Shortage, Unconfirmed
@@ -49,7 +49,7 @@ _MOST_STRATA = 500
 class Discovered:
     """The project's patterns are the findings, in the order of their table.
 
-    `unsearched` has each predicate, and each column of one table, that was not searched in full.
+    `unsearched` has each predicate, table and column that was not searched in full.
     """
 
     study: Study
@@ -88,6 +88,8 @@ def discover_patterns(given: Any, inputs: Inputs, request: SearchOptions, journa
     vocabulary = build_vocabulary(people.ids, relations, kinds, evidence.constants, links.shared)
     unsearched = {name: Unsearched(cause) for name, cause in ((table.left_out if table else {}) | left_out).items()}
     unsearched |= Coverage(vocabulary, people.ids, request.hops, smallest, links.shared).unsearched(relations)
+    if not table:
+        unsearched |= unmapped_in(evidence, taken=[*unsearched, *(each.name for each in relations)])
 
     searcher = Searcher(vocabulary, people, sample, smallest, request, journal)
     rounds = [searcher.round(links.clusterings)]
@@ -228,6 +230,8 @@ def _load(
         relation = study.evidence.relations.get(key)
         if key != frame.decision.predicate and (why_not(key) or not relation):
             reasons[predicate.name if relation is None else relation.name] = why_not(key) or "empty"
+    for name in catalog.unmapped_tables:
+        reasons[f"the table {name}"] = "no column is mapped under `observations`"
     return study, reasons
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -64,6 +65,24 @@ class Original:
     values: Any
 
 
+class ColumnUse(IntEnum):
+    """What a manifest does with a column of a table. Of several uses, the greatest counts."""
+
+    NONE = 0
+    TRUTH = 1
+    FILTER = 2
+    EVIDENCE = 3
+
+
+@dataclass(frozen=True)
+class UnmappedColumn:
+    """A column that was read with its table, and is no evidence."""
+
+    table: str
+    title: str
+    use: ColumnUse
+
+
 @dataclass(frozen=True)
 class Evidence:
     """`relations` holds observations and targets by lower-case name; `others` holds truth and predictions.
@@ -78,6 +97,7 @@ class Evidence:
     incomplete: Ints
     reading: ReadingRecord
     originals: tuple[Original, ...] = ()
+    unmapped: tuple[UnmappedColumn, ...] = ()
 
     def mentions(self, decision: str) -> Mask:
         """For each constant, whether any evidence is about it. An age of 45 is not about the person with that id."""

@@ -120,12 +120,16 @@ class Predicate:
 
 @dataclass
 class Catalog:
-    """Predicates by lower-case name. `folder` is where to look for a spec."""
+    """Predicates by lower-case name. `folder` is where to look for a spec.
+
+    `unmapped_tables` are the names of a manifest's tables that give neither observations nor targets.
+    """
 
     folder: Path
     predicates: dict[str, Predicate] = field(default_factory=dict)
     from_file_names: bool = False
     default_kind: Kind = Kind.TEXT
+    unmapped_tables: tuple[str, ...] = ()
 
     def declare(self, name: str, location: Location) -> Predicate:
         return self.predicates.setdefault(name.lower(), Predicate(name, location))

@@ -30,7 +30,8 @@ from fairpsl_cli.sources.merging import SourceRows, merge
 from fairpsl_cli.sources.plain_columns import PlainColumns, read_plain_columns
 from fairpsl_cli.sources.staging import Staged, StagedSources
 from fairpsl_cli.sources.unclear_rows import reading_record, unpredicted_people
-from fairpsl_cli.sources.wide_tables import open_table
+from fairpsl_cli.sources.unmapped import unmapped_columns
+from fairpsl_cli.sources.wide_tables import OpenTable, open_table
 
 _LISTED = (Role.TARGET, Role.OBSERVED)
 
@@ -71,6 +72,7 @@ def load_evidence(
         constants, dictionary = _dictionary(database, staged, of_people, mentioned, kinds)
         rows, incomplete = _encode(database, staged, dictionary)
         reading = reading_record(database, of_people, dictionary)
+        unmapped = tuple(unmapped_columns(stager.opened, catalog.predicates.values()))
 
     needed, background = ({key: rows[key] for key in rows if (key in wanted) == each} for each in (True, False))
     written = [constants.id_of(text, kind) for text in mentioned for kind in {*kinds, Kind.TEXT}]
@@ -78,7 +80,7 @@ def load_evidence(
     _refuse_line_breaks(rows, constants, mistakes)
     rows |= _without_headers(background, constants, written, quiet, ignored)
 
-    evidence = Evidence(constants, {}, {}, incomplete, reading, tuple(_originals(rows, constants)))
+    evidence = Evidence(constants, {}, {}, incomplete, reading, tuple(_originals(rows, constants)), unmapped)
     for key in sorted(rows):
         own_journal, own_mistakes = (journal, mistakes) if key in wanted else (quiet, ignored)
         with own_mistakes.collect():
@@ -124,6 +126,10 @@ class _Stager:
         self._mapped = [source for source in sources if isinstance(source, Columns)]
         self._tables: dict[WideTable, PlainColumns] = {}
         self._arguments: dict[object, Staged] = {}
+
+    @property
+    def opened(self) -> dict[WideTable, OpenTable]:
+        return {described: plain.table for described, plain in self._tables.items()}
 
     def stage_all(
         self, predicates: dict[str, Predicate], roles: list[Role], journal: Journal, mistakes: Mistakes

@@ -38,6 +38,9 @@ def manifest_catalog(root: Node, folder: Path, journal: Journal) -> Catalog:
     declared = [predicate.name for predicate in catalog.predicates.values()]
     reader = _SourceReader(folder, sections.get("tables", {}))
     for section, role in _SECTIONS.items():
+        if role is Role.TRUTH:
+            # The truth comes last, and is no evidence.
+            catalog.unmapped_tables = reader.unused_tables()
         for order, (key, node) in enumerate(sections.get(section, {}).items()):
             with mistakes.collect():
                 derived = _derived(key, node, role, order) if "(" in key else None
@@ -95,6 +98,11 @@ class _SourceReader:
     def __init__(self, folder: Path, tables: dict[str, Node]) -> None:
         self._folder = folder
         self._tables = tables
+        self._used: set[str] = set()
+
+    def unused_tables(self) -> tuple[str, ...]:
+        """The names of the tables that no source has named so far."""
+        return tuple(name for name in self._tables if name not in self._used)
 
     def source(self, node: Node) -> ListFile | Columns:
         if isinstance(node.value, str):
@@ -134,6 +142,7 @@ class _SourceReader:
         if name.text() not in self._tables:
             remedy = did_you_mean(name.text(), self._tables, "add it under `tables`, or give `file` instead")
             raise InputError(f"unknown table {name.text()!r}", name.location, remedy)
+        self._used.add(name.text())
         table = self._tables[name.text()]
         return {"file": table} if isinstance(table.value, str | Frame) else table.fields(_TABLE_KEYS)
 
