@@ -203,20 +203,21 @@ class Ladders:
         cell_people = np.add.reduceat(self._people, self._starts[:-1])[self._cell[starts]]
         is_tiny = np.add.reduceat(self._people, starts) <= np.maximum(1, _FEW * cell_people)
         lotteries = np.flatnonzero(is_tiny & (shares[starts] % 1 > 0))
-        changes = (self._rates @ self._spans(starts[lotteries], ends[lotteries])).T.tocsr()
-        by_rate = rows.matrix.T.tocsr()
+        changes = self._rates @ self._spans(starts[lotteries], ends[lotteries])
+        effects = (rows.matrix @ changes).tocsc()
         excess = self._excess(shares, rows)
         shares = shares.copy()
         for index, (start, end) in enumerate(zip(starts[lotteries], ends[lotteries], strict=True)):
-            effect = changes[[index]] @ by_rate
+            own = slice(*effects.indptr[index : index + 2])
+            touched = effects.indices[own]
             cell = self._cell[start]
             share = shares[start]
             higher = shares[start - 1] if start > self._starts[cell] else 1.0
             lower = shares[end] if end < self._starts[cell + 1] else 0.0
             for other in (lower, higher) if share - lower <= higher - share else (higher, lower):
-                after = excess[effect.indices] + (other - share) * effect.data
+                after = excess[touched] + (other - share) * effects.data[own]
                 if (after <= _OFF).all():
-                    excess[effect.indices] = after
+                    excess[touched] = after
                     shares[start:end] = other
                     break
         return shares
