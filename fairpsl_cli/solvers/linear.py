@@ -19,6 +19,7 @@ _SETTINGS = {
     "mip_feasibility_tolerance": 1e-8,
     "mip_rel_gap": 0.0,
 }
+_DEVEX = 1
 _Status = highspy.HighsModelStatus
 
 
@@ -37,6 +38,7 @@ class LinearAnswer:
     x: Floats
     y: Floats
     bound: float
+    basis: highspy.HighsBasis
 
 
 def minimise_linear(
@@ -47,8 +49,12 @@ def minimise_linear(
     whole: Mask | None = None,
     effort: Effort | None = None,
     presolve: bool = True,
+    start: LinearAnswer | None = None,
 ) -> LinearAnswer:
-    """Raises `Infeasible` if there is no point, and `Unsolved` if the effort ran out before one was found."""
+    """Raises `Infeasible` if there is no point, and `Unsolved` if the effort ran out before one was found.
+
+    It can `start` from the answer to a like program, to which rows and variables have since been appended.
+    """
     if whole is None:
         whole = np.zeros(len(cost), dtype=bool)
     effort = effort or Effort()
@@ -62,8 +68,15 @@ def minimise_linear(
         *(cost, *bounds, np.full(len(rows), -np.inf), -rows.constant),
         *(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data, whole.astype(np.int32)),
     )
+    if start is not None:
+        # The default pricing would first spend a solve on each row of the basis.
+        highs.setOptionValue("simplex_dual_edge_weight_strategy", _DEVEX)
+        highs.setBasis(_extended(start, len(rows), len(cost)))
     in_a_new_thread(highs.run)
     status = highs.getModelStatus()
+    # A start can lead HiGHS into numerical trouble, so only a fresh solve may end in failure.
+    if start is not None and status != _Status.kOptimal:
+        return minimise_linear(cost, rows, bounds, journal, whole, effort, presolve)
     info = highs.getInfo()
     # Every cost is bounded, so "infeasible or unbounded" can only be the first.
     if status in (_Status.kInfeasible, _Status.kUnboundedOrInfeasible):
@@ -77,4 +90,13 @@ def minimise_linear(
     found = highs.getSolution()
     x = np.array(found.col_value)
     bound = info.mip_dual_bound if whole.any() else info.objective_function_value
-    return LinearAnswer(np.where(whole, np.round(x), x), -np.array(found.row_dual), bound)
+    return LinearAnswer(np.where(whole, np.round(x), x), -np.array(found.row_dual), bound, highs.getBasis())
+
+
+def _extended(start: LinearAnswer, rows: int, variables: int) -> highspy.HighsBasis:
+    """An answer's basis for a larger program: each new row is slack, and each new variable is at its lower bound."""
+    basis = highspy.HighsBasis()
+    basis.row_status = start.basis.row_status + [highspy.HighsBasisStatus.kBasic] * (rows - len(start.y))
+    basis.col_status = start.basis.col_status + [highspy.HighsBasisStatus.kLower] * (variables - len(start.x))
+    basis.alien = False
+    return basis
