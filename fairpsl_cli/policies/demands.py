@@ -12,7 +12,7 @@ from fairpsl_cli.core.arrays import Floats
 from fairpsl_cli.core.errors import InfeasibleError
 from fairpsl_cli.decisions.contract import Contract
 from fairpsl_cli.fairness.constraints import RateRows
-from fairpsl_cli.policies.ladders import Ladders, Mixture, RateLimits
+from fairpsl_cli.policies.ladders import Ladders, Mixture, Progress, RateLimits
 from fairpsl_cli.policies.sampling import PairRows
 from fairpsl_cli.solvers.conflicts import joined
 from fairpsl_cli.solvers.form import Infeasible
@@ -66,6 +66,7 @@ class _Demands:
     def __init__(self, contract: Contract, rows: RateRows, ladders: Ladders) -> None:
         self._contract = contract
         self._ladders = ladders
+        self._progress: Progress | None = None
         self._pairs = PairRows.of(rows)
         self._width = width = rows.group_count + 1
         least, most = contract.budget.shares() if contract.budget else (0.0, 1.0)
@@ -78,7 +79,9 @@ class _Demands:
     def best_with(self, margins: Floats | float, keep_lotteries: bool = False) -> Mixture:
         """The best mixture with each pair's window narrower by its margin."""
         complete = joined([self._without_helpers, self._pairs.narrowed(margins, self._width)])
-        return self._ladders.best(RateLimits(self._compact, complete), keep_lotteries)
+        mixture = self._ladders.best(RateLimits(self._compact, complete), keep_lotteries, self._progress)
+        self._progress = mixture.progress
+        return mixture
 
     def safer_than(self, best: Mixture, confidence: float) -> Mixture:
         """Every window is narrowed by the same number of standard errors, the least that is enough.

@@ -16,7 +16,7 @@ from fairpsl_cli.evidence.joins import distinct
 from fairpsl_cli.policies.rule import Steps
 from fairpsl_cli.solvers.conflicts import joined
 from fairpsl_cli.solvers.form import Infeasible, Unsolved
-from fairpsl_cli.solvers.linear import minimise_linear
+from fairpsl_cli.solvers.linear import LinearAnswer, minimise_linear
 from fairpsl_cli.solvers.program import Constraints
 
 # Scores that agree to this are one rung, so that a solver's last digits order nobody.
@@ -28,6 +28,10 @@ _NEGLIGIBLE = 1e-9
 _OFF = tolerances.CHANCE / 4
 # A lottery among so small a share of a cell is held only if the rows need it.
 _FEW = 0.002
+# Up to this many complete rows, solving afresh is quick. With more, each program starts from the last one's answer.
+_MANY_ROWS = 1000
+# Of more broken rows than that, a round adds about this many for each rate. Meeting those mends most of the others.
+_ROWS_PER_RATE = 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,14 @@ class RateLimits:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """Where a search ended: the numbers of the complete rows that it `added`, and its last program's `answer`."""
+
+    added: Ints
+    answer: LinearAnswer
+
+
+@dataclass(frozen=True)
 class Mixture:
     """The share of each rung's people that is selected, the `rates` that gives, and the price of raising each rate.
 
@@ -52,6 +64,7 @@ class Mixture:
     rates: Floats
     prices: Floats
     is_common: bool
+    progress: Progress
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,7 @@ class _Mix:
     rates: Floats
     prices: Floats
     cell_prices: Floats
+    answer: LinearAnswer
 
 
 class Ladders:
@@ -91,13 +105,14 @@ class Ladders:
         self._values = np.empty(0)
         self._offer(self._starts[1:] - 1)
 
-    def best(self, limits: RateLimits, keep_lotteries: bool = False) -> Mixture:
+    def best(self, limits: RateLimits, keep_lotteries: bool = False, earlier: Progress | None = None) -> Mixture:
         """The greatest Σ (2x - 1)·d whose rates meet the limits. Raises `Infeasible` if there is none.
 
         Unless it is to `keep_lotteries`, it then does without the tiny ones that the limits do not need.
         Where one cut-off for everyone selects as many within the limits, it is at least as good, and is taken.
+        It can go on from an `earlier` search of these ladders, whose limits differed only in their constants.
         """
-        mix = self._best_mix(limits)
+        mix, added = self._best_mix(limits, earlier)
         weights = totals(self._offered, np.maximum(mix.weights, 0), len(self._cell))
         from_here_down = np.append(np.cumsum(weights[::-1])[::-1], 0)
         shares = from_here_down[:-1] - from_here_down[self._starts[self._cell + 1]]
@@ -108,7 +123,7 @@ class Ladders:
         is_common = bool((self._excess(common, limits.complete) <= _OFF).all())
         if is_common:
             shares = common
-        return Mixture(shares, self._rates @ shares + self._known, mix.prices, is_common)
+        return Mixture(shares, self._rates @ shares + self._known, mix.prices, is_common, Progress(added, mix.answer))
 
     def _excess(self, shares: Floats, rows: Constraints) -> Floats:
         excess: Floats = rows.matrix @ (self._rates @ shares + self._known) + rows.constant
@@ -124,25 +139,33 @@ class Ladders:
         above = np.cumsum(people) - people
         return np.clip(np.round((selected - above) / people, tolerances.SHARE_DECIMALS), 0, 1)
 
-    def _best_mix(self, limits: RateLimits) -> _Mix:
+    def _best_mix(self, limits: RateLimits, earlier: Progress | None) -> tuple[_Mix, Ints]:
         """Adds the rungs that would improve the mix, and the complete rows that it breaks, until there are none."""
         complete = limits.complete
+        is_large = len(complete) > _MANY_ROWS
         added = np.empty(0, np.int64)
+        answer = None
+        if is_large and earlier:
+            added = earlier.added
+            answer = earlier.answer
         for _ in range(_MOST_ROUNDS):
             rows = joined([limits.compact, Constraints(complete.matrix[added], complete.constant[added])])
+            # The compact rows alone are always few.
+            start = answer if is_large and added.size else None
             try:
-                mix = self._mix(rows, is_feasible=True)
-                broken = np.setdiff1d(np.flatnonzero(complete.matrix @ mix.rates + complete.constant > _OFF), added)
+                mix = self._mix(rows, start, is_feasible=True)
+                broken = _some_broken(complete, mix.rates, added)
             except Infeasible:
-                mix = self._mix(rows, is_feasible=False)
+                mix = self._mix(rows, start, is_feasible=False)
                 broken = np.empty(0, np.int64)
             better = self._better_rungs(mix)
             if not better.size and not broken.size:
                 if mix.is_feasible:
-                    return mix
+                    return mix, added
                 raise Infeasible
             self._offer(better)
             added = np.append(added, broken)
+            answer = mix.answer
         raise Unsolved(f"no end after {_MOST_ROUNDS} rounds")
 
     def _better_rungs(self, mix: _Mix) -> Ints:
@@ -168,7 +191,7 @@ class Ladders:
         places = (ranges(starts, lengths), np.repeat(np.arange(len(starts)), lengths))
         return csr_array((np.ones(lengths.sum()), places), shape=(len(self._cell), len(starts)))
 
-    def _mix(self, rows: Constraints, is_feasible: bool) -> _Mix:
+    def _mix(self, rows: Constraints, start: LinearAnswer | None, is_feasible: bool) -> _Mix:
         """The variables are the rates, the rows' helpers, how far the rows are missed, and the rungs' weights."""
         width = len(self._known)
         miss = rows.matrix.shape[1]
@@ -192,9 +215,9 @@ class Ladders:
             upper[miss] = 0
         else:
             cost[miss] = 1
-        answer = minimise_linear(cost, joined(parts), (lower, upper), self._journal)
+        answer = minimise_linear(cost, joined(parts), (lower, upper), self._journal, start=start)
         up, down, cell_prices = np.split(answer.y[: 2 * width + cells], [width, 2 * width])
-        return _Mix(is_feasible, answer.x[miss + 1 :], answer.x[:width], up - down, cell_prices)
+        return _Mix(is_feasible, answer.x[miss + 1 :], answer.x[:width], up - down, cell_prices, answer)
 
     def _without_tiny_lotteries(self, shares: Floats, rows: Constraints) -> Floats:
         """Gives the people of each tiny lottery the next lower or the next higher share, where the rows still hold."""
@@ -235,6 +258,19 @@ class Ladders:
         np.minimum.at(lowest, self._level, self._lowest)
         np.maximum.at(highest, self._level, self._highest)
         return _steps(common, lowest, highest, ideal)
+
+
+def _some_broken(rows: Constraints, rates: Floats, added: Ints) -> Ints:
+    """The numbers of the rows that these rates break and that are not yet `added`, or an even spread of them.
+
+    The most broken would be a poor choice: they all involve the same few groups.
+    """
+    excess = rows.matrix @ rates + rows.constant
+    broken = np.setdiff1d(np.flatnonzero(excess > _OFF), added)
+    most = max(_MANY_ROWS, _ROWS_PER_RATE * len(rates))
+    if len(broken) <= most:
+        return broken
+    return broken[np.arange(most) * len(broken) // most]
 
 
 def _steps(shares: Floats, lowest: Floats, highest: Floats, ideal: float) -> Steps:
