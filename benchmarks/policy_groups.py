@@ -1,10 +1,12 @@
 """What `policy` costs with the same people in many groups, against two."""
 
+import os
+import statistics
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import FAIRPSL, WORK, median, options, print_header, print_row, project_arguments, timed
+from benchmarks.harness import FAIRPSL, WORK, options, print_header, print_row, project_arguments, timed
 
 # Development used the seeds below this one.
 _FIRST_SEED = 1000
@@ -14,6 +16,7 @@ _REQUESTS = [
     (200_000, 200, "--delta 0.05"),
     (50_000, 50, "--delta 0.1 --confidence 0.9"),
     (100_000, 100, "--delta 0.1 --confidence 0.9"),
+    (200_000, 200, "--delta 0.1 --confidence 0.9"),
 ]
 
 
@@ -33,20 +36,27 @@ def project(people: int, groups: int, seed: int) -> Path:
     return folder
 
 
-def seconds(people: int, groups: int, request: str, repeats: int) -> float:
+def spent_by_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def cpu_seconds(people: int, groups: int, request: str, repeats: int) -> float:
     timings = []
     for seed in range(_FIRST_SEED, _FIRST_SEED + repeats):
         inputs = project_arguments(project(people, groups, seed))
-        timings.append(timed(*FAIRPSL, "policy", *inputs, "--budget", "25%", "--fairness", "rd", *request.split()))
-    return median(timings).seconds
+        before = spent_by_children()
+        timed(*FAIRPSL, "policy", *inputs, "--budget", "25%", "--fairness", "rd", *request.split())
+        timings.append(spent_by_children() - before)
+    return statistics.median(timings)
 
 
 def main() -> None:
     repeats = options(__doc__).repeats
-    print_header("People", "Groups", "Options", "Seconds, with those / with 2", "Ratio")
+    print_header("People", "Groups", "Options", "CPU seconds, with those / with 2", "Ratio")
     for people, groups, request in _REQUESTS:
-        few = seconds(people, 2, request, repeats)
-        many = seconds(people, groups, request, repeats)
+        few = cpu_seconds(people, 2, request, repeats)
+        many = cpu_seconds(people, groups, request, repeats)
         print_row([f"{people:,}", groups, f"`{request}`", f"{many:.1f} / {few:.1f}", f"{many / few:.1f}"])
 
 
