@@ -106,6 +106,13 @@ def test_a_batch_that_lacks_the_label_warns(fairpsl, files, parity, where, known
         assert where not in err
 
 
+@pytest.mark.parametrize(("delta", "warns"), [(0.05, True), (1, False)])
+def test_cut_offs_that_go_by_an_observed_label_warn(fairpsl, files, delta, warns):
+    err = fit_on_a_label(fairpsl, files, delta=delta).err
+    assert ("must be known when new people are decided" in err) == warns
+    assert ("`label: truth`" in err) == warns
+
+
 def test_a_batch_that_lacks_the_groups_warns(fairpsl, files):
     files(project(LOAN_SCORES) | grouped(LOAN_GROUPS[:38], 0.05))
     files({"policy.yaml": fairpsl(*FIT, "--budget", "40%").succeeded().out})

@@ -74,7 +74,7 @@ def fit_policy(
         except Unsolved as failure:
             message = f"no cut-offs were found, though there may be some: {failure}"
             raise LimitError(message, remedy="widen the windows a little, or use fewer groups") from None
-    caution_about_fit(verified.chances, verified.overruled, study, relation, journal)
+    caution_about_fit(verified, study, relation, journal)
     return _with_outcomes(verified, contract, past)
 
 
