@@ -1,6 +1,9 @@
 """What `--decide` and a policy warn of, though they meet their contract."""
 
+import re
+
 import pytest
+import yaml
 from helpers import tsv
 
 FIT = ("policy", "model.psl", "--data", ".")
@@ -119,3 +122,49 @@ def test_a_batch_that_lacks_the_groups_warns(fairpsl, files):
     assert "outside the fitted groups" not in fairpsl(*APPLY).succeeded().err
     files({"Group.tsv": by_person(LOAN_GROUPS[:22])})
     assert "18 of 40 new people fall outside the fitted groups, against 2 of 40" in fairpsl(*APPLY).succeeded().err
+
+
+ONE_OF_KIN = "Hire(A) + Hire(B) + Kin(A, B) <= 2 ."
+NOT_KIN = "Kin(A, B) -> !Hire(B) ."
+
+
+def fit_and_apply(fairpsl, files, scores, groups, rule, delta):
+    files(project(scores, rule) | grouped(groups, delta) | {"Kin.tsv": "p0\tp1\n"})
+    fitted = fairpsl(*FIT, "--budget", "50%").succeeded()
+    files({"policy.yaml": fitted.out})
+    return fitted, fairpsl(*APPLY).succeeded()
+
+
+def last_two_rates(summary):
+    """For each group, its rate under one cut-off and under the policy."""
+    rows = re.findall(r"(?m)^  rate of (\w) .* (\S+) +(\S+)$", summary)
+    return {group: (float(plain), float(fair)) for group, plain, fair in rows}
+
+
+@pytest.mark.parametrize("rule", [ONE_OF_KIN, NOT_KIN])
+def test_a_hard_rule_alone_makes_no_cut_offs_by_group(fairpsl, files, rule):
+    # The rule bars p1, so the two places go to p0 and p2, as under any one cut-off from 0.1 to 0.3.
+    fitted, applied = fit_and_apply(fairpsl, files, [0.9, 0.8, 0.3, 0.1], "abab", rule, 1)
+    [cutoff] = {entry["cutoff"] for entry in yaml.safe_load(fitted.out)["cutoffs"]}
+    assert 0.1 < cutoff < 0.3 and UNLAWFUL not in fitted.out + fitted.err
+    assert last_two_rates(fitted.err) == last_two_rates(applied.err) == {"a": (1, 1), "b": (0, 0)}
+    assert "decides 0 otherwise" in fitted.err and "Fairness changed no decision" in applied.err
+
+
+@pytest.mark.parametrize("rule", [ONE_OF_KIN, NOT_KIN])
+def test_the_one_cut_off_fills_the_places_that_a_hard_rule_frees(fairpsl, files, rule):
+    # Without p1, the four best are p0, p2, p3 and p4. Equal rates give p3's place to p5.
+    scores = [0.95, 0.8, 0.4, 0.35, 0.3, 0.25, 0.2, 0.1]
+    fitted, applied = fit_and_apply(fairpsl, files, scores, "aaaabbbb", rule, 0)
+    assert last_two_rates(fitted.err) == last_two_rates(applied.err) == {"a": (0.75, 0.5), "b": (0.25, 0.5)}
+    assert "decides 2 otherwise" in fitted.err and "1 gained the outcome and 1 lost it" in applied.err
+
+
+def test_one_cut_off_may_have_to_pass_several_people_whom_a_hard_rule_bars(fairpsl, files):
+    # The rule leaves p1, p3 and p5 with 0.4, 0.3 and 0.2, and bars them. The fourth place goes to p6.
+    files(project([0.9, 0.7, 0.9, 0.5, 0.9, 0.3, 0.15, 0.05], ONE_OF_KIN) | grouped("abababab", 1))
+    files({"Kin.tsv": "p0\tp1\np2\tp3\np4\tp5\n"})
+    files({"policy.yaml": fairpsl(*FIT, "--budget", "50%").succeeded().out})
+    applied = fairpsl(*APPLY).succeeded()
+    selected = {person for (person,), value in applied.atoms("Hire", "decision").items() if value}
+    assert selected == {"p0", "p2", "p4", "p6"} and UNLAWFUL not in applied.err

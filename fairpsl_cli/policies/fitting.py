@@ -1,11 +1,13 @@
 """`policy`: the cut-offs that select best among past people, within the contract."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, totals
 from fairpsl_cli.core.errors import InfeasibleError, InputError, LimitError
 from fairpsl_cli.core.journal import Journal
@@ -22,6 +24,7 @@ from fairpsl_cli.inference.sequence import Answers, contract_of, solve_instance
 from fairpsl_cli.policies.cautions import caution_about_fit
 from fairpsl_cli.policies.demands import best_mixture
 from fairpsl_cli.policies.ladders import Ladders
+from fairpsl_cli.policies.one_cutoff import one_cutoff
 from fairpsl_cli.policies.overruling import forced_decisions
 from fairpsl_cli.policies.rule import Cell, Policy, Prices, Steps, model_hash
 from fairpsl_cli.policies.verifying import BrokenContract, VerifiedPolicy, sort_into_cells, verified_policy
@@ -70,12 +73,12 @@ def fit_policy(
     contract = contract.for_decisions([relation], deciding.budget)
     with journal.stage("fit"):
         try:
-            verified = _Fitter(contract, past, deciding.seed, confidence, journal).fit()
+            verified, plain = _Fitter(contract, past, deciding.seed, confidence, journal).fit()
         except Unsolved as failure:
             message = f"no cut-offs were found, though there may be some: {failure}"
             raise LimitError(message, remedy="widen the windows a little, or use fewer groups") from None
     caution_about_fit(verified, study, relation, journal)
-    return _with_outcomes(verified, contract, past)
+    return _with_outcomes(verified, plain, contract, past)
 
 
 class _Fitter:
@@ -89,6 +92,7 @@ class _Fitter:
         self._seed = seed
         self._confidence = confidence
         self._journal = journal
+        self._has_hard_rules = any(rule.weight is None for rule in past.instance.study.rules)
         [self._relation] = contract.decided
         patterns = [census.pattern for census in contract.censuses]
         self._cells, self._cell_of = sort_into_cells(past.instance.study, patterns, self._relation, journal)
@@ -99,13 +103,31 @@ class _Fitter:
         self._rates = vstack([rates[:, columns], np.full((1, len(columns)), 1 / len(columns))], format="csr")
         self._known = np.append(known, 0)
 
-    def fit(self) -> VerifiedPolicy:
+    def fit(self) -> tuple[VerifiedPolicy, Floats]:
+        """The policy, and each past person's chance under its one cut-off for all."""
+        draft, verified = self._first_to_pass()
+        if not self._has_hard_rules:
+            return verified, draft.plain.shares_at(self._scores)
+        plain = one_cutoff(draft, float(verified.chances.sum()), self._past, self._relation, self._journal)
+        selects_the_same = np.allclose(plain.chances, verified.chances, rtol=0, atol=tolerances.CHANCE)
+        # The verifier does not know of the room that a confidence leaves.
+        if selects_the_same or (plain.selects_as_many and self._confidence is None):
+            with suppress(BrokenContract):
+                return self._verified(_for_everyone(draft, plain.steps)), plain.chances
+        if plain.steps != draft.plain:
+            verified = self._verified(replace(draft, plain=plain.steps))
+        return verified, plain.chances
+
+    def _verified(self, draft: Policy) -> VerifiedPolicy:
+        return verified_policy(draft, self._contract, self._past, self._journal)
+
+    def _first_to_pass(self) -> tuple[Policy, VerifiedPolicy]:
         settled = forced_decisions(self._past, self._relation)
         draft = self._draft(settled)
         tried = []
         for _ in range(_MOST_DRAFTS):
             try:
-                return verified_policy(draft, self._contract, self._past, self._journal)
+                return draft, self._verified(draft)
             except BrokenContract as broken:
                 refusal = broken
             tried.append(settled)
@@ -117,7 +139,19 @@ class _Fitter:
             except InfeasibleError:
                 # Other cut-offs might be overruled otherwise, so this proves nothing.
                 break
+        if self._has_hard_rules and self._confidence is None:
+            with suppress(BrokenContract):
+                common = self._common_within_budget(draft)
+                return common, self._verified(common)
         raise refusal
+
+    def _common_within_budget(self, draft: Policy) -> Policy:
+        """The draft with one cut-off for everyone, which can meet the contract where the drafts went in a circle."""
+        budget = self._contract.budget
+        least, most = budget.shares() if budget else (0.0, 1.0)
+        share = float(np.clip(draft.plain.shares_at(self._scores).mean(), least, most))
+        found = one_cutoff(draft, share * len(self._scores), self._past, self._relation, self._journal)
+        return _for_everyone(draft, found.steps)
 
     def _draft(self, settled: Floats) -> Policy:
         """The best policy if some people's decisions are `settled` whatever the cut-offs. The others have NaN."""
@@ -127,16 +161,11 @@ class _Fitter:
         mixture = best_mixture(self._contract, ladders, self._confidence)
         prices = _prices(mixture.prices, self._rates, self._contract.censuses, self._cells, self._cell_of)
         plain = ladders.common_steps(mixture.shares, prices.base)
-        if mixture.is_common:
-            steps = dict.fromkeys(self._cells, plain)
-            prices = _without_shifts(prices, plain)
-        else:
-            steps = {
-                cell: ladders.steps(mixture.shares, index, prices.cutoff(cell))
-                for index, cell in enumerate(self._cells)
-            }
+        steps = {}
+        for index, cell in enumerate(self._cells):
+            steps[cell] = ladders.steps(mixture.shares, index, prices.cutoff(cell))
         study = self._past.instance.study
-        return Policy(
+        draft = Policy(
             model=model_hash(study.rules),
             decision=self._relation.name,
             patterns=study.patterns,
@@ -148,6 +177,7 @@ class _Fitter:
             budget=self._contract.budget,
             confidence=self._confidence,
         )
+        return _for_everyone(draft, plain) if mixture.is_common else draft
 
 
 def _decision(study: Study, confidence: float | None) -> Relation:
@@ -185,17 +215,15 @@ def _prices(prices: Floats, rates: csr_array, censuses: Sequence[Census], cells:
     return Prices(round(float(1 + prices[-1]) / 2, _PRICE_DECIMALS), tuple(shifts))
 
 
-def _without_shifts(prices: Prices, common: Steps) -> Prices:
-    """Where everyone has one cut-off, so do those of a mix of groups that nobody had."""
-    base = common.scores[-1] if 1.0 in common.shares else max(prices.base, 1.0)
-    return Prices(base, tuple(dict.fromkeys(shifts, 0.0) for shifts in prices.shifts))
+def _for_everyone(draft: Policy, common: Steps) -> Policy:
+    """The draft with one cut-off for everyone, also for those of a mix of groups that nobody had."""
+    base = common.scores[-1] if 1.0 in common.shares else max(draft.prices.base, 1.0)
+    prices = Prices(base, tuple(dict.fromkeys(shifts, 0.0) for shifts in draft.prices.shifts))
+    return replace(draft, steps=dict.fromkeys(draft.steps, common), prices=prices, plain=common)
 
 
-def _with_outcomes(verified: VerifiedPolicy, contract: Contract, past: Answers) -> FittedPolicy:
+def _with_outcomes(verified: VerifiedPolicy, plain: Floats, contract: Contract, past: Answers) -> FittedPolicy:
     [relation] = contract.decided
-    forced = forced_decisions(past, relation)
-    plain = verified.policy.plain.shares_at(past.fair.values[relation.column[relation.targets]])
-    plain = np.where(np.isnan(forced), plain, forced)
     by_basis = {BASELINE_DECISION: plain, DECISION: verified.chances}
     outcomes = [
         Outcomes(census, {basis: _of_people(census, relation, each) for basis, each in by_basis.items()})

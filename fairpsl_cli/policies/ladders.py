@@ -259,6 +259,10 @@ class Ladders:
         np.maximum.at(highest, self._level, self._highest)
         return _steps(common, lowest, highest, ideal)
 
+    def steps_selecting(self, count: float, ideal: float) -> Steps:
+        """The one cut-off for everyone that selects so many people."""
+        return self.common_steps(np.full(len(self._people), count / self._people.sum()), ideal)
+
 
 def _some_broken(rows: Constraints, rates: Floats, added: Ints) -> Ints:
     """The numbers of the rows that these rates break and that are not yet `added`, or an even spread of them.

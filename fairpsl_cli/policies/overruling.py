@@ -1,5 +1,7 @@
 """Hard rules overrule a policy's cut-offs."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from fairpsl_cli.core import tolerances
@@ -9,6 +11,27 @@ from fairpsl_cli.decisions.request import Decisions, Totals
 from fairpsl_cli.evidence.store import Relation
 from fairpsl_cli.inference.deciding import WideningDecider
 from fairpsl_cli.inference.sequence import Answers
+
+
+@dataclass(frozen=True)
+class Ruled:
+    """One draw of `decisions` under the hard rules, and each person's chance of a yes.
+
+    `settled` has the decision of each whom hard rules settled, which counts as their chance, and NaN for the rest.
+    """
+
+    decisions: Decisions
+    overruled: Mask
+    settled: Floats
+    chances: Floats
+
+
+def under_hard_rules(answers: Answers, relation: Relation, offered: Floats, drawn: Floats, journal: Journal) -> Ruled:
+    """What comes of the chances that cut-offs have `offered` to a relation's targets."""
+    decisions, overruled = obeying_hard_rules(answers, relation, offered, drawn, journal)
+    decided = decisions.values[relation.column[relation.targets]]
+    settled = np.where(overruled, decided, forced_decisions(answers, relation))
+    return Ruled(decisions, overruled, settled, np.where(np.isnan(settled), offered, settled))
 
 
 def obeying_hard_rules(

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.errors import LimitError, counted
@@ -17,7 +15,7 @@ from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.inference.instance import take_censuses
 from fairpsl_cli.inference.sequence import Answers
 from fairpsl_cli.inference.verification import verify
-from fairpsl_cli.policies.overruling import forced_decisions, obeying_hard_rules, spread
+from fairpsl_cli.policies.overruling import spread, under_hard_rules
 from fairpsl_cli.policies.reading import policy_of
 from fairpsl_cli.policies.rule import Cell, Policy, cells_of, tickets, without_truth
 from fairpsl_cli.policies.writing import policy_document, policy_text
@@ -57,15 +55,15 @@ def verified_policy(draft: Policy, contract: Contract, past: Answers, journal: J
     cells, cell_of = sort_into_cells(past.instance.study, policy.sorting_patterns, relation, journal)
     offered = policy.chances(cells, cell_of, past.fair.values[columns])
     drawn = tickets(contract.evidence, relation.ids[:, relation.targets], policy.seed)
-    decisions, overruled = obeying_hard_rules(past, relation, offered, drawn, journal)
-    settled = np.where(overruled, decisions.values[columns], forced_decisions(past, relation))
-    chances = np.where(np.isnan(settled), offered, settled)
-    _, broken = verify(contract, decisions.completed, journal, spread(chances, columns, decisions.completed))
+    ruled = under_hard_rules(past, relation, offered, drawn, journal)
+    completed = ruled.decisions.completed
+    overruled = int(ruled.overruled.sum())
+    _, broken = verify(contract, completed, journal, spread(ruled.chances, columns, completed))
     if broken:
-        error = _refusal(broken, int(overruled.sum()))
-        error.settled = settled
+        error = _refusal(broken, overruled)
+        error.settled = ruled.settled
         raise error
-    return VerifiedPolicy(text, policy_document(draft), policy, chances, int(overruled.sum()))
+    return VerifiedPolicy(text, policy_document(draft), policy, ruled.chances, overruled)
 
 
 def sort_into_cells(
