@@ -225,9 +225,9 @@ def test_the_search_grows_with_the_groups_and_not_with_their_pairs(fairpsl, file
     rows = []
     solve = ladders.minimise_linear
 
-    def counting(cost, constraints, *more):
+    def counting(cost, constraints, *more, **named):
         rows.append(len(constraints))
-        return solve(cost, constraints, *more)
+        return solve(cost, constraints, *more, **named)
 
     monkeypatch.setattr(ladders, "minimise_linear", counting)
     found = chances(fairpsl(*FIT, "--budget", "25%").succeeded().out, groups, scores)
