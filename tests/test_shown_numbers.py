@@ -53,7 +53,7 @@ def test_discover_cuts_them_and_audit_takes_its_formula(fairpsl, files, command,
 @pytest.mark.parametrize(
     ("show", "separator", "cause"),
     [
-        ("${},500".format, ",", "the separator in '$20,500' may mark thousands or decimals"),
+        ("{},500 €".format, ",", "the separator in '20,500 €' may mark thousands or decimals"),
         ("{}.500".format, ";", "the separator in '20.500' may mark thousands or decimals"),
         (lambda level: f"{'$€'[level % 2]}{level}", ",", "'$20' is in a column that mixes units"),
     ],

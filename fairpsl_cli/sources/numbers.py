@@ -53,7 +53,7 @@ def readings_of(database: Database, cells: Cells, cell: str, decimal_commas: boo
 
     _refuse_mixed_units(database, cells, cell)
     digits = _digits_sql(cell)
-    separator, thousands = _doubtful_separator(database, cells, digits, decimal_commas)
+    separator, thousands = _doubtful_separator(database, cells, cell, decimal_commas)
     is_doubtful = f"regexp_full_match({digits}, '{one_group_pattern(separator)}')"
     example = database.rows(f"SELECT line, {cell} FROM {cells.table} WHERE {is_doubtful} ORDER BY line LIMIT 1")
     choices = [None] if not example else [False, True] if thousands is None else [thousands]
@@ -100,7 +100,7 @@ def _digits_sql(cell: str) -> str:
     return rf"regexp_replace(replace({bare}, chr(8722), '-'), '^\((.*)\)$', '-\1')"
 
 
-def _doubtful_separator(database: Database, cells: Cells, digits: str, decimal_commas: bool) -> tuple[str, bool | None]:
+def _doubtful_separator(database: Database, cells: Cells, cell: str, decimal_commas: bool) -> tuple[str, bool | None]:
     """The separators that could mark thousands, and whether the column's other cells show that they do."""
 
     def marks_decimals(mark: str, grouped_by_the_other: str) -> str:
@@ -109,7 +109,11 @@ def _doubtful_separator(database: Database, cells: Cells, digits: str, decimal_c
         return f"bool_or({is_clear} OR regexp_full_match(digits, '{grouped_by_the_other}'))"
 
     tests = f"{marks_decimals('.', _GROUPED_BY_COMMAS)}, {marks_decimals(',', _GROUPED_BY_POINTS)}"
-    [(point, comma)] = database.rows(f"SELECT {tests} FROM (SELECT {digits} AS digits FROM {cells.table})")
+    # Dollars and pounds have two decimals at most, so three digits after a comma are thousands.
+    is_money = "bool_or(regexp_matches(cell, '[$\u00a3] ?[0-9]{1,3},[0-9]{3}$'))"
+    rows = f"(SELECT {cell} AS cell, {_digits_sql(cell)} AS digits FROM {cells.table})"
+    [(point, comma, money)] = database.rows(f"SELECT {tests}, {is_money} FROM {rows}")
+    point = point or money
     if point != comma:
         return "," if point else ".", True
     return ",." if decimal_commas or comma else ",", None
