@@ -92,6 +92,7 @@ def with_pay(fairpsl, files, cells, threshold, delimiter="\t"):
         (["700,5", "1.200", "1.450", "2.000"], "900", ";"),
         (["45,000", "52,500", "61,000", "70,250"], "50000", ","),
         (["0,4", "1,200", "1,450", "2,5"], "1", ";"),
+        (["$700", "$1,200", "$1,450", "$990"], "900", ","),
         (["$700", "$ 950", "$1,450.00", "990"], "$900", ","),
         (["700 \u20ac", "1\u202f200 \u20ac", "1 450,25 \u20ac", "2'000"], "900", ";"),
         (["(20)", "\u22125", "3", "4"], "-10", ","),
@@ -146,6 +147,11 @@ def test_totals_are_no_people_and_people_are_no_totals(fairpsl, files, rows, peo
     files({"t.csv": f"name,sex,hired\n{rows}"})
     said = fairpsl("audit", "t.csv", "--prediction", "hired", "--group", "sex").succeeded().err
     assert f"All {people} people are compared" in said
+
+
+def test_a_job_title_that_starts_with_total_is_a_person(fairpsl, files):
+    files({"t.csv": "title,sex,pay,hired\nClerk,F,40,1\nCook,F,30,0\nClerk,M,35,0\nTotal Rewards Manager,M,72,1"})
+    assert "All 4 people" in fairpsl("audit", "t.csv", "--prediction", "hired", "--group", "sex").succeeded().err
 
 
 def test_markers():

@@ -158,7 +158,8 @@ class _Survey:
         """Raises the mistakes of the table and of the options now, so that they are worded in the options' terms."""
         if not self._database.rows(f"SELECT 1 FROM {cells.table} LIMIT 1"):
             raise InputError("this table has no rows below its header", Location(self._table.path))
-        check_for_counts(self._database, self._table, self._journal, jobs.indices)
+        if not jobs.person:
+            check_for_counts(self._database, self._table, self._journal, jobs.indices)
         if self._header_is_assumed and self._table.header_line:
             for job in (jobs.prediction, *jobs.groups):
                 self._check_heading(self._reader(cells, job.index), job)

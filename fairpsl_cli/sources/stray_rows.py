@@ -1,5 +1,6 @@
 """Rows of a table that are no people: totals, and a second line of headings."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 
@@ -10,6 +11,7 @@ from fairpsl_cli.sources.numbers import typed_number
 
 _TOTAL = "(grand |sub-? ?)?totals?( .*)?:?|.* totals?:?|sum:?|average:?|mean:?|overall:?|all:?"
 _ALWAYS_A_TOTAL = "(grand |sub-? ?)totals?:?"
+_EVERYONE = ("all", "both", "total")
 # Tables have few totals. More such rows than this are data.
 _MOST_TOTALS = 200
 # With fewer rows, any of them may well be unlike all the others.
@@ -41,25 +43,28 @@ def _totals(database: Database, width: int, rows: str, select: Select) -> list[i
         return []
     cells = select(range(width))
     is_listed = f"line IN ({', '.join(lines)})"
-    highest = ", ".join(f"max(TRY_CAST({column} AS DOUBLE))" for column in cells.columns)
-    [others] = database.rows(f"SELECT {highest} FROM {cells.table} WHERE NOT {is_listed}")
-    found = database.rows(f"FROM {cells.table} WHERE {is_listed} ORDER BY line")
-    return [line for line, *row in found if _sums_up(row, others)]
-
-
-def _sums_up(row: Sequence[str | None], highest: Sequence[float | None]) -> bool:
-    """Whether a row that starts with such a word is a total. `highest` has the others' highest number by column."""
-    word, *rest = (cell.lower() for cell in row if cell)
-    if re.fullmatch(_ALWAYS_A_TOTAL, word):
-        return True
-    if "total" not in word:
-        # Before a 0 or a 1, such a word may be a name or a group.
-        return all(map(_is_numeric, rest)) and not set(rest) <= {"0", "1"}
-    numbers = (typed_number((cell or "").replace(",", "")) for cell in row)
-    exceeds = any(
-        number and most is not None and number > max(most, 1) for number, most in zip(numbers, highest, strict=True)
+    others = f"{cells.table} WHERE NOT {is_listed}"
+    [sums] = database.rows(
+        f"SELECT {', '.join(f'sum(TRY_CAST({each} AS DOUBLE))' for each in cells.columns)} FROM {others}"
     )
-    return exceeds or all(_is_numeric(cell) or cell in ("all", "both", "total") for cell in rest)
+    found = database.rows(f"FROM {cells.table} WHERE {is_listed} ORDER BY line")
+    return [line for line, *row in found if _sums_up(row, sums)]
+
+
+def _sums_up(row: Sequence[str | None], sums: Sequence[float | None]) -> bool:
+    """Whether a row that starts with such a word is a total. `sums` has the other rows' sum, in columns of numbers."""
+    start = next(index for index, cell in enumerate(row) if cell)
+    if re.fullmatch(_ALWAYS_A_TOTAL, str(row[start]).lower()):
+        return True
+    rest = [((cell or "").lower(), total) for cell, total in zip(row[start + 1 :], sums[start + 1 :], strict=True)]
+    for cell, total in rest:
+        number = typed_number(cell.replace(",", ""))
+        if number is not None and total is not None and number > 1 and math.isclose(number, total, rel_tol=0.005):
+            return True
+    # Failing that, it must have no words of a person's, and lack a cell or have a number where people have words.
+    if any(not _is_numeric(cell) and cell not in _EVERYONE for cell, _ in rest):
+        return False
+    return start > 0 or any(not cell or cell in _EVERYONE or total is None for cell, total in rest)
 
 
 def _is_numeric(cell: str) -> bool:

@@ -55,19 +55,30 @@ def check_for_counts(database: Database, table: OpenTable, journal: Journal, use
         combinations = math.prod(each.texts for each in categories)
         if len(categories) < 2 or not count <= combinations <= 2 * count:
             continue
-        crossed = ", ".join(f"c{each.index}" for each in categories)
-        if database.rows(f"SELECT count(DISTINCT ({crossed})) FROM {rows}") != [(count,)]:
+        indices = [each.index for each in categories]
+        # In a table of counts, the outcome is needed to tell the rows apart. Among matched pairs of people it is not.
+        parts = [[other for other in indices if other != index] for index in used if index in indices]
+        if _combinations(database, rows, indices) < count or any(
+            _combinations(database, rows, each) == count for each in parts
+        ):
             continue
         name = table.title(column.index)
         if _ID_NAME.fullmatch(plain(name)):
             continue
         message = f"{name} looks like counts, so that a row stands for many people"
-        remedy = f"save the table with one row for each person; if it has that, delete {name}"
+        remedy = (
+            f"save the table with one row for each person; if it has that, name its ids with --id, or delete {name}"
+        )
         is_surely_a_crossing = count >= _SURELY_A_CROSSING and 3 * combinations <= 4 * count
         if _COUNT_NAME.fullmatch(plain(name)) or (used and is_surely_a_crossing):
             raise InputError(message, Location(table.path), remedy)
         if used:
             journal.warn(f"{message}, but each row is taken for one", Location(table.path), remedy)
+
+
+def _combinations(database: Database, rows: str, indices: Sequence[int]) -> int:
+    [(count,)] = database.rows(f"SELECT count(DISTINCT ({', '.join(f'c{index}' for index in indices)})) FROM {rows}")
+    return int(count)
 
 
 def _all_cells(table: OpenTable) -> Cells | None:
