@@ -55,7 +55,7 @@ def sweep(
     judged = _Judge(relations, deciding, journal)
     # A window that cannot bind makes the baseline's row look at the same pairs of groups as the others.
     any_gap = instance.with_windows((Window.around_parity(RISK_DIFFERENCE, 1),))
-    rows = [{"measure": "none"} | judged.findings(plain, any_gap, "rd") | {"satisfied": None}]
+    rows = [{"measure": "none"} | judged.findings(plain, any_gap, "rd") | {"satisfied": None, "verdict": None}]
     earlier: dict[float, Answers] = {}
     for each in measures:
         # From the widest window down: an answer that already meets the next one is its optimum too.
@@ -119,6 +119,7 @@ class _Judge:
             Judged(census, {basis: run.scores(census, each) for basis, each in values.items()}, floors_tested=True)
             for census in run.censuses
         ]
+        verdict = judge(judged, found)
         pair = worst(found.where(measure=leading))
         names = {name: getattr(pair, name) for name in ("pattern", "stratum", "group", "reference")}
         together = found.where(**names)
@@ -135,7 +136,8 @@ class _Judge:
             "crossed_down": int((before & ~after)[columns].sum()),
             "accuracy": yes_no_metrics(after[columns], truth)["accuracy"],
             "roc_auc": all_metrics(scores[columns], truth, columns[None, :])["roc_auc"],
-            "satisfied": judge(judged, found).satisfied,
+            "satisfied": verdict.satisfied,
+            "verdict": verdict.status.value,
             **names,
             "selected": int(after[columns].sum()) if self.deciding else None,
         }

@@ -11,12 +11,19 @@ from fairpsl_cli.fairness.measuring import worst
 from fairpsl_cli.fairness.outcomes import Outcomes
 from fairpsl_cli.fairness.pairing import is_pooled
 from fairpsl_cli.fairness.patterns import is_four_fifths
-from fairpsl_cli.fairness.verdict import Verdict
+from fairpsl_cli.fairness.verdict import Status, Verdict
 from fairpsl_cli.inference.pipeline import Inference
 from fairpsl_cli.render.decisions import decision_record, decision_sentences, gains_by_group
 from fairpsl_cli.render.ledgers import cell_sentences, ledger_lines, remark_rows
 from fairpsl_cli.render.numbers import aligned, fixed
-from fairpsl_cli.render.verdicts import could_turn, coverage_sentences, describe_miss, empty_pass, open_questions
+from fairpsl_cli.render.verdicts import (
+    could_turn,
+    coverage_sentences,
+    describe_miss,
+    empty_pass,
+    open_questions,
+    undecided_runs,
+)
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE
 
@@ -158,6 +165,8 @@ def sweep_summary(found: "TradeOff") -> list[str]:
     runs = f"{counted(len(found.runs) - 1, 'run')} beside the baseline, {infeasible} of them infeasible"
     runs += f" and {unsolved} with no decisions found" * bool(unsolved)
     lines = [f"Spec: {found.study.spec}", f"{runs}, on {found.ground_rules:,} ground rules."]
+    if undecided := len(found.runs.where(verdict=Status.UNDECIDED.value)):
+        lines.append(undecided_runs(undecided))
     if found.runs["basis"][0] == DECISION:
         lines.append("Every figure is about the decisions. `crossed_up` are selected only with fairness.")
     return lines

@@ -158,3 +158,11 @@ def verdict_record(verdict: Verdict, one_table: bool = False) -> dict[str, Any]:
         "rests_on": list(dict.fromkeys(assumption.value for _, assumption in verdict.assumptions)),
         **ledger_record(verdict),
     }
+
+
+def undecided_runs(count: int) -> str:
+    """What a sweep says of its runs that meet their windows, and yet do not pass."""
+    return (
+        f"The verdict is undecided in {counted(count, 'run')}: the windows are met, but some people could not be "
+        "compared. Run infer to see who."
+    )

@@ -92,6 +92,7 @@ SWEEP = _columns(
     (Holds.FLAG, "satisfied"),
     (Holds.TEXT, "pattern stratum group reference basis"),
     (Holds.COUNT, "selected"),
+    (Holds.TEXT, "verdict"),
 )
 PATTERNS = _columns(
     (Holds.COUNT, "rank"),

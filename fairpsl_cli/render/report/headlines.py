@@ -12,7 +12,7 @@ from fairpsl_cli.language.printing import number_text
 from fairpsl_cli.render.audits import outcome_sentence
 from fairpsl_cli.render.decisions import decision_sentences, gains_and_losses
 from fairpsl_cli.render.numbers import fixed
-from fairpsl_cli.render.verdicts import describe_miss
+from fairpsl_cli.render.verdicts import describe_miss, undecided_runs
 from fairpsl_cli.results.schema import BASELINE, BASELINE_DECISION, CUTOFF, DECISION, SCORE, YES_OR_NO
 from fairpsl_cli.results.table import Table
 
@@ -126,8 +126,11 @@ def sweep_headline(rows: Sequence[dict[str, Any]], adverse: bool) -> Headline:
     )
     rate = _RATES[adverse][decided]
     sentences, moved = [f"Without fairness the {rate} is {rates}."], []
+    undecided = [run for run in runs if run["verdict"] == Status.UNDECIDED]
+    if undecided:
+        sentences.append(undecided_runs(len(undecided)))
     for measure in dict.fromkeys(run["measure"] for run in runs):
-        met = [run for run in runs if run["measure"] == measure and run["satisfied"]]
+        met = [run for run in runs if run["measure"] == measure and (run["satisfied"] or run in undecided)]
         if not met:
             sentences.append(f"{measure.upper()} could not be met at any δ that was tried.")
             continue
@@ -151,4 +154,6 @@ def sweep_headline(rows: Sequence[dict[str, Any]], adverse: bool) -> Headline:
         if decided
         else f"moves at most {counted(max(moved), 'score')} across 0.5"
     )
-    return Headline("neutral", f"The strictest fairness that could be met {cost}.", sentences)
+    return Headline(
+        "caution" if undecided else "neutral", f"The strictest fairness that could be met {cost}.", sentences
+    )
