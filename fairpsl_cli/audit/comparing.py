@@ -29,6 +29,9 @@ def compare_groups(
     paired = np.flatnonzero((reference >= 0) & (reference != np.arange(len(rates))))
     sure = certainty(census, values, basis == DECISION, np.array([paired, reference[paired]]), clusterings)
     errors = statistics.confusion(census, values, truth)
+    if census.pattern.label_is_truth and "precision" in errors:
+        # Within one label, every yes is true or every yes is false.
+        errors["precision"] = np.full(len(rates), np.nan)
     amounts = {"granted": census.sums(census.favourable(values))}
     amounts |= {name: errors.pop(name) for name in ("tp", "fp", "tn", "fn") if name in errors}
 
