@@ -579,3 +579,91 @@ def test_initials_of_sexes_and_refusals_to_answer(fairpsl, files):
 def test_an_undecided_infer_says_so(fairpsl, files):
     files(project(EVEN + [("", "active", 0)] * 20, BY_GROUP))
     assert fairpsl(*INFER).err.splitlines()[-1].startswith("Undecided")
+
+
+def folder(rows, spec, predicted="p{number}\t{hired}"):
+    """Evidence files for `rows` of a sex, a qualification or None, and a decision or None."""
+    numbered = list(enumerate(rows))
+    return {
+        "data/Sex.tsv": tsv((f"p{number}", row[0]) for number, row in numbered),
+        "data/Fit.tsv": tsv((f"p{number}", row[1]) for number, row in numbered if row[1] is not None),
+        "hired.tsv": tsv(
+            predicted.format(number=number, hired=row[2]) for number, row in numbered if row[2] is not None
+        ),
+        "fairness.yaml": f"measures: four-fifths\n{spec}",
+    }
+
+
+FOLDER = ("audit", "hired.tsv", "--data", "data")
+BOTH_KINDS = [row for row in product("FM", ("yes", "no"), (0, 1)) for _ in range(25)]
+
+
+@pytest.mark.parametrize(
+    "key", ["label: Fit(V, 'yes')\nparity: equal-opportunity", "population: Fit(V, 'yes')", "strata: Fit(V, 'yes')"]
+)
+def test_someone_whom_an_attribute_does_not_list_is_doubtful_in_any_formula(fairpsl, files, key):
+    files(folder(BOTH_KINDS + [("F", None, 0)] * 25, f"decision: Hire(V)\n{BY_GROUP}\n{key}"))
+    said = fairpsl(*FOLDER).err
+    # Among the fit they make 25/75 against 1/2, and so they do among the others.
+    assert "25 doubtful" in said and "Undecided" in said and "0.6667" in said
+
+
+def test_a_failure_that_a_near_match_explains_is_undecided(fairpsl, files):
+    rows = [("f" if row == ("F", "yes", 0) else row[0], *row[1:]) for row in BOTH_KINDS]
+    files(folder(rows, "decision: Hire(V)\nprotected: Sex(V, 'F')"))
+    said = fairpsl(*FOLDER).err
+    assert "Undecided" in said and "Failed" not in said
+
+
+@pytest.mark.parametrize(("absent", "word"), [("F" * 60, "Undecided"), ("FM" * 30, "Passed, for the 200 of 260")])
+def test_people_with_no_decision_of_several_arguments_are_counted(fairpsl, files, absent, word):
+    rows = BOTH_KINDS + [(sex, "yes", None) for sex in absent]
+    files(folder(rows, f"decision: Hire(V, J)\n{BY_GROUP}", "p{number}\tjob\t{hired}"))
+    said = fairpsl(*FOLDER).err
+    assert "Of 260 people: 200 compared, 0 set aside, 60 doubtful" in said and word in said
+
+
+def test_the_table_behind_a_filter_lists_who_has_no_prediction(fairpsl, files):
+    contents = project(
+        EVEN + [("F", "active", 0)] * 20, 'protected: "!Sex(V)"', "{table: t, args: [id], where: {sex: M}}"
+    )
+    contents["data/data.yaml"] = contents["data/data.yaml"].partition("  Status")[0]
+    files(contents | {"hired.tsv": tsv((f"p{number}", row[-1]) for number, row in enumerate(EVEN))})
+    assert "20 of 40 in group protected have no prediction" in fairpsl(*FOLDER).err
+
+
+def test_what_the_user_leaves_out_is_no_doubt(fairpsl, files):
+    contents = project(
+        EVEN + [("F", "withdrawn", 0)] * 20, BY_GROUP, "{table: t, args: [id, sex], where: {status: active}}"
+    )
+    files(contents | {"data/data.yaml": contents["data/data.yaml"].partition("  Status")[0]})
+    assert "for 40 of 60 people, setting aside 20 left out by the `where`" in fairpsl(*FOLDER).succeeded().err
+    files(
+        project(EVEN + [("?", "active", 1)] * 20, "protected: Sex(V, 'F')", "{table: t, args: [id, sex], missing: '?'}")
+    )
+    assert "40 compared, 20 set aside" in fairpsl(*FOLDER).succeeded().err
+
+
+@pytest.mark.parametrize(("common", "rare", "options"), [("1.1", "1.10", ()), ("a", "A", ("--keep", "A"))])
+def test_codes_and_kept_texts_stay_apart(fairpsl, files, common, rare, options):
+    counts = dict.fromkeys(product((common, "other"), ("yes", "no")), 100) | {(rare, "no"): 10}
+    files({"t.csv": as_csv(people(counts))})
+    assert f"Failed: pattern sex: RC of {rare} against" in fairpsl(*AUDIT, *BY_LABEL, *options).err
+
+
+def test_a_sweep_tells_undecided_from_unmet(fairpsl, files):
+    files(project(EVEN + [("", "active", 0)] * 20, BY_GROUP))
+    said = fairpsl("sweep", *INFER[1:], "--measures", "rd", "--deltas", "0.1", "--out", "out").succeeded().err
+    assert read_table("out/sweep.tsv")[1]["verdict"] == "undecided"
+    page = fairpsl("report", "out").out
+    assert "undecided in 1 run" in said and "undecided in 1 run" in page and "could not be met" not in page
+
+
+def test_matched_pairs_are_people(fairpsl, files):
+    pairs = product(range(20), ("Female", "Male"))
+    rows = [
+        {"job": f"j{job}", "sex": sex, "hired": "yes" if job % 2 else "no", "age": 30 + job % 15 * 2 + len(sex)}
+        for job, sex in pairs
+    ]
+    files({"t.csv": as_csv(rows)})
+    assert "counts" not in fairpsl(*AUDIT, *BY_LABEL).succeeded().err

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fairpsl_cli.audit.absentees import without_any_decision
 from fairpsl_cli.audit.calibration import calibration
 from fairpsl_cli.audit.comparing import compare_groups
 from fairpsl_cli.audit.gaps import find_suspects, with_doubts
@@ -195,6 +196,7 @@ def _audit_pattern(
     if pattern.four_fifths and basis == SCORE:
         remedy = "say which scores are selected, with --threshold T or --threshold median"
         raise InputError("the four-fifths rule is about selections, and these predictions are scores", remedy=remedy)
+    census = replace(census, entries=(*census.entries, *without_any_decision(census, evidence, limit)))
     if pattern.unseen_label == EXPECTED:
         census, by_basis = _with_expected_labels(census, by_basis)
     values = by_basis[basis]

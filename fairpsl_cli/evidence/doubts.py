@@ -114,9 +114,10 @@ def sort_labels(counts: Mapping[str, int], labels: Collection[str], real: Collec
     return Sorted(same, near, markers)
 
 
-def sort_names(counts: Mapping[str, int], real: Collection[str], least: int = 0) -> Sorted:
+def sort_names(counts: Mapping[str, int], real: Collection[str], least: int = 0, named: Collection[str] = ()) -> Sorted:
     """Sorts the texts of a column of groups. The texts in `real` stand for themselves.
 
+    Of those, only the `named` ones take in other spellings: any other was kept in order to keep it apart.
     A name that nearly matches a commoner one is doubtful if it is much rarer, or has fewer than `least` people.
     """
     spellings = {folded(text) for text in counts}
@@ -125,6 +126,9 @@ def sort_names(counts: Mapping[str, int], real: Collection[str], least: int = 0)
     markers = [text for text in counts if text not in real and (is_marker(text) or folded(text) in no_group)]
     names = sorted(counts.keys() - set(markers), key=lambda text: (text not in real, -counts[text], text))
     keys = _keys(names)
+    # As names, 1.1 and 1.10 are two codes and not one number.
+    apart = [text for text in names if (text in real and text not in named) or re.fullmatch(r"\d+\.\d+", folded(text))]
+    keys |= {text: ("apart", text) for text in apart}
     usual_spelling: dict[object, str] = {}
     same: dict[str, str] = {}
     sizes: dict[str, int] = {}
@@ -139,7 +143,7 @@ def sort_names(counts: Mapping[str, int], real: Collection[str], least: int = 0)
     near = {}
     for text, other in _candidate_pairs(sizes):
         is_rare = _RARITY * sizes[text] <= sizes[other] or sizes[text] < min(least, sizes[other])
-        if is_rare and text not in real and _nearly_matches(text, other):
+        if is_rare and text not in real and folded(text) != folded(other) and _nearly_matches(text, other):
             near[text] = other
     return Sorted(same, near, markers)
 

@@ -39,6 +39,8 @@ class Reason(StrEnum):
     STRANGER = "stranger"
     UNREAD = "unread"
     REPEATED = "repeated"
+    # A group formula lists them, and they have no decision at all, unlike a random part of the people.
+    NO_DECISION = "no decision"
     # Without `min_group_size`, their stratum has no other group.
     UNMATCHED = "unmatched"
 

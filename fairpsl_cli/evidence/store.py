@@ -103,6 +103,9 @@ class Evidence:
         """For each constant, whether any evidence is about it. An age of 45 is not about the person with that id."""
         about = np.zeros(self.constants.count, dtype=bool)
         about[self.incomplete] = True
+        for (_, role), unclear in self.reading.unclear.items():
+            for rows in unclear if role is Role.OBSERVED else ():
+                about[rows.ids[0][rows.ids[0] >= 0]] = True
         for key, relation in self.relations.items():
             for ids in relation.ids:
                 values = np.flatnonzero(np.bincount(ids))

@@ -54,7 +54,7 @@ class Account:
 
 def ledger_of(census: Census) -> Ledger:
     """Counts each person once: as set aside if any entry says so, else as doubtful if any does, else as compared."""
-    entries = sorted(census.entries, key=lambda entry: entry.standing is Standing.DOUBTFUL)
+    entries = sorted(census.entries, key=lambda entry: (entry.standing is Standing.DOUBTFUL, entry.counted))
     unentered = np.ones(census.headcount, dtype=bool)
     counts = []
     for entry in (*entries, *_uncompared(census)):
@@ -86,15 +86,22 @@ def _uncompared(census: Census) -> list[Entry]:
 
 
 def fails_only_by_the_doubtful(judged: Judged) -> bool:
-    """Whether an audit's windows are met without the doubtful people whom a formula has left in the rates."""
+    """Whether an audit fails only by what its formulas made of doubtful cells.
+
+    That is so if its windows are met without the doubtful who are in the rates, or with each near match read as meant.
+    """
     census = judged.census
-    counted = [entry for entry in census.entries if entry.counted]
-    if not census.is_audit or not counted or census.missing_pairs:
+    if not census.is_audit or census.missing_pairs:
         return False
-    return all(
-        is_met_by_the_sure(census, place(census, values, counted), basis in YES_OR_NO)
-        for basis, values in judged.values.items()
-    )
+    counted = [entry for entry in census.entries if entry.counted]
+    near = [entry for entry in census.entries if entry.cause.reason is Reason.NEAR_MATCH]
+    in_formulas = [entry for entry in near if entry.counted or entry.about in (About.LABEL, About.PRESENCE)]
+    for basis, values in judged.values.items():
+        placings = [place(census, values, counted)] if counted else []
+        placings += [place(census, values, in_formulas).with_formulas_turned()] if in_formulas else []
+        if not any(is_met_by_the_sure(census, placing, basis in YES_OR_NO) for placing in placings):
+            return False
+    return True
 
 
 def account_for(judged: Judged, is_met: bool) -> Account:
@@ -129,7 +136,7 @@ class _Inquiry:
             for entry in census.entries
             if (self.exact or entry.about is not About.OUTCOME)
             and entry.cause.reason not in (Reason.STRANGER, *_BESIDE_THE_QUESTION)
-            and (len(entry.who) or entry.cause.reason is Reason.UNREAD)
+            and (len(entry.who) or entry.cause.reason in (Reason.UNREAD, Reason.NO_DECISION))
         ]
         to_read = [entry for entry in readable if entry in doubtful]
         decisive = [entry for entry in to_read if self._is_decisive(entry)]
@@ -154,7 +161,7 @@ class _Inquiry:
         if not census.is_audit:
             # `infer` puts the rates on the edge of the window, where anyone at all who joined a group would tip them.
             return self._fares_differently(entry) or self._falls_unevenly(entry)
-        if entry.cause.reason is not Reason.NO_ROW or entry.about in (About.GROUP, About.STRATUM):
+        if entry.cause.reason is not Reason.NO_ROW or entry.about in (About.GROUP, About.STRATUM, About.PRESENCE):
             return True
         # No cell is there to be read. Predictions, truth and weights are often for a sample only.
         return not self.judged.covered_evenly if entry.about is About.OUTCOME else self._falls_unevenly(entry)

@@ -281,8 +281,9 @@ class _CensusTaker:
         if pattern.observed == "exclude":
             self._set_aside(observed, Reason.OBSERVED, OUTSIDE)
         if pattern.population:
-            unsure = self._tracer.unsure(pattern.population, self._place == 0, About.PRESENCE)
-            self._keep_only(self._holds(pattern.population), unsure, Reason.POPULATION)
+            inside = self._holds(pattern.population)
+            unsure = self._tracer.unsure(pattern.population, self._place == 0, inside, About.PRESENCE)
+            self._keep_only(inside, unsure, Reason.POPULATION)
         among = observed[self._remaining]
         if pattern.observed is None and among.any() and not among.all():
             raise InputError(
@@ -297,7 +298,9 @@ class _CensusTaker:
         if pattern.parity is None or pattern.unseen_label == EXPECTED:
             return []
         positive = self._holds(pattern.label) if pattern.label else self._truth(axis)
-        unsure = self._tracer.unsure(pattern.label, self._place == 0, About.LABEL, axis) if pattern.label else []
+        unsure = (
+            self._tracer.unsure(pattern.label, self._place == 0, positive, About.LABEL, axis) if pattern.label else []
+        )
         if pattern.parity != EQUAL_OPPORTUNITY and len(np.unique(positive[self._remaining])) == 1:
             self._journal.warn("everyone has the same label, so only half of equalised odds applies", pattern.location)
         labelled = self._place == 0

@@ -66,6 +66,16 @@ class Placing:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.names))
 
+    def with_formulas_turned(self) -> "Placing":
+        """With the open people made sure, each on the other side of the true-or-false formula that they are open on."""
+        people = self.open
+        last = np.array(self.shape)[:, None] - 1
+        is_open = people.doubts[:OUTCOME_ROW] != SURE
+        codes = np.where(is_open & (last == 1), 1 - people.codes, people.codes)
+        codes = np.where(last == 0, 0, codes)
+        placed = replace(people, codes=codes).take(((codes >= 0) & (codes <= last)).all(axis=0))
+        return replace(self, sure=self.sure + placed.sums(self.shape))
+
     def with_own_value(self, entry: Entry, also_elsewhere: bool) -> "Placing":
         """Adds a stratum or a group for an entry's people alone. They stay open to the others if `also_elsewhere`."""
         axis = entry.axis

@@ -1,6 +1,6 @@
 """The census of people whom someone else's predictions are about."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -79,5 +79,18 @@ def rosters(pattern: Pattern, evidence: Evidence, limit: int) -> list[Bindings]:
     else:
         formulas = filter(None, (pattern.protected, pattern.known, *pattern.groups))
         atoms = (leaf for formula in formulas for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom))
-        parts += [evidence.all_rows(atom) for atom in atoms if covers(atom)]
+        covering = [atom for atom in atoms if covers(atom)]
+        nobody_is_listed = not any(map(len, parts))
+        parts += [evidence.all_rows(atom) for atom in covering]
+        filtered = [atom for atom in covering if evidence.reading.unclear.get((atom.predicate, Role.OBSERVED))]
+        parts += [whole_table(atom, variables, evidence) for atom in filtered if nobody_is_listed]
     return parts
+
+
+def whole_table(atom: Atom, variables: Sequence[str], evidence: Evidence) -> Bindings:
+    """Everyone in the table of an atom's predicate, whether or not their row gave an atom, as under a `where`."""
+    terms = [getattr(term, "name", None) for term in atom.terms]
+    positions = [terms.index(name) for name in variables]
+    unclear = evidence.reading.unclear.get((atom.predicate, Role.OBSERVED), [])
+    ids = np.hstack([evidence.relations[atom.predicate].ids[positions], *(rows.ids[positions] for rows in unclear)])
+    return Bindings(tuple(variables), ids[:, (ids >= 0).all(axis=0)])

@@ -87,14 +87,16 @@ class Sorter:
         return factors
 
     def _by_truth(self, factor: Factor, formula: Formula, who: Mask, about: About, axis: int) -> Factor:
-        unsure = self._tracer.unsure(formula, who, about, axis)
-        self.unsure += unsure
-        if about is About.GROUP and self._pattern.known is None:
-            rest = who.copy()
-            for entry in unsure:
-                rest[entry.who] = False
-            self.unsure += self._tracer.unlisted(formula, rest, factor.codes == 0, axis)
-        return factor
+        codes = factor.codes.copy()
+        for entry in self._tracer.unsure(formula, who, codes == 0, about, axis):
+            reason = entry.cause.reason
+            if self._is_audit and reason is Reason.MISSING:
+                codes[entry.who] = -1
+                self.unplaced.append(entry)
+            # With `known`, the user has said who needs a row to have a group.
+            elif not (reason is Reason.NO_ROW and about is About.GROUP and self._pattern.known):
+                self.unsure.append(entry)
+        return replace(factor, codes=codes)
 
     def _by_value(self, factor: Factor, formula: Formula, who: Mask, about: About, axis: int) -> Factor:
         self.unplaced += self._tracer.lacking(atoms_of(formula), who & (factor.codes < 0), about, axis)
@@ -111,7 +113,8 @@ class Sorter:
         column, source = self._tracer.source_of(formula, factor.variable)
         sizes = np.bincount(factor.codes[factor.codes >= 0], minlength=len(factor.names))
         counts = dict(zip(factor.names, sizes.tolist(), strict=True))
-        found = sort_names(counts, self._tracer.kept_in(formula), self._pattern.min_group_size)
+        named = [each.text for each in self._pattern.reference]
+        found = sort_names(counts, self._tracer.kept_in(formula), self._pattern.min_group_size, named)
         causes = {text: marker_cause(column, text) for text in found.markers}
         # A stratum with a slip in its name is a stratum of its own, which is all that doubt would make of it.
         if about is About.GROUP:

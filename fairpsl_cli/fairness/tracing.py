@@ -64,25 +64,34 @@ class Tracer:
             entries.append(Entry(cause, about, np.flatnonzero(rest), axis=axis))
         return entries
 
-    def unsure(self, formula: Formula, who: Mask, about: About, axis: int = -1) -> list[Entry]:
-        """Entries for those of `who` for whom a formula is true or false only as far as an unclear cell tells."""
+    def unsure(self, formula: Formula, who: Mask, true: Mask, about: About, axis: int = -1) -> list[Entry]:
+        """Entries for those of `who` for whom a formula is `true`, or false, only by an unclear cell or no row."""
         found = []
         for atom in atoms_of(formula):
             # A filter says what the predicate means, so a row that fails it leaves no doubt.
             cells = [rows for rows in self._unclear(atom, Role.OBSERVED) if rows.cause.reason is not Reason.WHERE]
             cells += self._odd_constants(atom, formula)
             found += [(atom, rows) for rows in cells if rows.cause.text not in self.kept_in(atom)]
-        return self._entries(found, who, about, axis)
-
-    def unlisted(self, formula: Formula, who: Mask, true: Mask, axis: int) -> Iterator[Entry]:
-        """Entries for those of `who` whom a formula's attribute does not list, though it lists most, on both sides."""
+        entries = self._entries(found, who, about, axis)
+        rest = who.copy()
+        for entry in entries:
+            rest[entry.who] = False
         for atom in (atom for atom in atoms_of(formula) if self._is_attribute(atom, formula)):
-            listed = who & rows_about(atom, self.people, self.evidence)
-            has_both_sides = true[listed].any() and not true[listed].all()
-            if has_both_sides and who.sum() <= 2 * listed.sum() < 2 * who.sum():
-                yield Entry(
-                    Cause(Reason.NO_ROW, self.column(atom)), About.GROUP, np.flatnonzero(who & ~listed), axis=axis
-                )
+            if len(unlisted := self._unlisted(atom, rest, true)):
+                entries.append(Entry(Cause(Reason.NO_ROW, self.column(atom)), about, unlisted, axis=axis))
+                rest[unlisted] = False
+        return entries
+
+    def _unlisted(self, atom: Atom, who: Mask, true: Mask) -> Ints:
+        """Those of `who` whom an attribute does not list, though it has both sides, and its table has most of them."""
+        listed = who & rows_about(atom, self.people, self.evidence)
+        if listed.sum() == who.sum() or not true[listed].any() or true[listed].all():
+            return np.empty(0, np.int64)
+        dropped = ((atom, rows) for rows in self._unclear(atom, Role.OBSERVED))
+        in_its_table = listed.sum() + sum(
+            len(each.who) for each in self._entries(dropped, who & ~listed, About.GROUP, -1)
+        )
+        return np.flatnonzero(who & ~listed & (2 * in_its_table >= who.sum()))
 
     def unseen(self, decision: Atom) -> Iterator[Entry]:
         """Entries for the rows that would have listed someone for a decision, and who are not among the people."""

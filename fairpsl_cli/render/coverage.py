@@ -126,6 +126,10 @@ def how_to_settle(entry: Entry, one_table: bool) -> str:
     if cause.reason is Reason.REPEATED:
         return "delete the repeated rows or, if each is a decision of its own, give the id to --cluster"
     by_spec = "`known`" if entry.about is About.GROUP else "`population`"
+    if cause.reason is Reason.NO_DECISION:
+        return "add their predictions, or say who was due one with `population` or a list of targets"
+    if cause.reason is Reason.NO_ROW and entry.about is About.PRESENCE:
+        return "add their rows"
     if cause.reason not in _CELLS:
         return f"add their rows, or set them aside with {by_spec}"
     quoted = shlex.quote(cause.text)

@@ -21,6 +21,7 @@ _WHO = {
     Reason.ALONE: "in strata with no group to compare with (`min_group_size`)",
     Reason.UNMATCHED: "in strata with no group to compare with",
     Reason.STRANGER: "whom no evidence mentions",
+    Reason.NO_DECISION: "with no prediction at all (more of one group than chance explains)",
     Reason.REPEATED: "whose row repeats an earlier one, id and all",
 }
 _UNREAD = {
@@ -114,7 +115,7 @@ def who(row: Row) -> str:
     if reason is Reason.WHERE:
         return f"left out by the `where` on {column}"
     if reason is Reason.NO_ROW:
-        lacking = {About.OUTCOME: "prediction", About.LABEL: "truth"}.get(About(row["about"]))
+        lacking = {About.OUTCOME: "prediction", About.LABEL: "label"}.get(About(row["about"]))
         return f"with no {lacking or f'row for {column}'}"
     words = f"whose {column} is {shown_text(row['text'])}"
     if reason is Reason.NEAR_MATCH:

@@ -1,6 +1,7 @@
 """What reading hands on to the ledger: the rows with unclear cells, by the ids of their constants."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from fairpsl_cli.sources.staging import Staged, StagedSources, UnclearQuery
 
 
 def unpredicted_people(staged: StagedSources) -> Iterator[str]:
-    """Queries for the constants on the rows whose prediction is unclear. They may be in no other row."""
-    for source in (source for sources in staged.values() for role, source in sources if role is Role.PREDICTION):
-        for unclear in source.unclear:
-            for index in range(source.arity):
-                yield f"SELECT a{index} FROM ({unclear.query}) WHERE a{index} IS NOT NULL"
+    """Where there are predictions, queries for the constants on the rows that gave no atom. They may be in no other."""
+    sources = [(role, source) for each in staged.values() for role, source in each]
+    if all(role is not Role.PREDICTION for role, _ in sources):
+        return
+    for role, source in sources:
+        positions = {Role.PREDICTION: source.arity, Role.OBSERVED: 1}.get(role, 0)
+        for unclear, index in product(source.unclear, range(positions)):
+            yield f"SELECT a{index} FROM ({unclear.query}) WHERE a{index} IS NOT NULL"
 
 
 def reading_record(database: Database, staged: StagedSources, dictionary: str) -> ReadingRecord:

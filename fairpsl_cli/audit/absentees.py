@@ -1,0 +1,65 @@
+"""People who have no decision at all, where a decision has several arguments and nothing lists who was due one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairpsl_cli.core.arrays import Ints
+from fairpsl_cli.core.errors import FairPSLError
+from fairpsl_cli.evidence.formulas import Evaluator
+from fairpsl_cli.evidence.joins import Bindings, distinct, lookup
+from fairpsl_cli.evidence.kinds import Role
+from fairpsl_cli.evidence.ledger import About, Cause, Entry, Reason
+from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.fairness.census import Census
+from fairpsl_cli.fairness.chance import RARELY, chance_of_coverage
+from fairpsl_cli.fairness.factors import partition, two_valued
+from fairpsl_cli.fairness.patterns import Pattern
+from fairpsl_cli.fairness.predicted import whole_table
+from fairpsl_cli.fairness.tracing import atoms_of
+from fairpsl_cli.language.syntax import Formula, free_variables
+
+
+def without_any_decision(census: Census, evidence: Evidence, limit: int) -> Iterator[Entry]:
+    """An entry for those whom the groups' predicates list, and who are in none of the census's decisions."""
+    pattern = census.pattern
+    predicate = pattern.decision.predicate
+    formulas = [pattern.protected] if pattern.protected else list(pattern.groups)
+    names = [name for name in pattern.variables if any(name in free_variables(formula) for formula in formulas)]
+    is_listed = len(evidence.relations[predicate]) or (predicate, Role.TRUTH) in evidence.others
+    if len(names) == len(pattern.variables) or is_listed or not pattern.windows:
+        return
+    try:
+        people, side = _with_sides(pattern, formulas, names, evidence, limit)
+    except FairPSLError:
+        # The formulas do not fit these people, so they are not who the pattern is about.
+        return
+    has_decision = lookup(people.ids, census.people.of(names)) >= 0
+    if count := int(np.count_nonzero(~has_decision)):
+        sizes = np.bincount(side)
+        is_uneven = chance_of_coverage(sizes, np.bincount(side[has_decision], minlength=len(sizes))) < RARELY
+        cause = Cause(Reason.NO_DECISION if is_uneven else Reason.NO_ROW)
+        yield Entry(cause, About.PRESENCE if is_uneven else About.OUTCOME, np.empty(0, np.int64), unseen=count)
+
+
+def _with_sides(
+    pattern: Pattern, formulas: list[Formula], names: list[str], evidence: Evidence, limit: int
+) -> tuple[Bindings, Ints]:
+    """Everyone of the population whom the formulas' predicates list and give a group, and a number for that group."""
+    conditions = [each for each in (pattern.population, pattern.known) if each]
+    atoms = [atom for formula in (*formulas, *conditions) for atom in atoms_of(formula)]
+    tables = [whole_table(atom, names, evidence).ids for atom in atoms if free_variables(atom).keys() >= set(names)]
+    people = Bindings(tuple(names), np.hstack([np.empty((len(names), 0), np.int32), *tables])).project(names)[0]
+    evaluator = Evaluator(evidence, two_valued(evidence, pattern.threshold), limit)
+    for condition in conditions:
+        if free_variables(condition).keys() <= set(names):
+            people = people.take(evaluator.holds(condition, people))
+        else:
+            # A condition on the whole decision says who was due one, and the census has them all.
+            people = people.take(np.empty(0, np.int64))
+    factors = [
+        each for formula in formulas for each in partition(formula, people, evaluator, evidence, pattern.decision)
+    ]
+    codes = np.array([factor.codes for factor in factors])
+    has_group = np.flatnonzero((codes >= 0).all(axis=0))
+    return people.take(has_group), distinct(codes[:, has_group])[1]
