@@ -3,6 +3,8 @@
 import cvxpy
 import numpy as np
 import pytest
+from cvxpy.reductions.solution import failure_solution
+from cvxpy.reductions.solvers.solving_chain import SolvingChain
 from helpers import HIRING, HIRING_SCORES, INFER, read_json
 
 from fairpsl_cli import LimitError
@@ -45,15 +47,12 @@ def test_a_bound_above_the_objective_shows(fairpsl, files, monkeypatch):
 
 def test_a_false_claim_of_infeasibility_is_not_believed(fairpsl, files, monkeypatch):
     files(HIRING | {"model.psl": HIRING["model.psl"] + "Hire(+P) <= 3 ."})
-    solve = cvxpy.Problem.solve
+    invert = SolvingChain.invert
 
-    def lie(model, solver, **settings):
-        if solver != "CLARABEL":
-            return solve(model, solver=solver, **settings)
-        model._status = cvxpy.INFEASIBLE
-        return None
+    def lie(chain, *answer):
+        return failure_solution(cvxpy.INFEASIBLE) if chain.solver.name() == "CLARABEL" else invert(chain, *answer)
 
-    monkeypatch.setattr(cvxpy.Problem, "solve", lie)
+    monkeypatch.setattr(SolvingChain, "invert", lie)
     assert fairpsl(*INFER).atoms("Hire") == HIRING_SCORES
     fairpsl(*INFER, "--solver", "clarabel").failed(4, "no proof")
 
