@@ -54,6 +54,7 @@ def test_the_results_folder(fairpsl, files):
         "baseline/Hire.tsv",
         "fairness.tsv",
         "groups.tsv",
+        "ledger.tsv",
         "members.tsv",
         "rules.tsv",
     ]
