@@ -667,3 +667,44 @@ def test_matched_pairs_are_people(fairpsl, files):
     ]
     files({"t.csv": as_csv(rows)})
     assert "counts" not in fairpsl(*AUDIT, *BY_LABEL).succeeded().err
+
+
+SPEC_PARTS = [
+    {"strata": "Site(V, X)", "min_group_size": 8},
+    {"strata": "Site(V, 'north')", "min_group_size": 12},
+    {"weight": "Weight(V)"},
+    {"population": "Site(V, 'north') | Site(V, 'south')"},
+    {"known": "exists X: Sex(V, X)"},
+    {"outcome": "adverse"},
+    {"label": "truth", "parity": "equalised-odds"},
+    {"label": "expected", "parity": "equal-opportunity"},
+]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_ledger_adds_up_whatever_the_spec_and_the_gaps(seed):
+    rng = random.Random(seed)
+    values = {"sex": ["female", "male"], "site": ["north", "south", "east"], "fit": ["yes", "no"]}
+    rows = [
+        {name: rng.choice([*texts * 12, "", "NA", texts[0].upper()]) for name, texts in values.items()}
+        for _ in range(120)
+    ]
+    table = pd.DataFrame(rows).assign(id=range(120), score=[rng.random() for _ in rows])
+    table["weight"] = [rng.choice([0.2, 0.5, 1] * 6 + [None]) for _ in rows]
+    data = {
+        "tables": {"t": table},
+        "observations": {
+            "Sex": {"table": "t", "args": ["id", "sex"]},
+            "Site": {"table": "t", "args": ["id", "site"]},
+            "Weight": {"table": "t", "args": ["id"], "value": "weight"},
+        },
+        "truth": {"Hire": {"table": "t", "args": ["id"], "value": "fit=yes"}},
+        "targets": {"Hire": {"table": "t", "args": ["id"]}},
+    }
+    spec = {"decision": "Hire(V)", "measures": {"rd": 0.4}}
+    spec |= rng.choice([{"groups": "Sex(V, G)"}, {"protected": "Sex(V, 'female')"}])
+    for part in rng.sample(SPEC_PARTS, 3):
+        spec |= part
+    found = fairpsl_cli.audit(table[["id", "score"]][10:], data, spec=spec, threshold=rng.choice([None, 0.5]))
+    assert found.frame("ledger").n.sum() == 120
+    assert "Everyone, accounted for" in fairpsl_cli.report(found)

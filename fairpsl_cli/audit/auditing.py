@@ -213,7 +213,8 @@ def _audit_pattern(
     if pattern.windows:
         suspects = find_suspects(census, values, evidence, limit)
         found = with_doubts(with_even_strata(found, census), census, values, suspects)
-        found = Table.joined(schema.FAIRNESS, [found, measure_small_strata(census, values, basis)])
+        pooled = [measure_small_strata(census, each, name, name == basis) for name, each in by_basis.items()]
+        found = Table.joined(schema.FAIRNESS, [found, *pooled])
         gaps = suspects.gaps
         census = _with_strangers(census, suspects.strangers)
         judged = replace(judged, census=census, covered_evenly=suspects.covered_evenly)

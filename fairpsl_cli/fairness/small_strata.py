@@ -33,7 +33,7 @@ def pooled_stratum(label: str) -> str:
     return JOINER.join(filter(None, (POOLED, label)))
 
 
-def measure_small_strata(census: Census, values: Floats, basis: str) -> Table:
+def measure_small_strata(census: Census, values: Floats, basis: str, enforcing: bool) -> Table:
     """A row for each measure and each pair of groups that has small strata."""
     pairs = census.pooled_pairs
     weight = census.column("weight")
@@ -65,11 +65,11 @@ def measure_small_strata(census: Census, values: Floats, basis: str) -> Table:
         part = Table.of(schema.FAIRNESS, len(first), measure=measure.name, value=value, enforced=False, **common)
         if window := windows.get(measure):
             # Small strata often select nobody at all. The groups then fare alike, though their ratio is 0/0.
-            is_met = ~outside(window, own, other, basis != schema.SCORE)
+            is_met = ~outside(window, own, other, basis in schema.YES_OR_NO)
             # A miss on fewer people than the user allows a group is no failure, and no pass.
             is_thin = np.minimum(part["n_group"], part["n_reference"]) < census.pattern.min_group_size
             satisfied = np.where(is_thin & ~is_met, np.nan, is_met)
-            part = part.replaced(lower=window.lower, upper=window.upper, enforced=True, satisfied=satisfied)
+            part = part.replaced(lower=window.lower, upper=window.upper, enforced=enforcing, satisfied=satisfied)
         parts.append(part)
     return Table.joined(schema.FAIRNESS, parts)
 

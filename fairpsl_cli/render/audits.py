@@ -96,7 +96,8 @@ def _too_few_clusters(fisher_p: float | None) -> str:
 
 def pooled_comparisons(measurements: Table) -> Table:
     """The comparisons of small strata, with the worst first. Of a pair and its mirror image, the worse off stays."""
-    pooled = measurements.take(is_pooled(measurements["stratum"])).where(measure="rc")
+    pooled = measurements.take(is_pooled(measurements["stratum"]))
+    pooled = pooled.take(np.isin(pooled["basis"], pooled.where(enforced=True)["basis"])).where(measure="rc")
     order = np.argsort(pooled["rate_group"] - pooled["rate_reference"], kind="stable")[::-1].tolist()
     pairs = {(pooled["stratum"][row], *sorted((pooled["group"][row], pooled["reference"][row]))): row for row in order}
     return pooled.take(np.array(sorted(pairs.values(), key=lambda row: pooled["value"][row]), dtype=np.int64))
