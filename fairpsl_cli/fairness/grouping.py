@@ -129,8 +129,8 @@ class _CensusTaker:
             self._entries.append(entry)
             self._place[entry.who[self._place[entry.who] == 0]] = place
 
-    def _set_aside(self, who: Mask, reason: Reason, place: int, about: About = About.PRESENCE) -> None:
-        self._leave_out([Entry(Cause(reason), about, np.flatnonzero(who & (self._place == 0)))], place)
+    def _set_aside(self, who: Mask, reason: Reason) -> None:
+        self._leave_out([Entry(Cause(reason), About.PRESENCE, np.flatnonzero(who & (self._place == 0)))], OUTSIDE)
 
     def _doubt(self, entries: Iterable[Entry]) -> None:
         """Enters people who stay where a formula puts them, though it rests on an unclear cell of theirs."""
@@ -140,7 +140,7 @@ class _CensusTaker:
         """Leaves outside those for whom a formula is false. For the `unsure`, the user did not say so."""
         self._doubt(replace(entry, who=entry.who[true[entry.who]]) for entry in unsure)
         self._leave_out((replace(entry, who=entry.who[~true[entry.who]]) for entry in unsure), OUTSIDE)
-        self._set_aside(~true, reason, OUTSIDE)
+        self._set_aside(~true, reason)
 
     def _holds(self, formula: Formula) -> Mask:
         true = np.zeros(len(self._people), dtype=bool)
@@ -279,7 +279,7 @@ class _CensusTaker:
     def _find_population(self, observed: Mask) -> None:
         pattern = self._pattern
         if pattern.observed == "exclude":
-            self._set_aside(observed, Reason.OBSERVED, OUTSIDE)
+            self._set_aside(observed, Reason.OBSERVED)
         if pattern.population:
             inside = self._holds(pattern.population)
             unsure = self._tracer.unsure(pattern.population, self._place == 0, inside, About.PRESENCE)

@@ -8,7 +8,6 @@ from fairpsl_cli.sources.documents import Node
 
 AMONG = "="
 NOT_AMONG = "!="
-BANDS = ":"
 # Each comparison, with its opposite.
 COMPARISONS = {">=": "<", "<=": ">", ">": "<=", "<": ">="}
 _OPERATOR = re.compile(r"\s*(!=|>=|<=|=|>|<|:)")
