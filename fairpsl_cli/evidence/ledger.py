@@ -80,6 +80,10 @@ class Cause:
     like: str = ""
 
 
+def marker_cause(column: str, text: str) -> Cause:
+    return Cause(Reason.MARKER if text else Reason.BLANK, column, text)
+
+
 @dataclass(frozen=True)
 class Lines:
     """The first few lines of a file on which something was found."""

@@ -11,11 +11,11 @@ from fairpsl_cli.core.errors import FairPSLError, Location, counted
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.doubts import plain, sort_names
 from fairpsl_cli.evidence.formulas import Evaluator
-from fairpsl_cli.evidence.ledger import About, Cause, Entry, Reason, Remark, Treatment
+from fairpsl_cli.evidence.ledger import About, Cause, Entry, Reason, Remark, Treatment, marker_cause
 from fairpsl_cli.fairness.census import LEFT_OUT, PROTECTED, UNPROTECTED, Layout
 from fairpsl_cli.fairness.factors import Factor, partition, warn_of_odd_names
 from fairpsl_cli.fairness.patterns import Pattern
-from fairpsl_cli.fairness.tracing import Tracer, atoms_of, marker_cause
+from fairpsl_cli.fairness.tracing import Tracer, atoms_of
 from fairpsl_cli.language.printing import quoted
 from fairpsl_cli.language.syntax import Formula
 

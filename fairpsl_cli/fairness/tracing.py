@@ -10,7 +10,7 @@ from fairpsl_cli.core.arrays import Ints, Mask
 from fairpsl_cli.evidence.doubts import sort_labels
 from fairpsl_cli.evidence.joins import Bindings, distinct, lookup
 from fairpsl_cli.evidence.kinds import Role
-from fairpsl_cli.evidence.ledger import About, Cause, Entry, Lines, Reason, Remark, UnclearRows
+from fairpsl_cli.evidence.ledger import About, Cause, Entry, Lines, Reason, Remark, UnclearRows, marker_cause
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Formula, Variable, leaves
 
@@ -24,10 +24,6 @@ def rows_about(atom: Atom, people: Bindings, evidence: Evidence) -> Mask:
     listed = evidence.all_rows(atom)
     shared = [name for name in listed.names if name in people.names]
     return (lookup(people.of(shared), listed.of(shared)) >= 0) & bool(shared)
-
-
-def marker_cause(column: str, text: str) -> Cause:
-    return Cause(Reason.MARKER if text else Reason.BLANK, column, text)
 
 
 @dataclass(frozen=True)

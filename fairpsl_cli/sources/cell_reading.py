@@ -9,7 +9,7 @@ from fairpsl_cli.core.database import Database, literal
 from fairpsl_cli.core.errors import InputError, counted, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.evidence.doubts import answers_among, is_marker, sort_labels
-from fairpsl_cli.evidence.ledger import LINES_KEPT, Cause, Lines, Reason, Remark, Treatment
+from fairpsl_cli.evidence.ledger import LINES_KEPT, Cause, Lines, Reason, Remark, Treatment, marker_cause
 from fairpsl_cli.language.printing import number_text
 from fairpsl_cli.sources.cells import Cells, among_sql
 from fairpsl_cli.sources.column_forms import COMPARISONS, NOT_AMONG, ColumnForm
@@ -109,7 +109,7 @@ class ColumnReader:
         return replace(self.as_written(), unclear=near | self._causes([text for text in texts if is_marker(text)]))
 
     def _causes(self, markers: Collection[str]) -> dict[str, Cause]:
-        causes = {text: Cause(Reason.MARKER if text else Reason.BLANK, self.title, text) for text in markers}
+        causes = {text: marker_cause(self.title, text) for text in markers}
         return causes | {text: Cause(Reason.MISSING, self.title, text) for text in self.missing}
 
     def _remark(self, treatment: Treatment, tally: Tally, text: str, meaning: str = "") -> Remark:
