@@ -16,8 +16,7 @@ from fairpsl_cli.fairness.chance import RARELY, chance_of_coverage
 from fairpsl_cli.fairness.factors import partition, two_valued
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.fairness.predicted import whole_table
-from fairpsl_cli.fairness.tracing import atoms_of
-from fairpsl_cli.language.syntax import Formula, free_variables
+from fairpsl_cli.language.syntax import Formula, atoms_of, free_variables
 
 
 def without_any_decision(census: Census, evidence: Evidence, limit: int) -> Iterator[Entry]:

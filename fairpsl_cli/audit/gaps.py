@@ -15,7 +15,7 @@ from fairpsl_cli.fairness.predicted import rosters
 from fairpsl_cli.fairness.tracing import rows_about
 from fairpsl_cli.fairness.verdict import Gap, Strangers, UnevenCoverage
 from fairpsl_cli.language.printing import ground_atom
-from fairpsl_cli.language.syntax import Atom, free_variables, leaves
+from fairpsl_cli.language.syntax import Atom, atoms_of, free_variables
 from fairpsl_cli.results.table import Table
 
 # A random test split is taken for uneven this rarely.
@@ -82,7 +82,7 @@ def _strangers(census: Census, predicted: Mask, evidence: Evidence) -> Mask:
     for name in names if pattern.known is None else ():
         unheard_of |= ~evidence.mentions(pattern.decision.predicate)[census.people[name]]
     strangers = unheard_of & predicted & census.population
-    atoms = (leaf for formula in formulas for leaf in leaves(formula) if isinstance(leaf, Atom))
+    atoms = (atom for formula in formulas for atom in atoms_of(formula))
     return (
         strangers
         if strangers.any() and any(_lists_both_sides(each, census, evidence) for each in atoms)

@@ -24,7 +24,7 @@ from fairpsl_cli.fairness.factors import partition, two_valued
 from fairpsl_cli.fairness.measures import MEASURES, Measure
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.printing import formula_text
-from fairpsl_cli.language.syntax import Atom, leaves
+from fairpsl_cli.language.syntax import Atom, atoms_of
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
@@ -208,7 +208,7 @@ def _load(
         )
     description.patterns = [frame]
 
-    factors = {leaf.predicate for formula in frame.strata for leaf in leaves(formula) if isinstance(leaf, Atom)}
+    factors = {atom.predicate for formula in frame.strata for atom in atoms_of(formula)}
     clusters = (
         {each.predicate for each in frame.links or () if isinstance(each, Atom)}
         if isinstance(given, TableProject)

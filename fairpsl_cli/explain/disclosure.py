@@ -16,7 +16,7 @@ from fairpsl_cli.evidence.constants import ABSENT
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.fairness.patterns import Pattern, by_own_argument
 from fairpsl_cli.language.safety import normal_form
-from fairpsl_cli.language.syntax import Atom, Constant, Formula, Rule, Term, Variable, free_variables, leaves
+from fairpsl_cli.language.syntax import Atom, Constant, Formula, Rule, Term, Variable, atoms_of, free_variables
 from fairpsl_cli.sources.study import Study
 
 # A predicate in lower case, and the position of one of its arguments.
@@ -91,7 +91,7 @@ def _rules_that_reach(decision: Relation, rules: Sequence[Rule], evidence: Evide
 
 
 def _atoms_of(pattern: Pattern, formula: Formula) -> _Scope:
-    return (pattern.decision, *(leaf for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom)))
+    return (pattern.decision, *atoms_of(normal_form(formula)))
 
 
 def _terms(scope: Sequence[Atom]) -> Iterator[tuple[_Column, Term]]:

@@ -14,7 +14,17 @@ from fairpsl_cli.fairness.factors import two_valued
 from fairpsl_cli.grounding.groundings import substitution
 from fairpsl_cli.language.printing import formula_text
 from fairpsl_cli.language.safety import normal_form, was_universal, written_name
-from fairpsl_cli.language.syntax import And, Atom, Comparison, Formula, Not, Or, Quantified, free_variables, leaves
+from fairpsl_cli.language.syntax import (
+    And,
+    Atom,
+    Comparison,
+    Formula,
+    Not,
+    Or,
+    Quantified,
+    atoms_of,
+    free_variables,
+)
 
 _MOST_ROWS = 3
 
@@ -113,7 +123,7 @@ class _Reasoner:
     def _near(self, formula: Formula, binding: Bindings) -> Iterator[Reason]:
         """The rows that were looked at and found wanting."""
         evidence = self._evidence
-        for atom in (leaf for leaf in leaves(formula) if isinstance(leaf, Atom)):
+        for atom in atoms_of(formula):
             listed, rows = evidence.select(atom)
             if shared := [name for name in listed.names if name in binding.names]:
                 relation, matching = (

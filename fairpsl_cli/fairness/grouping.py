@@ -35,7 +35,7 @@ from fairpsl_cli.fairness.factors import JOINER, Factor, require_observed, two_v
 from fairpsl_cli.fairness.patterns import EQUAL_OPPORTUNITY, EXPECTED, Pattern
 from fairpsl_cli.fairness.sorting import Sorter
 from fairpsl_cli.fairness.tracing import Tracer, rows_about
-from fairpsl_cli.language.syntax import Atom, Formula, leaves
+from fairpsl_cli.language.syntax import Atom, Formula, atoms_of
 
 _LACKS = {POSITIVE: "positives", NEGATIVE: "negatives"}
 
@@ -361,7 +361,7 @@ class _CensusTaker:
         if pattern.protected is None or pattern.known:
             return 0
         mentioned = np.zeros(len(members), dtype=bool)
-        for atom in (leaf for leaf in leaves(pattern.protected) if isinstance(leaf, Atom)):
+        for atom in atoms_of(pattern.protected):
             mentioned |= rows_about(atom, self._people.take(members), self._evidence)
         return int(np.count_nonzero(~mentioned))
 

@@ -16,7 +16,7 @@ from fairpsl_cli.fairness.census import Census
 from fairpsl_cli.fairness.grouping import take_census
 from fairpsl_cli.fairness.patterns import Pattern
 from fairpsl_cli.language.safety import can_evaluate, normal_form
-from fairpsl_cli.language.syntax import Atom, Formula, free_variables, leaves
+from fairpsl_cli.language.syntax import Atom, Formula, atoms_of, free_variables
 
 
 def values_of(decision: Atom, people: Bindings, evidence: Evidence, role: Role) -> Floats:
@@ -78,7 +78,7 @@ def rosters(pattern: Pattern, evidence: Evidence, limit: int) -> list[Bindings]:
         parts.append(Evaluator(evidence, above_zero, limit).solve(population, Bindings.unit(), variables))
     else:
         formulas = filter(None, (pattern.protected, pattern.known, *pattern.groups))
-        atoms = (leaf for formula in formulas for leaf in leaves(normal_form(formula)) if isinstance(leaf, Atom))
+        atoms = (atom for formula in formulas for atom in atoms_of(normal_form(formula)))
         covering = [atom for atom in atoms if covers(atom)]
         nobody_is_listed = not any(map(len, parts))
         parts += [evidence.all_rows(atom) for atom in covering]

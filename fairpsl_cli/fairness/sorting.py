@@ -15,9 +15,9 @@ from fairpsl_cli.evidence.ledger import About, Cause, Entry, Reason, Remark, Tre
 from fairpsl_cli.fairness.census import LEFT_OUT, PROTECTED, UNPROTECTED, Layout
 from fairpsl_cli.fairness.factors import Factor, partition, warn_of_odd_names
 from fairpsl_cli.fairness.patterns import Pattern
-from fairpsl_cli.fairness.tracing import Tracer, atoms_of
+from fairpsl_cli.fairness.tracing import Tracer
 from fairpsl_cli.language.printing import quoted
-from fairpsl_cli.language.syntax import Formula
+from fairpsl_cli.language.syntax import Formula, atoms_of
 
 
 class Sorter:

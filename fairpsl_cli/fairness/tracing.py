@@ -12,11 +12,7 @@ from fairpsl_cli.evidence.joins import Bindings, distinct, lookup
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.ledger import About, Cause, Entry, Lines, Reason, Remark, UnclearRows, marker_cause
 from fairpsl_cli.evidence.store import Evidence
-from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Formula, Variable, leaves
-
-
-def atoms_of(formula: Formula) -> list[Atom]:
-    return [leaf for leaf in leaves(formula) if isinstance(leaf, Atom)]
+from fairpsl_cli.language.syntax import Atom, Comparison, Constant, Formula, Variable, atoms_of, leaves
 
 
 def rows_about(atom: Atom, people: Bindings, evidence: Evidence) -> Mask:

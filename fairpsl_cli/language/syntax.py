@@ -169,6 +169,10 @@ class Rule(Located):
         return [*self.operands, *(leaf for each in filters for leaf in leaves(each.condition))]
 
 
+def atoms_of(formula: Formula) -> list[Atom]:
+    return [leaf for leaf in leaves(formula) if isinstance(leaf, Atom)]
+
+
 def leaves(formula: Formula) -> Iterator[Atom | Comparison]:
     match formula:
         case Atom() | Comparison():
