@@ -23,7 +23,7 @@ def without_any_decision(census: Census, evidence: Evidence, limit: int) -> Iter
     """An entry for those whom the groups' predicates list, and who are in none of the census's decisions."""
     pattern = census.pattern
     predicate = pattern.decision.predicate
-    formulas = [pattern.protected] if pattern.protected else list(pattern.groups)
+    formulas = list(pattern.side_formulas)
     names = [name for name in pattern.variables if any(name in free_variables(formula) for formula in formulas)]
     is_listed = len(evidence.relations[predicate]) or (predicate, Role.TRUTH) in evidence.others
     if len(names) == len(pattern.variables) or is_listed or not pattern.windows:

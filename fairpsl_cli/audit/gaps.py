@@ -76,7 +76,7 @@ def _uneven_coverage(census: Census, sizes: Ints, covered: Ints) -> UnevenCovera
 def _strangers(census: Census, predicted: Mask, evidence: Evidence) -> Mask:
     """Those with a prediction who are in no evidence, though a predicate of their groups lists both sides."""
     pattern = census.pattern
-    formulas = [pattern.protected] if pattern.protected else pattern.groups
+    formulas = pattern.side_formulas
     names = {name for formula in formulas for name in free_variables(formula)}.intersection(pattern.variables)
     unheard_of = np.zeros(len(predicted), dtype=bool)
     for name in names if pattern.known is None else ():

@@ -52,6 +52,11 @@ class Pattern:
         return tuple(free_variables(self.decision))
 
     @property
+    def side_formulas(self) -> tuple[Formula, ...]:
+        """The formulas that say which side of a comparison a person is on."""
+        return (self.protected,) if self.protected else self.groups
+
+    @property
     def label_is_truth(self) -> bool:
         return self.unseen_label == TRUTH
 

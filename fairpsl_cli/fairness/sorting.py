@@ -52,7 +52,7 @@ class Sorter:
     def look_up(self, layout: Layout, who: Mask) -> None:
         """Fills in the strata and groups of people who were left out, to see whether they could turn the verdict."""
         pattern = self._pattern
-        sides = [pattern.protected] if pattern.protected else pattern.groups
+        sides = pattern.side_formulas
         # The groups of those who fail `known` are what is not known.
         parts = [(pattern.strata, 0), *([] if pattern.known else [(sides, layout.label_axis + 1)])]
         for formulas, first_axis in parts if who.any() else ():
