@@ -111,9 +111,13 @@ def _choice(*words: str) -> _Accepted:
     return _Accepted(f"one of: {', '.join(words)}", lambda value: words[words.index(value)])
 
 
-_path, _text = _of_type(str, os.PathLike, then=Path), _of_type(str)
-_number, _integer = _of_type(numbers.Real, Decimal, then=float), _of_type(numbers.Integral, then=int)
-_PATH, _TEXT, _NUMBER = _Accepted("a path", _path), _Accepted("a string", _text), _Accepted("a number", _number)
+_path = _of_type(str, os.PathLike, then=Path)
+_text = _of_type(str)
+_number = _of_type(numbers.Real, Decimal, then=float)
+_integer = _of_type(numbers.Integral, then=int)
+_PATH = _Accepted("a path", _path)
+_TEXT = _Accepted("a string", _text)
+_NUMBER = _Accepted("a number", _number)
 _TEXTS = _Accepted("a string, or a list of strings", _texts)
 _FLAG = _Accepted("True or False", _of_type(bool, np.bool_, int, type(None), then=bool))
 _PREDICTIONS = _Accepted("a path, a frame, or a result of infer", _first_of(_path, _of_type(Result), _frame))

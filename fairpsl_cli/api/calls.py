@@ -109,21 +109,15 @@ class Call:
 
     def predictions_or_table(self, everything: bool = False) -> Any:
         """With no `data`, what is given is one table that holds everything."""
-        request, given = self.filled(TableRequest), self.predictions()
+        request = self.filled(TableRequest)
+        given = self.predictions()
         is_table = not isinstance(given, Run) and not (isinstance(given, Path) and given.is_dir())
         if self.options["data"] is None and self.options.get("spec") is None and is_table:
             return table_project(given, request, self.filled(Inputs), self.typed, self.journal, everything)
-        for name in (
-            "prediction",
-            "group",
-            "truth",
-            "cluster",
-            "id",
-            "sheet",
-            "skip",
-            "missing",
-            *["within"] * (not everything),
-        ):
+        table_options = ["prediction", "group", "truth", "cluster", "id", "sheet", "skip", "missing"]
+        if not everything:
+            table_options.append("within")
+        for name in table_options:
             if self.options[name]:
                 remedy = "give the table with neither --data nor --spec; with --out, it writes both for you"
                 raise InputError(f"--{name} is for one table that holds everything", remedy=remedy)

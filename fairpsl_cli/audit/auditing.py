@@ -305,4 +305,5 @@ def _coverage(census: Census) -> str:
         for side in np.argsort(covered / np.maximum(covered + missing, 1), kind="stable")
         if missing[side]
     ]
-    return f"the predictions cover {', '.join(shares[:4])}{', ...' * (len(shares) > 4)}"
+    more = ", ..." if len(shares) > 4 else ""
+    return f"the predictions cover {', '.join(shares[:4])}{more}"

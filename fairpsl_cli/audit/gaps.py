@@ -36,7 +36,8 @@ class Suspects:
 
 
 def find_suspects(census: Census, values: Floats, evidence: Evidence, limit: int) -> Suspects:
-    predicted, gaps = ~np.isnan(values), list[Gap]()
+    predicted = ~np.isnan(values)
+    gaps: list[Gap] = []
     due = (census.side >= 0) & (census.place != OUTSIDE)
     unpredicted = due & ~predicted
     lists = rosters(census.pattern, evidence, limit) if unpredicted.any() else []
@@ -46,7 +47,8 @@ def find_suspects(census: Census, values: Floats, evidence: Evidence, limit: int
         gaps.append(uneven)
     strangers = _strangers(census, predicted, evidence)
     if strangers.any():
-        decision, first = census.pattern.decision, census.people.take(np.flatnonzero(strangers)[:1])
+        decision = census.pattern.decision
+        first = census.people.take(np.flatnonzero(strangers)[:1])
         example = ground_atom(decision.name, evidence.constants.names(evidence.instantiate(decision, first)[:, 0]))
         gaps.append(Strangers(census.pattern, int(strangers.sum()), example))
     covered_evenly = all(chance_of_coverage(*each) >= RARELY for each in coverages)
@@ -123,7 +125,8 @@ def with_doubts(found: Table, census: Census, values: Floats, suspects: Suspects
 
 def _lowest_rates(census: Census, values: Floats, suspects: Suspects) -> Floats:
     """Each group's rate if all its unpredicted were denied, and the strangers who lower it belonged to it."""
-    count, sure = len(census.groups), (census.place >= 0) & ~suspects.strangers
+    count = len(census.groups)
+    sure = (census.place >= 0) & ~suspects.strangers
     # Someone with no weight of their own may have the greatest.
     weight = np.where(census.weight > 0, census.weight, census.weight.max())
     sums = totals(census.place[sure], (census.weight * values)[sure], count)
@@ -135,9 +138,11 @@ def _lowest_rates(census: Census, values: Floats, suspects: Suspects) -> Floats:
     order = np.flatnonzero(suspects.strangers)[np.argsort(values[suspects.strangers])]
     added_sums, added_weights = (np.append(0, np.cumsum(each[order])) for each in (weight * values, weight))
     # Adding all who are below the rate lowers it, after which fewer are below it.
-    rates, previous = np.where(weights > 0, sums / np.maximum(weights, 1e-300), 1.0), np.full(count, np.inf)
+    rates = np.where(weights > 0, sums / np.maximum(weights, 1e-300), 1.0)
+    previous = np.full(count, np.inf)
     while (rates < previous).any():
-        taken, previous = np.searchsorted(values[order], rates), rates
+        previous = rates
+        taken = np.searchsorted(values[order], rates)
         lowered = (sums + added_sums[taken]) / np.maximum(weights + added_weights[taken], 1e-300)
         rates = np.where(taken > 0, np.minimum(rates, lowered), rates)
     return rates

@@ -143,7 +143,10 @@ class _Inquiry:
         by_chance = self._turn(decisive)
         # A few people in a stratum of their own miss a window by chance. They must then fit in any other stratum.
         alike = [entry for entry in decisive if entry.about is About.STRATUM and not self._sides_differ(entry)]
-        if turn := self._turn(decisive, not_alone=alike) if by_chance and alike else by_chance:
+        turn = by_chance
+        if turn and alike:
+            turn = self._turn(decisive, not_alone=alike)
+        if turn:
             return Account(census.pattern, ledger, turn)
 
         cautions = [by_chance or (self._turn(to_read) if decisive != to_read else None)]
