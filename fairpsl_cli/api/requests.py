@@ -96,7 +96,7 @@ class InferRequest(AnswerRequest):
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainRequest(AnswerRequest):
-    atom: str = argument(kinds.TEXT)
+    atom: str = argument(kinds.ATOM)
     notice: bool = option(
         False, kinds.FLAG, "Write a notice for the person, which names nobody else.", heading=Heading.OUTPUT
     )

@@ -44,6 +44,7 @@ from fairpsl_cli.statistics.links import Linker, Links
 
 _MOST_STRATA = 500
 _SMALLEST_GROUP = 2
+_MOST_ATOMS_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -190,6 +191,8 @@ def _about_table(options: SearchOptions, table: TableProject) -> SearchOptions:
     """The request, with predicates where it names columns. No relation leads from one row to another."""
     if options.decision:
         raise InputError("--decision names an atom of --data; of one table, --prediction names the column")
+    if options.population and "(" not in options.population:
+        raise InputError("--population takes a formula, and not a column", remedy=_as_formulas(table))
     predicate_of = {column.lower(): name.lower() for column, name in table.predicates.items()}
     pattern = table.spec["patterns"][0]
     # A spec gives either one link or a list of them.
@@ -204,6 +207,12 @@ def _about_table(options: SearchOptions, table: TableProject) -> SearchOptions:
         threshold=None,
         hops=0,
     )
+
+
+def _as_formulas(table: TableProject) -> str:
+    """A remedy that says how a formula names the cells of one table."""
+    atoms = [f'{name}(V, "TEXT")' for name in table.predicates.values()]
+    return f"those whose cell is TEXT are written as one of: {', '.join(atoms[:_MOST_ATOMS_LISTED])}"
 
 
 def _frame(options: SearchOptions) -> Pattern:

@@ -4,6 +4,7 @@ The command line is built from these declarations, and a user's values are fille
 """
 
 import numbers
+import reprlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum
@@ -57,10 +58,13 @@ class Option:
         try:
             return self.kind.tidy(value)
         except (TypeError, ValueError):
-            subject = self.flag if from_command_line else f"`{self.name}`"
-            raise InputError(
-                f"{subject} is {_shown(value, from_command_line)}", remedy=f"give {self.kind.description}"
-            ) from None
+            message = f"{self._as_written(from_command_line)} is {_shown(value, from_command_line)}"
+            raise InputError(message, remedy=f"give {self.kind.description}") from None
+
+    def _as_written(self, from_command_line: bool) -> str:
+        if not from_command_line:
+            return f"`{self.name}`"
+        return self.name.upper() if self.is_argument else self.flag
 
 
 def _shown(value: Any, from_command_line: bool) -> str:
@@ -69,6 +73,8 @@ def _shown(value: Any, from_command_line: bool) -> str:
         return repr(float(value)).removesuffix(".0" if from_command_line else "")
     if isinstance(value, str | numbers.Number | None):
         return repr(value)[:_LONGEST_SHOWN]
+    if isinstance(value, list | tuple) and all(isinstance(each, str | numbers.Number) for each in value):
+        return reprlib.repr(value)
     return f"a {type(value).__name__}"
 
 

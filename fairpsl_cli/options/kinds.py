@@ -161,6 +161,7 @@ def document(description: str) -> ValueKind:
 
 PATH = ValueKind("a path", as_path, Path)
 TEXT = ValueKind("a string", as_text)
+ATOM = TEXT.where(lambda text: "(" in text, "an atom such as 'Hire(p7)', right after the model")
 LOWER_CASE_TEXT = ValueKind("a string", of_type(str, then=str.lower), str.lower)
 TEXTS = ValueKind("a string, or a list of strings", _as_texts, repeatable=True)
 # On the command line these come in one piece, such as `rd,rc`.
@@ -174,7 +175,7 @@ NAMED_TABLES = ValueKind(
     "NAME=FILE once for each name, or a dict of paths or frames", _as_named_tables, repeatable=True
 )
 FLAG = ValueKind("True or False", _as_flag, bool)
-DELTAS = ValueKind("numbers from 0 to 1, such as 0.01,0.1", _as_deltas)
+DELTAS = ValueKind("one or more numbers from 0 to 1, such as 0.01,0.1", _as_deltas)
 THRESHOLD = ValueKind("a number with no thousands separator, a percentage, or 'median'", _as_threshold, _number_or_text)
 COUNT_OR_SHARE = ValueKind("a count such as 30, or a share such as '5%'", _as_count_or_share, _count_or_text)
 BUDGET = ValueKind(

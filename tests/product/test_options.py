@@ -76,3 +76,23 @@ def test_a_mistake_names_the_option_as_it_was_given(fairpsl):
         fairpsl_cli.infer("model.psl", time_limit=0)
     with pytest.raises(fairpsl_cli.InputError, match=r"`seed` is 2\.0\n.*a whole number"):
         fairpsl_cli.infer("model.psl", seed=2.0)
+
+
+def test_a_refused_list_is_shown():
+    with pytest.raises(fairpsl_cli.InputError, match=r"`deltas` is \[\]\n.*one or more numbers"):
+        fairpsl_cli.sweep("model.psl", deltas=[])
+
+
+def test_data_in_the_place_of_the_atom_is_named_as_the_mistake(fairpsl):
+    with pytest.raises(fairpsl_cli.InputError, match="`atom` is 'data'\n.*right after the model"):
+        fairpsl_cli.explain("model.psl", "data", "Hire(ann)")
+    fairpsl("explain", "model.psl", "ann").failed(2, "ATOM is 'ann'", "such as 'Hire(p7)'")
+
+
+def test_a_hint_names_only_what_applies(fairpsl, files):
+    files({"people.csv": "sex,hired\nf,yes\nm,no\nf,no\nm,yes\n"})
+    audit = ["audit", "people.csv", "--prediction", "hired", "--group", "sex"]
+    fairpsl(*audit, "--fairness", "four-fifths", "--delta", "0.1").failed(2, "hint: leave out --delta")
+    fairpsl(*audit, "--header", "no").failed(2, "read with no header, so give a position")
+    search = ["discover", "people.csv", "--prediction", "hired"]
+    fairpsl(*search, "--population", "sex=f").failed(2, "takes a formula", 'Sex(V, "TEXT")')

@@ -381,8 +381,10 @@ def requested_windows(names: tuple[str, ...] | None, delta: float | None) -> tup
     """The windows of `--fairness` and `--delta`, which replace every pattern's own, or None to keep those."""
     if names and _FOUR_FIFTHS in names:
         others = tuple(name for name in names if name != _FOUR_FIFTHS)
-        if "rc" in others or (not others and delta is not None):
+        if "rc" in others:
             raise InputError("four-fifths is a window on RC with its own bound", remedy="leave out rc and its --delta")
+        if not others and delta is not None:
+            raise InputError("four-fifths has its own bound, of 0.8", remedy="leave out --delta")
         other_windows = requested_windows(others or None, delta) or ()
         return (FOUR_FIFTHS, *other_windows)
     measures = [] if names is None or names == (_NONE,) else named_measures(names)

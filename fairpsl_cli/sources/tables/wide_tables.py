@@ -136,7 +136,7 @@ class OpenTable:
         elif self.names:
             remedy = f"its columns are: {listed}"
         else:
-            remedy = "name them with `columns`, or give a position from 1"
+            remedy = "it is read with no header, so give a position from 1. A manifest can name them with `columns`"
         return did_you_mean(name, self.names, remedy)
 
 
