@@ -21,7 +21,7 @@ _EXAMPLE_SIZE = kinds.whole_number(100, 5_000_000)
 
 
 def _policy() -> Any:
-    return option(None, objects.POLICY, "Decide by a rule that `fairpsl policy` fitted.", "FILE", Heading.DECIDING)
+    return option(None, objects.POLICY, "Decide by the policy.yaml that `policy` or `fit` wrote.", "FILE", Heading.DECIDING)
 
 
 def _scheduler() -> Any:

@@ -49,7 +49,7 @@ def ground(given: Given) -> int:
     "audit scores.tsv --data data/ --threshold 0.5 --fairness rd --delta 0.05",
 )
 def audit(given: Given) -> int:
-    """Measure the gaps in anyone's decisions, scores or pay, and what is behind them.
+    """Measure and break down the gaps in decisions, scores or pay.
 
     PREDICTIONS is a file of arguments and a value, the output of infer (- reads a pipe), or a results folder.
     With no --data, it is one table (CSV, Excel or Parquet) whose columns the options name.
@@ -181,19 +181,28 @@ def discover(given: Given) -> int:
     without=["example", "people"],
 )
 def paper_review(given: Given) -> int:
-    """The paper's reviewing example: model.psl, fairness.yaml and data/."""
+    """The paper's reviewing example.
+
+    It is model.psl, fairness.yaml and data/.
+    """
     return _generate("paper-review", given)
 
 
 @command(requests.GenerateRequest, "generate company --out company/", without=["example", "papers", "theta1", "theta2"])
 def company(given: Given) -> int:
-    """Promotions in a company: model.psl, fairness.yaml, and data/ with two CSV files and a manifest."""
+    """Promotions in a company.
+
+    It is model.psl, fairness.yaml, and data/ with two CSV files and a manifest.
+    """
     return _generate("company", given)
 
 
 @command(requests.GenerateRequest, "generate lending --out lending/", without=["example", "papers", "theta1", "theta2"])
 def lending(given: Given) -> int:
-    """A lending circle, for `audit` and `fit`: a table of members with their outcomes, and one of their ties."""
+    """A lending circle, for `audit` and `fit`.
+
+    It is a table of members with their outcomes, and one of their ties.
+    """
     with running("generate", given, example="lending") as (folder, console):
         tables = f"{folder / 'members.csv'} --id id --ties {folder / 'ties.csv'}"
         console.summarise(f"Next: fairpsl fit {tables} --truth repaid --group area --ignore trusted --out project")

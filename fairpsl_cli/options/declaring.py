@@ -23,8 +23,8 @@ class Heading(Enum):
     """The sections of `--help`, in their order."""
 
     MAIN = "Main options"
-    COLUMNS = "More columns of one table"
-    COMPARING = "What is compared"
+    COLUMNS = "More about one table"
+    COMPARING = "How people are compared"
     SEARCHING = "The search"
     DECIDING = "Decisions"
     OUTPUT = "Output"

@@ -52,7 +52,7 @@ class RuleOptions:
     budget: str | None = option(
         None,
         kinds.BUDGET,
-        "The share to select: 20%, or a range. Default: the most accurate.",
+        "The share to select: 20%, or a range such as 10%:20%. Default: whatever share decides best.",
         "SHARE",
         Heading.DECIDING,
     )

@@ -38,7 +38,7 @@ class Inputs:
     spec: Path | Mapping[str, Any] | None = option(
         None,
         kinds.document("a path, or a dict such as {'decision': 'Grant(V)', 'groups': 'Sex(V, S)'}"),
-        "The fairness spec. Default: fairness.yaml with the data, or beside the model.",
+        "The fairness spec. Default: fairness.yaml with the data, or beside any model.",
     )
     table: tuple[tuple[str, Any], ...] = option(
         (), kinds.NAMED_TABLES, "Read this file in place of a table of the manifest.", "NAME=FILE", Heading.READING

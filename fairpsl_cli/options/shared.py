@@ -37,7 +37,7 @@ def keep() -> Any:
 
 
 def ties(heading: Heading) -> Any:
-    help = "A table of mutual ties between --ids, as FILE or FILE:A,B or FILE:A,B,STRENGTH."
+    help = "A table of mutual ties between the people of --id, as FILE or FILE:A,B or FILE:A,B,STRENGTH."
     return option(None, kinds.TIES, help, "FILE", heading)
 
 

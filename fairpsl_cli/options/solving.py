@@ -72,7 +72,7 @@ class DecideOptions:
     budget: str | None = option(
         None,
         kinds.BUDGET,
-        "How many to select: 30, 20% or a range. Default: the sum of the scores.",
+        "How many to select: 30, 20%, or a range such as 10:30. Default: the sum of the scores.",
         "K",
         Heading.DECIDING,
     )

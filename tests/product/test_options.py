@@ -96,3 +96,10 @@ def test_a_hint_names_only_what_applies(fairpsl, files):
     fairpsl(*audit, "--header", "no").failed(2, "read with no header, so give a position")
     search = ["discover", "people.csv", "--prediction", "hired"]
     fairpsl(*search, "--population", "sex=f").failed(2, "takes a formula", 'Sex(V, "TEXT")')
+
+
+@pytest.mark.parametrize("group", [[], ["generate"]])
+def test_no_summary_of_a_command_is_cut_off(fairpsl, monkeypatch, group):
+    monkeypatch.setenv("COLUMNS", "80")
+    summaries = fairpsl(*group, "--help").succeeded().out.partition("Commands:")[2]
+    assert summaries and "..." not in summaries
