@@ -1,6 +1,7 @@
 """One call of a command, from Python or from the command line: checking its options, and noting how it was made."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
@@ -9,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from fairpsl_cli.api.requests import Request
 from fairpsl_cli.api.results import LoadedModel, Tabular
-from fairpsl_cli.core.errors import InputError, did_you_mean
+from fairpsl_cli.core.errors import FairPSLError, InputError, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.options.declaring import filled, options_of, tidied_values
 from fairpsl_cli.options.inputs import Rules
@@ -61,7 +62,20 @@ def invoke(
     journal = command_line.journal if command_line else Journal()
     journal.time_limit = request.time_limit
     recorded = command_line.parsed if command_line else values
-    return command(request, Call(journal, from_command_line, recorded, _typed(request_type, values)))
+    try:
+        return command(request, Call(journal, from_command_line, recorded, _typed(request_type, values)))
+    except FairPSLError as error:
+        if not from_command_line:
+            _note_keywords(error, request_type)
+        raise
+
+
+def _note_keywords(error: FairPSLError, request_type: type[Request]) -> None:
+    """The library's messages name options by their flags. This tells a Python caller the keyword of each."""
+    flags = set(re.findall(r"--[a-z][a-z0-9-]*", str(error)))
+    named = [option for option in options_of(request_type).values() if option.flag in flags]
+    if named:
+        error.add_note(f"In Python, {', '.join(f'{option.flag} is `{option.name}=`' for option in named)}.")
 
 
 def _typed(request_type: type[Request], values: Mapping[str, Any]) -> dict[str, Any]:

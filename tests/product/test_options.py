@@ -103,3 +103,9 @@ def test_no_summary_of_a_command_is_cut_off(fairpsl, monkeypatch, group):
     monkeypatch.setenv("COLUMNS", "80")
     summaries = fairpsl(*group, "--help").succeeded().out.partition("Commands:")[2]
     assert summaries and "..." not in summaries
+
+
+def test_a_python_error_gives_the_keyword_of_each_flag_that_it_names():
+    with pytest.raises(fairpsl_cli.InputError, match="--fairness needs a --delta") as raised:
+        fairpsl_cli.infer("model.psl", fairness="rd")
+    assert raised.value.__notes__ == ["In Python, --fairness is `fairness=`, --delta is `delta=`."]
