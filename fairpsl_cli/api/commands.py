@@ -3,6 +3,7 @@
 A command imports the part of the library that only it needs when it runs, so that the others start sooner.
 """
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,6 +47,9 @@ from fairpsl_cli.results.reading import read_run
 from fairpsl_cli.results.record import files_of_run
 from fairpsl_cli.sources import study as studies
 from fairpsl_cli.sources.project.spec import named_measures
+
+# A user's code calls a command through `public`, the public function and `invoke`.
+_CALLERS_LEVEL = 5
 
 
 def load(request: requests.ModelRequest, call: Call) -> LoadedModel:
@@ -239,6 +243,10 @@ def generate(request: requests.GenerateRequest, call: Call) -> Path:
     from fairpsl_cli.generating.lending import generate_lending
     from fairpsl_cli.generating.paper_review import generate_paper_review
 
+    for name in requests.NOT_FOR_EXAMPLE[request.example]:
+        if name in call.typed:
+            # Released programs may pass it, and a folder's path has no `warnings` to say this in.
+            warnings.warn(f"`{name}` does nothing for the example {request.example}", stacklevel=_CALLERS_LEVEL)
     if request.example == "company":
         files = generate_company(request.people, request.seed)
     elif request.example == "lending":

@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from fairpsl_cli.api.results import Fitted, LoadedModel, Stored
 
 _EXAMPLE_SIZE = kinds.whole_number(100, 5_000_000)
+# The options of `generate` that each example does not have.
+NOT_FOR_EXAMPLE = {
+    "paper-review": ("people",),
+    "company": ("papers", "theta1", "theta2"),
+    "lending": ("papers", "theta1", "theta2"),
+}
 
 
 def _policy() -> Any:
@@ -200,7 +206,7 @@ class ReportRequest(Request):
 class GenerateRequest(Request):
     """On the command line each example is a command of its own, which has only that example's options."""
 
-    example: str = argument(kinds.one_of("paper-review", "company", "lending"))
+    example: str = argument(kinds.one_of(*NOT_FOR_EXAMPLE))
     out: Path = option(REQUIRED, kinds.PATH, "The folder to write.", "DIR")
     papers: int = option(100, _EXAMPLE_SIZE, "From 100 to 5,000,000.", "N")
     theta1: float = option(

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Callable
 
 import click
 
@@ -175,11 +176,12 @@ def discover(given: Given) -> int:
     return run_command("discover", given)
 
 
-@command(
-    requests.GenerateRequest,
-    "generate paper-review --out review/ --papers 1000 --seed 1",
-    without=["example", "people"],
-)
+def _example_command(name: str, options: str) -> Callable[[Callable[[Given], int]], click.Command]:
+    without = ["example", *requests.NOT_FOR_EXAMPLE[name]]
+    return command(requests.GenerateRequest, f"generate {name} {options}", without=without)
+
+
+@_example_command("paper-review", "--out review/ --papers 1000 --seed 1")
 def paper_review(given: Given) -> int:
     """The paper's reviewing example.
 
@@ -188,7 +190,7 @@ def paper_review(given: Given) -> int:
     return _generate("paper-review", given)
 
 
-@command(requests.GenerateRequest, "generate company --out company/", without=["example", "papers", "theta1", "theta2"])
+@_example_command("company", "--out company/")
 def company(given: Given) -> int:
     """Promotions in a company.
 
@@ -197,7 +199,7 @@ def company(given: Given) -> int:
     return _generate("company", given)
 
 
-@command(requests.GenerateRequest, "generate lending --out lending/", without=["example", "papers", "theta1", "theta2"])
+@_example_command("lending", "--out lending/")
 def lending(given: Given) -> int:
     """A lending circle, for `audit` and `fit`.
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from helpers import INFER, ROOT, read_atoms
 
+import fairpsl_cli
+
 
 def test_the_generator_follows_the_papers_tables(fairpsl, tmp_path):
     fairpsl(
@@ -66,3 +68,9 @@ def test_the_example_model_is_the_generated_one(fairpsl, tmp_path):
     fairpsl("generate", "paper-review", "--out", ".").succeeded()
     for name in ("model.psl", "fairness.yaml"):
         assert (tmp_path / name).read_bytes() == (ROOT / "models/paper-review" / name).read_bytes()
+
+
+def test_an_option_that_the_example_lacks_is_warned_of(tmp_path):
+    with pytest.warns(UserWarning, match="`papers` does nothing for the example lending") as warned:
+        fairpsl_cli.generate("lending", papers=200, out=tmp_path)
+    assert [warning.filename for warning in warned] == [__file__]
