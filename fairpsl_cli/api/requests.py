@@ -27,7 +27,9 @@ NOT_FOR_EXAMPLE = {
 
 
 def _policy() -> Any:
-    return option(None, objects.POLICY, "Decide by the policy.yaml that `policy` or `fit` wrote.", "FILE", Heading.DECIDING)
+    return option(
+        None, objects.POLICY, "Decide by the policy.yaml that `policy` or `fit` wrote.", "FILE", Heading.DECIDING
+    )
 
 
 def _scheduler() -> Any:

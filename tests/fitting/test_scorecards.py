@@ -210,3 +210,10 @@ def test_of_an_adverse_outcome_the_points_that_raise_the_score_are_the_reasons(f
     files(project | {"scorecard.yaml": "outcome: adverse\n" + project["scorecard.yaml"]})
     notice = fairpsl(*NOTICE, "Hire(bob)").succeeded().out
     assert "against you:\n   +3.00  hired among ties\n" in notice and "age" not in notice.partition("against you")[2]
+
+
+def test_one_who_is_selected_is_told_what_counted_for_them(fairpsl, files):
+    files(friends([1] * 5))
+    notice = fairpsl(*NOTICE, "Hire(bob)").succeeded().out
+    assert "You were selected." in notice
+    assert "in your favour:\n   +3.00  hired among ties\nThese counted most against you:\n   -0.50  age: 25\n" in notice

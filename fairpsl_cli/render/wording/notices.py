@@ -22,7 +22,7 @@ def notice_lines(notice: Notice) -> list[str]:
     lines += ["", *_score_lines(notice)]
     lines += _reading_lines("The rules use", shown.for_score)
     for breakdown in notice.points:
-        lines += persons_lines(breakdown)
+        lines += persons_lines(breakdown, reason.selected)
     if notice.is_grouped:
         lines += _reading_lines("Your group depends on", shown.for_group)
     return lines + _key_lines(shown)

@@ -59,17 +59,24 @@ def analysts_lines(breakdown: "Breakdown", top: int) -> list[str]:
     return lines
 
 
-def persons_lines(breakdown: "Breakdown") -> list[str]:
-    """The reasons of a notice."""
+def persons_lines(breakdown: "Breakdown", selected: bool) -> list[str]:
+    """The reasons of a notice. One who got the good outcome is first told what counted in their favour."""
     lines = [f"Your {breakdown.predicate} comes from points, where 0 is what the average person gets."]
-    among = "Of the things that can be shown, these" if breakdown.withheld else "These"
-    if terms := _ranked(breakdown, against=True)[:_MOST_REASONS]:
-        lines += [f"{among} counted most against you:", *_term_lines(terms)]
-    else:
-        lines.append(f"Nothing{' that can be shown' if breakdown.withheld else ''} counted against you.")
+    if selected != breakdown.is_adverse:
+        lines += _reason_lines(breakdown, against=False)
+    lines += _reason_lines(breakdown, against=True)
     if breakdown.withheld:
         lines.append(
             f"Points for {in_a_row([repr(name) for name in breakdown.withheld])} may have counted for or against you. "
             "They are not shown, as they could give away the facts of a few other people."
         )
     return lines
+
+
+def _reason_lines(breakdown: "Breakdown", against: bool) -> list[str]:
+    way = "against you" if against else "in your favour"
+    terms = _ranked(breakdown, against)[:_MOST_REASONS]
+    if not terms:
+        return [f"Nothing{' that can be shown' if breakdown.withheld else ''} counted {way}."]
+    among = "Of the things that can be shown, these" if breakdown.withheld else "These"
+    return [f"{among} counted most {way}:", *_term_lines(terms)]
