@@ -8,6 +8,7 @@ from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.backends import Backend, Solution, solve_with
+from fairpsl_cli.solvers.linking import linked
 from fairpsl_cli.solvers.problem.certificate import certify, optimality_error
 from fairpsl_cli.solvers.problem.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.ties import Leeway, find_ties, leeway_of
@@ -75,7 +76,8 @@ def _with_ties_broken(form: StandardForm, solution: Solution, goal: Goal, journa
     ties = find_ties(form, point)
     if not ties.free.any():
         return replace(unchanged, canonical=canonical)
-    projection = ties.projection
+    leaders = linked(ties.projection, point.x[ties.free])
+    projection = leaders.form
     x = point.x.copy()
     if len(projection.constant):
         most_work = _PATIENCES_FOR_THE_TIE_BREAK * goal.patience
@@ -84,10 +86,12 @@ def _with_ties_broken(form: StandardForm, solution: Solution, goal: Goal, journa
             nearest = solve_with(backend.tie_breaker, projection, tie_goal, journal)
         except (Unsolved, Infeasible, LimitError):
             return unchanged
-        x[ties.free] = nearest.point.x
+        x[ties.free] = leaders.values(nearest.point.x)
         canonical = canonical and _tells_ties_from_slopes(projection, nearest)
     else:
-        x[ties.free] = np.clip(0.5, projection.pieces.lower, projection.pieces.upper)
+        x[ties.free] = leaders.values(np.clip(0.5, projection.pieces.lower, projection.pieces.upper))
+    # Adding up a move can miss a bound by a rounding error.
+    np.clip(x, form.pieces.lower, form.pieces.upper, out=x)
 
     moved = certify(form, Point(x, point.y))
     allowed_regret = goal.tolerance / tolerances.SHARE_OF_GAP * max(goal.floor, abs(moved.objective))
