@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -63,6 +64,25 @@ class Span:
     stride: int = 1
 
 
+class _Source(NamedTuple):
+    """Where a step's rows come from: a `scan`, the slot of each of its variables, and the `order` of their sort."""
+
+    scan: Scan
+    slots: list[int]
+    order: list[int]
+
+
+def _twin_of(scan: Scan, slots: list[int], earlier: list[_Source]) -> int:
+    """The number of an earlier step with the same variables and the same constants on every row, or -1.
+
+    That is common, as in `Rated(X, Y) & Trusts(X, Y)`, where one predicate lists the atoms of another.
+    """
+    for number, other in enumerate(earlier):
+        if other.slots == slots and np.array_equal(other.scan.ids, scan.ids):
+            return number
+    return -1
+
+
 class Join:
     """A plan with its indexes, as the kernel takes it. It holds no state of a run, so threads may share it.
 
@@ -84,8 +104,9 @@ class Join:
         self._tests: list[list[int]] = []
 
         waiting = list(plan.selectors)
+        sources: list[_Source] = []
         for step, fields in zip(self._steps, self._table, strict=True):
-            self._add_step(step, scans[step.atom], fields)
+            self._add_step(step, scans[step.atom], fields, sources)
             fields[at.FIRST_TEST] = len(self._tests)
             ready = [selector for selector in waiting if all(map(self._is_bound, free_variables(selector.operand)))]
             for selector in ready:
@@ -103,6 +124,7 @@ class Join:
         previous, fields = self._table[number - 1 : number + 1]
         return bool(
             fields[at.JOINED]
+            and fields[at.TWIN] < 0
             and previous[at.WIDTH] - previous[at.BOUND] == 1
             and fields[at.WIDTH] == fields[at.BOUND]
             and self._steps[number - 1].expected > fields[at.LENGTH]
@@ -117,14 +139,21 @@ class Join:
             key = self.plan.alias(key)
         return self._slots.setdefault(key, len(self._slots))
 
-    def _add_step(self, step: Step, scan: Scan, fields: Ints) -> None:
-        """Indexes a step's rows with the bound variables first, binds the others, and fills in the step's `fields`."""
+    def _add_step(self, step: Step, scan: Scan, fields: Ints, sources: list[_Source]) -> None:
+        """Indexes a step's rows with the bound variables first, binds the others, and fills in the step's `fields`.
+
+        `sources` has those of the earlier steps, and gains this one's.
+        """
         names = list(free_variables(step.atom))
         bound = [position for position, name in enumerate(names) if self._is_bound(name)]
         order = bound + [position for position in range(len(names)) if position not in bound]
         slots = [self._slot(name) for name in names]
         equal = [(slots.index(slot), position) for position, slot in enumerate(slots) if slot in slots[:position]]
-        index = scan.index(tuple(order), tuple(equal), searched=bool(bound))
+        twin = _twin_of(scan, slots, sources) if len(bound) == len(names) else -1
+        if twin >= 0:
+            order = sources[twin].order
+        index = scan.index(tuple(order), tuple(equal), searched=bool(bound) and twin < 0)
+        sources.append(_Source(scan, slots, order))
         self._indexes.append(index)
         self._names.append([names[position] for position in order])
 
@@ -132,6 +161,7 @@ class Join:
         fields[at.BOUND] = len(bound)
         fields[at.WIDTH] = len(names)
         fields[at.LENGTH] = len(index.value)
+        fields[at.TWIN] = twin
         fields[at.LOWEST] = index.lowest
         fields[at.SPAN] = 0 if index.offsets is None else len(index.offsets) - 1
         fields[at.SLOTS : at.SLOTS + len(names)] = [slots[position] for position in order]
@@ -173,13 +203,16 @@ class Join:
 
     def part(self, drivers: Mask) -> "Join":
         """The join from only some rows of its first step. It is all that a worker needs to ground them."""
-        first, *others = self._indexes
-        ids = np.ascontiguousarray(first.ids[:, drivers])
         part = copy(self)
-        part._indexes = [Index(ids, first.column[drivers], first.value[drivers], offsets=None, lowest=0), *others]
+        part._indexes = list(self._indexes)
         part._table = self._table.copy()
-        part._table[0, at.LENGTH] = part.drivers
-        part._table[0, at.SPAN] = 0
+        # The first step's twins must keep the same rows as it does.
+        for number in (0, *np.flatnonzero(self._table[:, at.TWIN] == 0)):
+            whole = self._indexes[number]
+            ids = np.ascontiguousarray(whole.ids[:, drivers])
+            part._indexes[number] = Index(ids, whole.column[drivers], whole.value[drivers], offsets=None, lowest=0)
+            part._table[number, at.LENGTH] = part.drivers
+            part._table[number, at.SPAN] = 0
         return part
 
     def slices(self) -> list[Span]:
@@ -254,6 +287,7 @@ class Join:
 
     def _first_state(self, span: Span) -> Ints:
         state = np.zeros(at.CURSORS + at.CURSOR_FIELDS * len(self._steps), np.int64)
+        state[at.CURSORS + at.PARENT] = -1
         if self.drivers or self._steps[0].joined:
             state[at.CURSORS + at.NEXT_ROW] = span.start
             state[at.CURSORS + at.END_ROW] = span.stop
@@ -323,6 +357,9 @@ class Join:
         for literal in literals_of(rule):
             if isinstance(literal.operand, Atom):
                 step = atoms.index(literal.operand)
+                # Such a literal is false in every match, and so adds nothing to any row.
+                if literal.negated and self._steps[step].joined and self._indexes[step].is_all_true:
+                    continue
                 fields = [0] * at.LITERAL_FIELDS
                 fields[at.STEP] = step
                 fields[at.NEGATED] = literal.negated
@@ -330,7 +367,7 @@ class Join:
                 fields[at.COLUMNS] = address(self._indexes[step].column)
                 fields[at.VALUES] = address(self._indexes[step].value)
                 table.append(fields)
-        return np.array(table, np.int64)
+        return np.array(table, np.int64).reshape(-1, at.LITERAL_FIELDS)
 
     def bindings(self, matches: Ints) -> Bindings:
         """The constant of each variable in each match, with the variables sorted by name."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairpsl_cli.core.arrays import Floats, Ints, dot, sort_order
 from fairpsl_cli.evidence.joins import distinct, row_keys
-from fairpsl_cli.evidence.store import Evidence
+from fairpsl_cli.evidence.store import OBSERVED, Evidence
 from fairpsl_cli.kernels import layouts
 from fairpsl_cli.language.syntax import Atom, Variable, free_variables
 
@@ -39,6 +39,11 @@ class Index:
     value: Floats
     offsets: Ints | None
     lowest: int
+
+    @cached_property
+    def is_all_true(self) -> bool:
+        """Whether every row is observed, with the value 1."""
+        return bool((self.value == 1).all() and (self.column == OBSERVED).all())
 
     @cached_property
     def bits(self) -> NDArray[np.uint8]:

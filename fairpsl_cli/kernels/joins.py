@@ -102,6 +102,16 @@ def _passes(tests: I8, test: int, values: I8) -> bool:
     return tests[test + at.PASSING] & result != 0
 
 
+@inlined
+def _only_row(steps: I8, step: int, values: I8, state: I8) -> int:
+    """The one row of a step that binds no variable, or -1 if none agrees with what is bound."""
+    twin = steps[step + at.TWIN]
+    if twin >= 0:
+        return state[at.CURSORS + twin * at.CURSOR_FIELDS + at.MATCHED_ROW]
+    low, high = _matching(steps, step, values)
+    return low if low < high else -1
+
+
 def join(
     *, steps: I8, step_count: int, tests: I8, cost_limits: F8, stride: int,
     values: I8, state: I8, cost_before: F8, matches: I4, room: int, effort: int,
@@ -138,7 +148,7 @@ def join(
             if row < end:
                 spent += costs[row]
         if row >= end:
-            depth -= 1
+            depth = state[cursor + at.PARENT]
             continue
 
         # Bind the row's variables, and make the comparisons that waited for them.
@@ -152,24 +162,40 @@ def join(
         passes = True
         for number in range(steps[step + at.FIRST_TEST], steps[step + at.END_OF_TESTS]):
             passes &= _passes(tests, number * at.TEST_FIELDS, values)
+
+        # The next steps that bind nothing have one row at most, so there is nothing to come back to in them.
+        deeper = depth + 1
+        while passes and deeper <= last and steps[next_step + at.BOUND] == steps[next_step + at.WIDTH]:
+            row = _only_row(steps, next_step, values, state)
+            state[at.CURSORS + deeper * at.CURSOR_FIELDS + at.MATCHED_ROW] = row
+            if row < 0:
+                passes = not steps[next_step + at.JOINED]
+            elif steps[next_step + at.COSTS]:
+                cost = floats_at(steps[next_step + at.COSTS])[row]
+                passes = cost < cost_limits[deeper] - spent
+                spent += cost
+            visits += passes
+            deeper += 1
+            next_step += at.STEP_FIELDS
         if not passes:
             continue
-        if depth == last:
+        if deeper > last:
             for number in range(step_count):
                 matches[found * step_count + number] = state[at.CURSORS + number * at.CURSOR_FIELDS + at.MATCHED_ROW]
             found += 1
             continue
 
-        # Go down to the next step's rows that agree.
+        # Go down to the rows that agree, of the next step that binds a variable.
         low, high = _matching(steps, next_step, values)
         if low >= high:
             if steps[next_step + at.JOINED]:
                 continue
             low, high = -1, 0
-        depth += 1
-        cursor += at.CURSOR_FIELDS
+        cursor = at.CURSORS + deeper * at.CURSOR_FIELDS
         state[cursor + at.NEXT_ROW] = low
         state[cursor + at.END_ROW] = high
+        state[cursor + at.PARENT] = depth
+        depth = deeper
         cost_before[depth] = spent
     state[at.DEPTH] = depth
     state[at.VISITS] += visits

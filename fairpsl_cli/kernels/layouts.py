@@ -19,14 +19,16 @@ BITS = 9  # One bit for each hash, which is set if some row has that hash.
 MASK = 10  # The number of those bits, less 1.
 FIRST_TEST = 11  # The first of the comparisons that are made after this step.
 END_OF_TESTS = 12  # One past the last of them.
-SLOTS = 13  # From here on: where the value of each of the atom's variables is kept, the bound ones first.
+TWIN = 13  # An earlier step with the very same rows, whose matched row is this one's too, or -1.
+SLOTS = 14  # From here on: where the value of each of the atom's variables is kept, the bound ones first.
 STEP_FIELDS = SLOTS + limits.ARITY
 # A row's hash takes in each id as `(hash * MIX + id) & MASK`.
 MIX = 0x5BD1E995
 
 # Where a join has got to. A `CURSOR_FIELDS` for each step follow from `CURSORS` on.
 DEPTH, VISITS, CURSORS = range(3)
-NEXT_ROW, END_ROW, MATCHED_ROW, CURSOR_FIELDS = range(4)
+# `PARENT` is the step to go back to once this one's rows are used up.
+NEXT_ROW, END_ROW, MATCHED_ROW, PARENT, CURSOR_FIELDS = range(5)
 
 # A comparison of the slots `LEFT` and `RIGHT`. With `RANKS`, it compares the constants' ranks instead of their ids.
 PASSING, LEFT, RIGHT, RANKS, TEST_FIELDS = range(5)
