@@ -28,14 +28,33 @@ _SPINS_BEFORE_YIELDING = 2_000
 _RELAXED_REACH = 1.8
 
 
+@inlined
+def _signed(coefficient: int, magnitudes: int) -> float:
+    return abs(float(coefficient)) if magnitudes else float(coefficient)
+
+
+@inlined
+def _prefetch_pair(array: F8, indices: I4, entry: int, last_entry: int) -> None:
+    """Asks for the variables of two entries that lie ahead of this one. Most rows have two."""
+    ahead = entry + at.AHEAD
+    if ahead < last_entry:
+        prefetch(array, indices[ahead])
+        prefetch(array, indices[ahead + 1])
+
+
 def multiply(*, rows: int, starts: I4, indices: I4, data: I1, magnitudes: int, x: F8, product: F8) -> int:
     """Writes A·x to `product`. With `magnitudes`, the coefficients lose their signs."""
     last = starts[rows] - 1
     for row in range(rows):
-        total = 0.0
-        for entry in range(starts[row], starts[row + 1]):
-            prefetch(x, indices[min(entry + at.AHEAD, last)])
-            total += (abs(data[entry]) if magnitudes else data[entry]) * x[indices[entry]]
+        begin, end = starts[row], starts[row + 1]
+        _prefetch_pair(x, indices, begin, last)
+        if end - begin == 2:
+            total = _signed(data[begin], magnitudes) * x[indices[begin]]
+            total += _signed(data[begin + 1], magnitudes) * x[indices[begin + 1]]
+        else:
+            total = 0.0
+            for entry in range(begin, end):
+                total += _signed(data[entry], magnitudes) * x[indices[entry]]
         product[row] = total
     return 0
 
@@ -44,9 +63,15 @@ def add_transposed(*, rows: int, starts: I4, indices: I4, data: I1, magnitudes: 
     """Adds Aᵀ·y to `total`. With `magnitudes`, the coefficients lose their signs."""
     last = starts[rows] - 1
     for row in range(rows):
-        for entry in range(starts[row], starts[row + 1]):
-            prefetch(total, indices[min(entry + at.AHEAD, last)])
-            total[indices[entry]] += (abs(data[entry]) if magnitudes else data[entry]) * y[row]
+        begin, end = starts[row], starts[row + 1]
+        _prefetch_pair(total, indices, begin, last)
+        multiplier = y[row]
+        if end - begin == 2:
+            total[indices[begin]] += _signed(data[begin], magnitudes) * multiplier
+            total[indices[begin + 1]] += _signed(data[begin + 1], magnitudes) * multiplier
+        else:
+            for entry in range(begin, end):
+                total[indices[entry]] += _signed(data[entry], magnitudes) * multiplier
     return 0
 
 
@@ -162,12 +187,8 @@ def _step_rows(rows: _Rows, blocks: I8, block: int, data: I1, x: F8, force: F8, 
         row = first_row + in_block
         begin, end = starts[in_block], starts[in_block + 1]
         residual = rows.constant[row]
-        ahead = begin + at.AHEAD
-        if ahead < last_entry:
-            prefetch(x, indices[ahead])
-            prefetch(force, indices[ahead])
-            prefetch(x, indices[ahead + 1])
-            prefetch(force, indices[ahead + 1])
+        _prefetch_pair(x, indices, begin, last_entry)
+        _prefetch_pair(force, indices, begin, last_entry)
         # Most rows have two entries, and a loop over so few costs more than they do.
         if end - begin == 2:
             residual += data[begin] * x[indices[begin]] + data[begin + 1] * x[indices[begin + 1]]

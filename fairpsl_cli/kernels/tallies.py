@@ -37,24 +37,49 @@ class _Pieces(NamedTuple):
     curvature: F8
 
 
+class _Effect(NamedTuple):
+    """What a row does to each of its variables. Only one that `is_squared` has a `curvature`."""
+
+    multiplier: float
+    is_squared: bool
+    curvature: float
+    error: float
+
+
+@inlined
+def _add_entry(totals: _Totals, variable: int, coefficient: float, effect: _Effect) -> None:
+    totals.force[variable] += coefficient * effect.multiplier
+    if effect.is_squared:
+        totals.bend[variable] += coefficient * coefficient * effect.curvature
+    if totals.noting:
+        totals.errors[variable] = max(totals.errors[variable], effect.error)
+
+
 @inlined
 def _tally(rows: _Rows, data: I1, x: F8, unit: float, totals: _Totals) -> None:
     """The body of `tally_rows`, which is compiled once for each type of `data`."""
     starts, indices = rows.starts, rows.indices
-    force, bend, sums = totals.force, totals.bend, totals.sums
+    force, sums = totals.force, totals.sums
     cost = regret = violation = credit = worst_error = 0.0
+    last_entry = starts[rows.length] - 1
     for row in range(rows.length):
         begin, end = starts[row], starts[row + 1]
-        entries = starts[rows.length]
-        for entry in range(min(begin + at.AHEAD, entries), min(end + at.AHEAD, entries)):
-            prefetch(x, indices[entry])
-            prefetch(force, indices[entry])
-            prefetch(bend, indices[entry])
+        ahead = begin + at.AHEAD
+        if ahead < last_entry:
+            for entry in range(ahead, ahead + 2):
+                prefetch(x, indices[entry])
+                prefetch(force, indices[entry])
+        # Most rows have two entries, and a loop over so few costs more than they do.
+        is_a_pair = end - begin == 2
         residual = 0.0
         norm = 1e-12
-        for entry in range(begin, end):
-            residual += data[entry] * x[indices[entry]]
-            norm += abs(data[entry])
+        if is_a_pair:
+            residual = data[begin] * x[indices[begin]] + data[begin + 1] * x[indices[begin + 1]]
+            norm = norm + abs(data[begin]) + abs(data[begin + 1])
+        else:
+            for entry in range(begin, end):
+                residual += data[entry] * x[indices[entry]]
+                norm += abs(data[entry])
         residual += rows.constant[row]
         distance = max(residual, 0.0)
 
@@ -81,13 +106,14 @@ def _tally(rows: _Rows, data: I1, x: F8, unit: float, totals: _Totals) -> None:
                 excess = abs(residual) if kind == at.EQUALITY else distance
                 violation = max(violation, excess / max(norm, 1e-6))
                 credit += excess * abs(multiplier)
-        for entry in range(begin, end):
-            force[indices[entry]] += data[entry] * multiplier
-            bend[indices[entry]] += data[entry] * data[entry] * curvature
         worst_error = max(worst_error, error)
-        if totals.noting and end - begin < at.LONG_ROW:
+        effect = _Effect(multiplier, kind == at.SQUARED, curvature, error if end - begin < at.LONG_ROW else 0.0)
+        if is_a_pair:
+            _add_entry(totals, indices[begin], data[begin], effect)
+            _add_entry(totals, indices[begin + 1], data[begin + 1], effect)
+        else:
             for entry in range(begin, end):
-                totals.errors[indices[entry]] = max(totals.errors[indices[entry]], error)
+                _add_entry(totals, indices[entry], data[entry], effect)
     sums[at.COST] += cost
     sums[at.REGRET] += regret
     sums[at.CREDIT] += credit

@@ -17,7 +17,7 @@ from fairpsl_cli.solvers.problem.certificate import proven_regret
 from fairpsl_cli.solvers.problem.form import Goal, Infeasible, Point, RowsLost, StandardForm
 from fairpsl_cli.solvers.problem.parts import LARGE_ROWS, Part, bundles, part_within, parts_of
 from fairpsl_cli.solvers.problem.presolve import Presolved
-from fairpsl_cli.solvers.problem.program import Block, Constraints
+from fairpsl_cli.solvers.problem.program import Block, Constraints, Searched
 from fairpsl_cli.solvers.problem.remote_parts import in_large_parts, with_fetched_rows
 from fairpsl_cli.solvers.problem.sparse import times
 from fairpsl_cli.solvers.ties import Leeway
@@ -52,6 +52,10 @@ class Optimum:
     point: Point
     multipliers: Floats
     presolved: Presolved
+
+    @property
+    def unrounded(self) -> Floats:
+        return self.point.x[self.presolved.variable_of]
 
 
 class InfeasibleRows(Infeasible):
@@ -95,9 +99,11 @@ def solve(
         try:
             warm = _solve_held(presolved, constraints, round_options, goal, journal, start)
             del start
-            missing = _missing(warm, goal, journal)
+            near = presolved.program.not_held(warm.unrounded, -tolerances.NEARLY_BROKEN, journal)
+            missing = _missing(warm, near, goal)
             if is_final and not missing:
-                return warm
+                return _with_search_kept(warm, near)
+            del near
             if sum(map(len, missing)) <= _FEW_MISSING * len(presolved.form.constant):
                 rough_goals = []
             if missing:
@@ -111,11 +117,20 @@ def solve(
         journal.on_progress(f"solving: {presolved.program.held_rules:,} ground rules are held")
 
 
-def _missing(optimum: Optimum, goal: Goal, journal: Journal) -> list[Block]:
-    """The ground rules to hold next. There are none if those not held spoil neither the proof nor anyone's value."""
+def _with_search_kept(optimum: Optimum, near: list[Block]) -> Optimum:
+    """The optimum, whose program knows what the rounded values break. Rounding can break only a rule that is `near`."""
     program = optimum.presolved.program
-    values = optimum.point.x[optimum.presolved.variable_of]
-    near = program.not_held(values, -tolerances.NEARLY_BROKEN, journal)
+    if not program.lazy:
+        return optimum
+    broken = (block.take(block.distances(optimum.values) > 0) for block in near)
+    searched = Searched(replace(program, searched=None), optimum.values.copy(), tuple(block for block in broken if len(block)))
+    return replace(optimum, presolved=replace(optimum.presolved, program=replace(program, searched=searched)))
+
+
+def _missing(optimum: Optimum, near: list[Block], goal: Goal) -> list[Block]:
+    """Which of the `near` ground rules to hold next: none, if they spoil neither the proof nor anyone's value."""
+    program = optimum.presolved.program
+    values = optimum.unrounded
     residuals = [times(block.matrix, values) + block.constant for block in near]
 
     cost = replace(program, blocks=tuple(near), remote=None).assess_held(values).objective

@@ -92,7 +92,7 @@ class StandardForm:
 
         return list(in_order(of_span, self.spans, self.is_large))
 
-    def _with_rows(self, blocks: tuple[csr_array, ...], rows: Mask | slice) -> "StandardForm":
+    def _with_rows(self, blocks: tuple[csr_array, ...], rows: Ints | slice) -> "StandardForm":
         """The problem with only some `rows`, whose coefficients are these `blocks`."""
         return replace(
             self, blocks=blocks, constant=self.constant[rows], kind=self.kind[rows], weight=self.weight[rows]
@@ -178,7 +178,7 @@ class StandardForm:
             return rows_of(block, keep[rows]) if keep[rows].any() else None
 
         blocks = gathered(block for block in self.by_block(kept_rows) if block is not None)
-        return self._with_rows(blocks, keep)
+        return self._with_rows(blocks, np.flatnonzero(keep))
 
     def constrained(self, matrix: csr_array, constant: Floats) -> "StandardForm":
         """The problem with further inequalities. Their columns past its own become helper variables."""

@@ -151,11 +151,24 @@ class RemoteRules(Protocol):
 
 
 @dataclass(frozen=True)
+class Searched:
+    """The outcome of a search: `broken` has every ground rule that the `values` break, and the `program` does not hold."""
+
+    program: "Program"
+    values: Floats
+    broken: tuple[Block, ...]
+
+    def answers(self, program: "Program", values: Floats) -> bool:
+        has_the_same_rules = program.blocks is self.program.blocks and program.lazy is self.program.lazy
+        return has_the_same_rules and np.array_equal(values, self.values)
+
+
+@dataclass(frozen=True)
 class Program:
     """A grounded model over `size` targets.
 
     The `blocks` are the rows held here, and those of the `lazy` rules come last. Each lazy rule is paired with its
-    weight. `most_held` is the limit on the rows held here.
+    weight. `most_held` is the limit on the rows held here. What was last `searched` need not be sought again.
     """
 
     size: int
@@ -164,6 +177,7 @@ class Program:
     lazy: tuple[tuple[Lazy, float | None], ...] = ()
     remote: RemoteRules | None = None
     most_held: int = limits.HELD_RULES
+    searched: Searched | None = None
 
     @property
     def ground_rules(self) -> int:
@@ -219,7 +233,11 @@ class Program:
 
     def assess(self, values: Floats, exact: Mask | None = None, journal: Journal | None = None) -> Assessment:
         """How the values fare under every ground rule, held or not."""
-        return self.holding(self.not_held(values, 0.0, journal or Journal())).assess_held(values, exact)
+        if self.searched and self.searched.answers(self, values):
+            broken: Sequence[Block] = self.searched.broken
+        else:
+            broken = self.not_held(values, 0.0, journal or Journal())
+        return self.holding(broken).assess_held(values, exact)
 
     def assess_held(self, values: Floats, exact: Mask | None = None) -> Assessment:
         """How the values fare under the ground rules that are held.

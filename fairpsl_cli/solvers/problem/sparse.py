@@ -81,15 +81,19 @@ def _multiples(step: int, bits: int) -> Ints:
     return multiples
 
 
+def _common_length(matrix: csr_array) -> int:
+    """The number of entries that every row has, or 0 if they differ."""
+    length, rest = divmod(len(matrix.data), max(matrix.shape[0], 1))
+    return length if not rest and (np.diff(matrix.indptr) == length).all() else 0
+
+
 def with_shared_starts(matrix: csr_array) -> csr_array:
     """The same matrix. If its rows are of one length, it shares their starts, which would be a fifth of its bytes."""
     starts = matrix.indptr
-    length, rest = divmod(len(matrix.data), max(matrix.shape[0], 1))
-    if rest or not length or starts.dtype != np.int32 or len(matrix.data) > _MOST_SHARED:
+    length = _common_length(matrix)
+    if not length or starts.dtype != np.int32 or len(matrix.data) > _MOST_SHARED:
         return matrix
     even_starts = _multiples(length, len(starts).bit_length())[: len(starts)]
-    if not np.array_equal(starts, even_starts):
-        return matrix
     return csr_array((matrix.data, matrix.indices, even_starts), matrix.shape)
 
 
@@ -97,11 +101,14 @@ def rows_of(matrix: csr_array, kept: Mask) -> csr_array:
     """The `kept` rows, which are the matrix itself if all are kept."""
     if kept.all():
         return matrix
-    lengths = np.diff(matrix.indptr)
-    entries = np.repeat(kept, lengths)
-    starts = np.zeros(np.count_nonzero(kept) + 1, matrix.indptr.dtype)
-    np.cumsum(lengths[kept], out=starts[1:])
-    return csr_array((matrix.data[entries], matrix.indices[entries], starts), (len(starts) - 1, matrix.shape[1]))
+    rows = np.flatnonzero(kept)
+    length = _common_length(matrix)
+    if not length:
+        return matrix[rows]
+    # Rows of one length are a table, from which it is many times quicker to take some.
+    data = matrix.data.reshape(-1, length).take(rows, axis=0).ravel()
+    indices = matrix.indices.reshape(-1, length).take(rows, axis=0).ravel()
+    return csr_array((data, indices, matrix.indptr[: len(rows) + 1]), (len(rows), matrix.shape[1]))
 
 
 def row_norms(matrix: csr_array) -> Floats:
