@@ -12,8 +12,9 @@ from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.native.halpern import Halpern
 from fairpsl_cli.solvers.native.polishing import Polishing, Proven
 from fairpsl_cli.solvers.native.repair import repaired
+from fairpsl_cli.solvers.native.settling import Attempt, Settling
 from fairpsl_cli.solvers.native.stepping import Stepper
-from fairpsl_cli.solvers.native.stragglers import Stragglers, find_stragglers, may_have_stragglers
+from fairpsl_cli.solvers.native.stragglers import Stragglers, may_have_stragglers
 from fairpsl_cli.solvers.native.working import WorkingSet, for_all_rows
 from fairpsl_cli.solvers.problem.certificate import Certificate, certify, proves_infeasible
 from fairpsl_cli.solvers.problem.form import Goal, Infeasible, Point, RowsLost, StandardForm, Unsolved
@@ -42,13 +43,6 @@ _WORK_FOR_STRAGGLERS = 50_000
 _GAP_FOR_STRAGGLERS = 1e-3
 # Moving them can unsettle others, so up to this many of their problems are solved in a row.
 _WAVES = 4
-# Finding one and checking its answer cost about so many steps. Solving it may cost so many, if it is closed or not.
-_STEPS_FOR_A_WAVE = 8
-_STEPS_FOR_A_CLOSED_PROBLEM = 600
-_STEPS_FOR_AN_OPEN_PROBLEM = 16
-_LEAST_WORK_FOR_A_PROBLEM = 2e7
-# The answer to a closed one is not taken if it widens the optimality gap this many times.
-_SPOILING = 10
 
 # A round is an eighth of the steps so far. It may pass the usual length only while it is no more than so much work.
 _SHORTEST_ROUND = 16
@@ -247,58 +241,36 @@ class NativeSearch:
 
     def _settle_stragglers(self, point: Point) -> tuple[bool, bool]:
         """Solves the stragglers apart, from a point over all the rows. Says if the goal is met, and if they moved."""
-        form, goal = self._form, self._goal
-        certificate = certify(form, point, noting=True)
-        has_moved = False
+        goal = self._goal
+        settling = Settling(self._form, goal, point, self._step_work, self._search_apart)
+        work_before = self._work
         for _ in range(_WAVES):
-            self._work += _STEPS_FOR_A_WAVE * self._step_work
-            stragglers = find_stragglers(form, point, certificate, goal.error)
-            after = stragglers and self._solve_apart(stragglers, point, certificate)
-            if not stragglers or not after:
+            stragglers = settling.stragglers()
+            has_moved = bool(stragglers and settling.solve(stragglers))
+            self._work = work_before + settling.work
+            if not stragglers or not has_moved:
                 break
-            has_moved = True
-            certificate = after
-            if certificate.meets(goal):
-                self._keep(point, np.ones(len(point.y), bool), certificate.error)
-                if certificate.error <= goal.error:
+            if settling.certificate.meets(goal):
+                self._keep(point, np.ones(len(point.y), bool), settling.certificate.error)
+                if settling.certificate.error <= goal.error:
                     return True, True
             if stragglers.error > goal.error or not self._may_go_on():
                 break
+        has_moved = settling.has_moved
         # Each failure doubles the wait, so failures cost a small share of all the work.
         self._next_settling = self._steps + (max(_SHORTEST_ROUND, self._steps // 4) if has_moved else self._steps)
         if has_moved:
             self._rebuild(point, may_drop=self._rebuilds <= _REBUILDS_THAT_DROP_ROWS)
         return False, has_moved
 
-    def _solve_apart(self, stragglers: Stragglers, point: Point, before: Certificate) -> Certificate | None:
-        """Moves the stragglers in `point`, and returns its certificate. If that does harm, they are put back."""
-        floor = self._goal.floor
-        goal = replace(
-            self._goal,
-            tolerance=self._goal.tolerance / 2,
-            error=stragglers.error,
-            floor=max(floor, abs(before.objective)),
-        )
-        start = stragglers.start(point)
-        steps = _STEPS_FOR_A_CLOSED_PROBLEM if stragglers.is_closed else _STEPS_FOR_AN_OPEN_PROBLEM
+    def _search_apart(self, stragglers: Stragglers, goal: Goal, start: Point, work: float) -> Attempt:
         search = NativeSearch(stragglers.form, goal, self._journal.muted(), start, nested=not stragglers.is_closed)
         try:
-            found = search.run(max(steps * self._step_work, _LEAST_WORK_FOR_A_PROBLEM))
+            found = search.run(work)
         except (Infeasible, Unsolved):
             # The variables that are held may be to blame.
-            return None
-        finally:
-            self._work += search._work
-        stragglers.write(found or search._over_all_rows(search._method.point), point)
-        after = certify(self._form, point, noting=True)
-        if stragglers.is_closed:
-            does_harm = after.optimality_gap(floor) > _SPOILING * max(before.optimality_gap(floor), goal.tolerance)
-        else:
-            does_harm = after.error > before.error
-        if does_harm:
-            stragglers.write(start, point)
-            return None
-        return after
+            return Attempt(None, search._work)
+        return Attempt(found or search._over_all_rows(search._method.point), search._work)
 
 
 def _first_point(form: StandardForm, start: Point | None) -> Point:
