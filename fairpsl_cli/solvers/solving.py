@@ -123,7 +123,9 @@ def _with_search_kept(optimum: Optimum, near: list[Block]) -> Optimum:
     if not program.lazy:
         return optimum
     broken = (block.take(block.distances(optimum.values) > 0) for block in near)
-    searched = Searched(replace(program, searched=None), optimum.values.copy(), tuple(block for block in broken if len(block)))
+    searched = Searched(
+        replace(program, searched=None), optimum.values.copy(), tuple(block for block in broken if len(block))
+    )
     return replace(optimum, presolved=replace(optimum.presolved, program=replace(program, searched=searched)))
 
 

@@ -11,6 +11,7 @@ from helpers import INFER, read_json, tsv
 import fairpsl_cli
 from fairpsl_cli.solvers import answers
 from fairpsl_cli.solvers.native import native_backend
+from fairpsl_cli.solvers.native.settling import Settling
 from fairpsl_cli.solvers.problem import parts
 from fairpsl_cli.solvers.problem.form import Unsolved
 
@@ -95,15 +96,15 @@ def test_a_policy_says_how_many_decisions_rest_on_free_values(fairpsl, files, ri
 def settled_apart(monkeypatch):
     """Whether each of the stragglers' problems whose answer was taken was closed."""
     taken = []
-    solve_apart = native_backend.NativeSearch._solve_apart
+    solve = Settling.solve
 
-    def noted(search, stragglers, *others):
-        certificate = solve_apart(search, stragglers, *others)
-        if certificate:
+    def noted(settling, stragglers):
+        has_moved = solve(settling, stragglers)
+        if has_moved:
             taken.append(stragglers.is_closed)
-        return certificate
+        return has_moved
 
-    monkeypatch.setattr(native_backend.NativeSearch, "_solve_apart", noted)
+    monkeypatch.setattr(Settling, "solve", noted)
     monkeypatch.setattr(native_backend, "_WORK_FOR_STRAGGLERS", 0)
     return taken
 

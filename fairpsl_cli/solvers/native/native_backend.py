@@ -38,9 +38,11 @@ _MOST_STEPS = 200_000
 _STEP_OVERHEAD = 1000
 _WORK_OVERHEAD = 10_000
 
-# Stragglers are looked for where a step is this much work, once the optimality gap is below this.
+# Stragglers are looked for where a step is this much work. The optimality gap must be below this,
 _WORK_FOR_STRAGGLERS = 50_000
 _GAP_FOR_STRAGGLERS = 1e-3
+# unless no more than this share of the variables are unsettled.
+_FEW_UNSETTLED = 0.25
 # Moving them can unsettle others, so up to this many of their problems are solved in a row.
 _WAVES = 4
 
@@ -89,8 +91,7 @@ class NativeSearch:
 
     def _rebuild(self, point: Point, may_drop: bool) -> None:
         """Starts the method afresh on a new working set, from a point that has a multiplier for every row."""
-        if hasattr(self, "_method"):
-            del self._method  # Frees the old working set before the new one is built.
+        self._free_method()
         part, y = self._working.renewed(point.x, point.y, may_drop)
         point = replace(point, y=y)
         self._step_work = part.entries + part.size + _STEP_OVERHEAD
@@ -104,6 +105,11 @@ class NativeSearch:
             part, point, point.balance or 1.0, self._stepper, remote_force, is_anchored=not tries_plain_steps
         )
         self._rebuilds += 1
+
+    def _free_method(self) -> None:
+        """Frees the working set, which is most of a solve's memory, to make room for what is built next."""
+        if hasattr(self, "_method"):
+            del self._method
 
     def _over_all_rows(self, point: Point) -> Point:
         """A copy of a point over the working set, with a multiplier for every row."""
@@ -122,7 +128,7 @@ class NativeSearch:
         # A repaired point is never exact, so an exact goal needs one only to fall back on.
         needs_a_fallback = goal.is_hurried and self._polishing.best is None and not part.hard.all()
         if certificate.optimality_gap(goal.floor) <= 2 * goal.tolerance and (needs_a_fallback or not goal.exact):
-            mended = Point(repaired(self._hard, point.x), point.y)
+            mended = replace(point, x=repaired(self._hard, point.x))
             mended_certificate = certify(part, mended)
             if mended_certificate.meets(goal):
                 return mended, mended_certificate
@@ -159,11 +165,11 @@ class NativeSearch:
             )
             standing = self._standing(certificate)
             if standing is not _Standing.DONE and self._may_have_stragglers(certificate):
-                is_done, has_moved = self._settle_stragglers(self._over_all_rows(point))
-                if is_done:
+                point = self._over_all_rows(point)
+                del certificate
+                if self._settle_stragglers(point):
                     break
-                if has_moved:
-                    continue
+                continue
             newly_close = standing is _Standing.CLOSE and self._polishing.best is None
             worth_a_review = restarted or newly_close or standing is _Standing.DONE
             if worth_a_review and self._review_against_all_rows(point, certificate, standing):
@@ -175,7 +181,7 @@ class NativeSearch:
             self._journal.warn("the gap is proven, but some single values had not settled when the solver stopped")
         if self._remote:
             self._remote.settle()
-        del self._method
+        self._free_method()
         return replace(proven.point, y=for_all_rows(proven.point.y, proven.rows))
 
     def _may_go_on(self) -> bool:
@@ -229,39 +235,45 @@ class NativeSearch:
         """Remembers a proven point, whose multipliers are those of these rows, if it is the best so far."""
         if not self._polishing.is_improved_by(error):
             return
-        copy = Point(point.x.copy(), point.y.copy(), self._method.balance)
+        copy = Point(point.x.copy(), point.y.copy(), point.balance)
         self._polishing.keep(Proven(copy, rows, error), self._steps, self._work, self._step_work)
         if self._remote:
             self._remote.keep()
 
     def _may_have_stragglers(self, certificate: Certificate) -> bool:
-        if certificate.errors is None or certificate.optimality_gap(self._goal.floor) > _GAP_FOR_STRAGGLERS:
+        if certificate.errors is None:
             return False
+        if certificate.optimality_gap(self._goal.floor) > _GAP_FOR_STRAGGLERS:
+            return bool(np.count_nonzero(certificate.errors > self._goal.error) <= _FEW_UNSETTLED * self._form.size)
         return may_have_stragglers(self._form, certificate, self._goal.error)
 
-    def _settle_stragglers(self, point: Point) -> tuple[bool, bool]:
-        """Solves the stragglers apart, from a point over all the rows. Says if the goal is met, and if they moved."""
+    def _settle_stragglers(self, point: Point) -> bool:
+        """Solves the stragglers apart, from a point over all the rows. Says whether the goal is then met.
+
+        If it is not, the method starts afresh.
+        """
         goal = self._goal
+        self._free_method()
         settling = Settling(self._form, goal, point, self._step_work, self._search_apart)
         work_before = self._work
         for _ in range(_WAVES):
             stragglers = settling.stragglers()
-            has_moved = bool(stragglers and settling.solve(stragglers))
+            has_moved = stragglers is not None and settling.solve(stragglers)
             self._work = work_before + settling.work
-            if not stragglers or not has_moved:
+            if stragglers is None or not has_moved:
                 break
             if settling.certificate.meets(goal):
                 self._keep(point, np.ones(len(point.y), bool), settling.certificate.error)
                 if settling.certificate.error <= goal.error:
-                    return True, True
+                    return True
             if stragglers.error > goal.error or not self._may_go_on():
                 break
-        has_moved = settling.has_moved
         # Each failure doubles the wait, so failures cost a small share of all the work.
-        self._next_settling = self._steps + (max(_SHORTEST_ROUND, self._steps // 4) if has_moved else self._steps)
-        if has_moved:
-            self._rebuild(point, may_drop=self._rebuilds <= _REBUILDS_THAT_DROP_ROWS)
-        return False, has_moved
+        wait = max(_SHORTEST_ROUND, self._steps // 4) if settling.has_moved else self._steps
+        self._next_settling = self._steps + wait
+        del settling
+        self._rebuild(point, may_drop=self._rebuilds <= _REBUILDS_THAT_DROP_ROWS)
+        return False
 
     def _search_apart(self, stragglers: Stragglers, goal: Goal, start: Point, work: float) -> Attempt:
         search = NativeSearch(stragglers.form, goal, self._journal.muted(), start, nested=not stragglers.is_closed)

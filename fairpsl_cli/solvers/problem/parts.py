@@ -72,6 +72,8 @@ def bundles(form: StandardForm) -> Bundles:
     bundle = (np.cumsum(np.bincount(key) > 0, dtype=np.int32) - 1)[key]
     are_large = np.zeros(bundle.max() + 1, bool)
     are_large[bundle[is_large]] = True
+    # There are few bundles, so each row's number takes a byte or two.
+    bundle = bundle.astype(np.min_scalar_type(-len(are_large)))
     return Bundles(bundle, bundle[root_of_row], are_large)
 
 

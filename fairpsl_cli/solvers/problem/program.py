@@ -152,7 +152,7 @@ class RemoteRules(Protocol):
 
 @dataclass(frozen=True)
 class Searched:
-    """The outcome of a search: `broken` has every ground rule that the `values` break, and the `program` does not hold."""
+    """What a search found: `broken` has every ground rule that the `values` break and the `program` does not hold."""
 
     program: "Program"
     values: Floats
