@@ -86,13 +86,22 @@ def checked_width(database: Database, rows: str, path: str) -> int:
     [(width,)] = database.rows(f"SELECT greatest(max(len(cells)), 1) FROM {rows}")
     if width > limits.TABLE_COLUMNS:
         [(line,)] = database.rows(f"SELECT min(line) FROM {rows} WHERE len(cells) > {limits.TABLE_COLUMNS}")
-        raise LimitError(f"this row is over the limit of {limits.TABLE_COLUMNS:,} columns", Location(path, line))
+        raise too_wide(path, line)
     return int(width)
 
 
+def too_wide(path: str, line: int) -> LimitError:
+    return LimitError(f"this row is over the limit of {limits.TABLE_COLUMNS:,} columns", Location(path, line))
+
+
+def filled_rows_sql(table: str, width: int) -> str:
+    """A query for the rows of a table of cells that are not blank."""
+    columns = ", ".join(f"c{index}" for index in range(width))
+    return f"SELECT * FROM {table} WHERE coalesce({columns}) IS NOT NULL"
+
+
 def without_blank_rows(database: Database, cells: Cells) -> Cells:
-    filled = f"coalesce({', '.join(cells.columns)}) IS NOT NULL"
-    return replace(cells, table=database.create(f"SELECT * FROM {cells.table} WHERE {filled}"))
+    return replace(cells, table=database.create(filled_rows_sql(cells.table, cells.width)))
 
 
 def among_sql(cell: str, texts: Iterable[str]) -> str:

@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fairpsl_cli.core import limits
 from fairpsl_cli.core.database import PLAIN_PATH, Database, literal
 from fairpsl_cli.core.errors import InputError, LimitError, Location
@@ -20,14 +22,16 @@ from fairpsl_cli.sources.formats.cells import (
     BLANKS,
     Cells,
     checked_width,
+    filled_rows_sql,
     json_rows,
     locate_line,
     rows_as_json,
-    without_blank_rows,
+    too_wide,
 )
 
 _ROWS_AT_ONCE = 10_000
 _MOST_WARNINGS = 3
+_BUFFER_BYTES = 4 * limits.LINE_BYTES
 # The first bytes of a zip file such as .xlsx, of an old .xls file, and of a gzip file.
 _ARCHIVE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
@@ -58,32 +62,60 @@ def split_cells(
         else:
             # The reader passes over spaces before a quote, but not over other blanks.
             other_blanks = BLANKS.replace(" ", "")
-            cells = _as_cells(database, rows, path, text, BLANKS, before_quote=f"[{other_blanks}][{BLANKS}]*")
+            raw_cells = [f"cells[{index + 1}]" for index in range(checked_width(database, rows, str(path)))]
+            query = _cleaned(rows, raw_cells, BLANKS, before_quote=f"[{other_blanks}][{BLANKS}]*")
+            cells = Cells(database.create(query), len(raw_cells), str(path), text)
             return replace(cells, remarks=_swallowed_rows(database, rows, cells, delimiter, journal))
-    table = _split_lines(database, body, delimiter, path, skip)
-    rows = f"(SELECT (rowid + {skip + 1})::INTEGER AS line, cells FROM {table})"
-    blanks = "".join(blank for blank in BLANKS if blank != delimiter and blank in body)
-    before_quote = f"[{BLANKS}]*" if '"' in body else None
-    cells = _as_cells(database, rows, path, text, blanks, before_quote)
-    database.run(f"DROP TABLE {table}")
-    return cells
+    table, width = _unquoted_cells(database, body, delimiter, path, skip)
+    return Cells(table, width, str(path), text)
 
 
-def _split_lines(database: Database, text: str, delimiter: str, path: Path, skip: int) -> str:
-    """A table with each line's list of `cells`. Reading whole lines keeps the empty ones in the count."""
-    scratch = database.scratch_file(text.encode())
-    options = f"auto_detect=false, header=false, delim=chr(0), quote='', escape='', new_line='\\n', {PLAIN_PATH}"
-    sizes = f"max_line_size={limits.LINE_BYTES}, buffer_size={4 * limits.LINE_BYTES}"
-    reader = f"read_csv({literal(str(scratch))}, {options}, {sizes}, columns={{'text': 'VARCHAR'}})"
+def _unquoted_cells(database: Database, text: str, delimiter: str, path: Path, skip: int) -> tuple[str, int]:
+    """The table and the width of the `Cells` of a text in which every delimiter and every line break counts."""
+    content = text.encode()
+    width = _width_of(content, delimiter, path, skip)
+    # DuckDB would pass over an empty line, and so miscount the later ones. One delimiter makes it a row of two blanks.
+    if content.startswith(b"\n") or b"\n\n" in content:
+        content = re.sub(rb"(?m)^(?=\n)", lambda _: delimiter.encode(), content)
+    scratch = database.scratch_file(content)
+    raw_cells = [f"raw{index}" for index in range(max(width, 2))]
+    columns = ", ".join(f"{name}: 'VARCHAR'" for name in raw_cells)
+    dialect = f"auto_detect=false, header=false, delim={literal(delimiter)}, quote='', escape='', new_line='\\n'"
+    sizes = f"max_line_size={limits.LINE_BYTES}, buffer_size={_BUFFER_BYTES}"
+    reader = (
+        f"read_csv({literal(str(scratch))}, {dialect}, null_padding=true, {sizes}, {PLAIN_PATH}, columns={{{columns}}})"
+    )
+
+    blanks = "".join(blank for blank in BLANKS if blank != delimiter and blank in text)
+    before_quote = f"[{BLANKS}]*" if '"' in text else None
+    # Numbering the rows as they are read needs no copy, but keeps the reading to one core, as one buffer does anyway.
+    stored = None
     try:
-        table = database.read(f"SELECT string_split(text, {literal(delimiter)}) AS cells FROM {reader}", path)
+        rows = f"(SELECT (row_number() OVER () + {skip})::INTEGER AS line, * FROM {reader})"
+        if len(content) > _BUFFER_BYTES:
+            stored = database.read(f"FROM {reader}", path)
+            rows = f"(SELECT (rowid + {skip + 1})::INTEGER AS line, * FROM {stored})"
+        table = database.read(_cleaned(rows, raw_cells[:width], blanks, before_quote), path)
     except InputError:
-        # Reading whole lines can fail only on one that is too long.
+        # With no quotes, reading can fail only on a line that is too long.
         longest = max(io.StringIO(text), key=len)
         line = skip + text.count("\n", 0, text.index(longest)) + 1
         raise _too_long(Location(str(path), line)) from None
     scratch.unlink()
-    return table
+    if stored:
+        database.run(f"DROP TABLE {stored}")
+    return table, width
+
+
+def _width_of(content: bytes, delimiter: str, path: Path, skip: int) -> int:
+    """The most cells on any line."""
+    other_bytes = bytes(set(range(256)) - {ord(delimiter), ord("\n")})
+    # Each byte that is left ends one cell.
+    cell_ends = np.frombuffer(content.translate(None, other_bytes) + b"\n", np.uint8)
+    widths = np.diff(np.flatnonzero(cell_ends == ord("\n")), prepend=-1)
+    if widths.max() > limits.TABLE_COLUMNS:
+        raise too_wide(str(path), line=skip + 1 + int(np.argmax(widths > limits.TABLE_COLUMNS)))
+    return int(widths.max())
 
 
 def _too_long(location: Location) -> LimitError:
@@ -165,12 +197,11 @@ def _check_quotes(text: str, delimiter: str) -> None:
         pass
 
 
-def _as_cells(database: Database, rows: str, path: Path, text: str, blanks: str, before_quote: str | None) -> Cells:
-    """Spreads each row's list of `cells` over columns, and trims the `blanks` off each cell.
+def _cleaned(rows: str, raw_cells: list[str], blanks: str, before_quote: str | None) -> str:
+    """A query for the table of `Cells`, from SQL for each of the `raw_cells` of some `rows`. It trims off the `blanks`.
 
     A cell that is wrapped in quotes loses them, if what precedes the first matches the pattern `before_quote`.
     """
-    width = checked_width(database, rows, str(path))
 
     def cleaned(raw: str) -> str:
         cell = f"trim({raw}, {literal(blanks)})" if blanks else raw
@@ -179,8 +210,8 @@ def _as_cells(database: Database, rows: str, path: Path, text: str, blanks: str,
             cell = f"""CASE WHEN {wrapped} THEN replace({cell}[2:-2], '""', '"') ELSE {cell} END"""
         return f"nullif({cell}, '')"
 
-    columns = ", ".join(f"{cleaned(f'cells[{index + 1}]')} AS c{index}" for index in range(width))
-    return without_blank_rows(database, Cells(f"(SELECT line, {columns} FROM {rows})", width, str(path), text))
+    columns = ", ".join(f"{cleaned(raw)} AS c{index}" for index, raw in enumerate(raw_cells))
+    return filled_rows_sql(f"(SELECT line, {columns} FROM {rows})", len(raw_cells))
 
 
 def _swallowed_rows(
