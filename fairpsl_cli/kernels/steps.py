@@ -104,6 +104,28 @@ def unite(*, rows: int, starts: I4, indices: I4, joins: I1, marked: I1, size: in
     return 0
 
 
+def find_equals(
+    *, rows: int, digest: I8, key: F8, check: F8, constant: F8, kind: I1, mask: int, table: I4, leader: I4
+) -> int:
+    """Gives each row its `leader`, which is the first with the same key, check, constant and kind.
+
+    `table` is a hash table of `mask + 1` places, which start at -1. A row's place is at or after its `digest`.
+    """
+    for row in range(rows):
+        prefetch(table, digest[min(row + at.AHEAD, rows - 1)])
+        place = digest[row]
+        while table[place] >= 0:
+            other = table[place]
+            has_the_same_projections = key[other] == key[row] and check[other] == check[row]
+            if has_the_same_projections and constant[other] == constant[row] and kind[other] == kind[row]:
+                break
+            place = (place + 1) & mask
+        if table[place] < 0:
+            table[place] = row
+        leader[row] = table[place]
+    return 0
+
+
 class _Step(NamedTuple):
     """A step goes `reach` times as far as PDHG's own, and is pulled back to the anchor by the share `anchoring`.
 
@@ -288,4 +310,4 @@ def iterate(
     return 0
 
 
-KERNELS = (multiply, add_transposed, unite, iterate)
+KERNELS = (multiply, add_transposed, unite, find_equals, iterate)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from fairpsl_cli.core.arrays import Floats, Ints, Mask, run_starts, sort_order, totals
+from fairpsl_cli.core.arrays import Floats, Ints, Mask, totals
+from fairpsl_cli.kernels.loading import kernels
 from fairpsl_cli.solvers.problem.sides import Side
 from fairpsl_cli.solvers.problem.sparse import gathered, rows_of, times
 
@@ -69,21 +70,22 @@ def _first_equal_row(sides: list[Side], kept: list[Mask], size: int, constant: F
     key = _projected(sides, kept, first_probe)
     check = _projected(sides, kept, second_probe)
     key += constant * 2**40 + kind
-    # Multiplying stirs all of a key's bits into the high ones. The low ones make room for `sort_order`'s positions.
-    shift = np.uint64(len(key).bit_length() + 1)
-    digest = ((key.view(np.uint64) * _STIRRING) >> shift).view(np.int64)
-    order = sort_order(digest).astype(np.int32)
-    starts_a_run = run_starts(digest[order])
-    del digest
-    # Rows that share only their digest are told apart here.
-    followers = np.flatnonzero(~starts_a_run)
-    this = order[followers]
-    previous = order[followers - 1]
-    differences = [field[this] != field[previous] for field in (key, check, constant, kind)]
-    starts_a_run[followers] = np.any(differences, axis=0)
-    del key, check, differences
-    leader = np.empty(len(order), dtype=np.int32)
-    leader[order] = order[starts_a_run][np.cumsum(starts_a_run, dtype=np.int32) - 1]
+    # The table is at most half full. Multiplying stirs all of a key's bits into the high ones.
+    bits = len(key).bit_length() + 1
+    digest = key.view(np.uint64) * _STIRRING
+    digest >>= np.uint64(64 - bits)
+    leader = np.empty(len(key), dtype=np.int32)
+    kernels("steps")["find_equals"](
+        rows=len(key),
+        digest=digest.view(np.int64),
+        key=key,
+        check=check,
+        constant=constant,
+        kind=kind,
+        mask=2**bits - 1,
+        table=np.full(2**bits, -1, np.int32),
+        leader=leader,
+    )
     return leader
 
 
