@@ -5,12 +5,12 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import LazyLoader, find_spec, module_from_spec
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from fairpsl_cli.cli.parameters import Given
+from fairpsl_cli.cli.starting import quick_imports
 from fairpsl_cli.core.errors import Diagnostic, LimitError, OutputError
 from fairpsl_cli.core.journal import Journal
 
@@ -116,28 +116,12 @@ class Console:
         self.emit([printable(f"{text}\n").encode("utf-8", "backslashreplace")])
 
 
-def _defer_unused_numpy() -> None:
-    """SciPy imports all of NumPy's names. Its Fortran and test tools alone would take a tenth of the start-up."""
-    import numpy
-
-    for name in ("f2py", "testing"):
-        if name in vars(numpy):
-            continue
-        spec = find_spec(f"numpy.{name}")
-        if spec and spec.loader:
-            spec.loader = LazyLoader(spec.loader)
-            module = module_from_spec(spec)
-            sys.modules[spec.name] = module
-            setattr(numpy, name, module)
-            spec.loader.exec_module(module)
-
-
 @contextmanager
 def running(name: str, given: Given, **further: Any) -> Iterator[tuple[Any, Console]]:
     """Runs the command of that name in `api/commands.py`, with its messages going to the terminal."""
-    _defer_unused_numpy()
-    from fairpsl_cli.api import commands
-    from fairpsl_cli.api.calls import CommandLine, invoke
+    with quick_imports():
+        from fairpsl_cli.api import commands
+        from fairpsl_cli.api.calls import CommandLine, invoke
 
     console = Console(given.quiet, writes_folder=given.values.get("out") is not None)
     command_line = CommandLine(console.journal, given.parsed)

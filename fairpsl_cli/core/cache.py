@@ -13,17 +13,28 @@ _DIGEST_BYTES = 32
 
 def cached(name: str, key: bytes, build: Callable[[], bytes]) -> bytes:
     """The content that `build` gives, from the cache if it is there. The `key` is all that the content depends on."""
-    user_folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111, since `Path` raises with no home
-    file = f"{hashlib.sha256(key).hexdigest()[:16]}-{name}"
-    places = [Path(__file__).parent / "__pycache__" / file, user_folder / "fairpsl" / file]
-    for path in places:
-        if content := _read(path):
-            return content
-    content = build()
-    for path in places:
+    content = read(name, key)
+    if not content:
+        content = build()
+        write(name, key, content)
+    return content
+
+
+def read(name: str, key: bytes) -> bytes | None:
+    return next(filter(None, map(_read, _places(name, key))), None)
+
+
+def write(name: str, key: bytes, content: bytes) -> None:
+    """Stores the content in the first place that can be written to, if there is one."""
+    for path in _places(name, key):
         if _write(path, content):
             break
-    return content
+
+
+def _places(name: str, key: bytes) -> list[Path]:
+    user_folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111, since `Path` raises with no home
+    file = f"{hashlib.sha256(key).hexdigest()[:16]}-{name}"
+    return [Path(__file__).parent / "__pycache__" / file, user_folder / "fairpsl" / file]
 
 
 def _read(path: Path) -> bytes | None:
