@@ -12,6 +12,7 @@ from fairpsl_cli.core.quota import cpu_quota
 
 Job = TypeVar("Job")
 Made = TypeVar("Made")
+Other = TypeVar("Other")
 
 # pandas swaps the process's warning filters for a moment in many calls. Two threads that do so at once can leave
 # the swapped ones in place, so ours take turns.
@@ -59,3 +60,12 @@ def in_order(work: Callable[[Job], Made], jobs: Sequence[Job], parallel: bool = 
         at_a_time = _JOBS_PER_THREAD * threads
         for start in range(0, len(jobs), at_a_time):
             yield from pool.map(work, jobs[start : start + at_a_time])
+
+
+def at_once(first: Callable[[], Made], second: Callable[[], Other], parallel: bool = True) -> tuple[Made, Other]:
+    """Does two different jobs side by side. If both raise, the error is that of the first."""
+    if not parallel or thread_count() == 1:
+        return first(), second()
+    with ThreadPoolExecutor(1) as pool:
+        of_second = pool.submit(second)
+        return first(), of_second.result()

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import tee
 from pathlib import Path
 
 from fairpsl_cli.core.errors import OutputError
@@ -89,9 +90,10 @@ def _files_of(run: Run, psl_layout: bool) -> dict[str, Content]:
     for name, table in run.tables.items():
         # A table of atoms is named after its folder and its predicate.
         subfolder, _, predicate = name.partition("/")
-        files[f"{name}.tsv"] = tsv.table(table, as_evidence=bool(predicate))
+        content = tsv.table(table, as_evidence=bool(predicate))
         if psl_layout and subfolder == schema.ATOM_FOLDERS[SCORE]:
-            files[f"inferred-predicates/{predicate.upper()}.txt"] = tsv.table(table, as_evidence=True)
+            content, files[f"inferred-predicates/{predicate.upper()}.txt"] = tee(content)
+        files[f"{name}.tsv"] = content
     record = json.dumps({**run.record, "files": sorted(files)}, indent=2)
     files[RECORD_NAME] = [f"{record}\n".encode()]
     return files

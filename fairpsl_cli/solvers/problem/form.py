@@ -12,14 +12,14 @@ from scipy.sparse import csr_array
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints, Mask, dot
-from fairpsl_cli.core.threads import Made, in_order
+from fairpsl_cli.core.threads import Made, at_once, in_order
 from fairpsl_cli.kernels import layouts
 from fairpsl_cli.solvers.problem.pieces import Pieces
 from fairpsl_cli.solvers.problem.remote import Remote
 from fairpsl_cli.solvers.problem.sparse import add_transposed, gathered, row_norms, rows_of, stacked, times, widened
 
 LINEAR, SQUARED, INEQUALITY, EQUALITY = layouts.LINEAR, layouts.SQUARED, layouts.INEQUALITY, layouts.EQUALITY
-_ROWS_FOR_THREADS = 200_000
+ROWS_FOR_THREADS = 200_000
 
 
 class Infeasible(Exception):
@@ -78,7 +78,7 @@ class StandardForm:
     @property
     def is_large(self) -> bool:
         """Whether a pass over the rows takes far longer than starting threads."""
-        return len(self.constant) >= _ROWS_FOR_THREADS
+        return len(self.constant) >= ROWS_FOR_THREADS
 
     def by_block(self, work: Callable[["StandardForm", slice], Made]) -> list[Made]:
         """Calls `work` with each block, as a problem of its own, and with the place of its rows. Returns the results.
@@ -149,9 +149,20 @@ class StandardForm:
 
     def forces(self, y: Floats, magnitudes: bool = False) -> Floats:
         """Aᵀ·y: the force that these multipliers put on each variable."""
-        total = np.zeros(self.size)
-        for block, rows in self.spans:
-            add_transposed(total, y[rows], block, magnitudes)
+
+        def of_spans(spans: list[tuple[csr_array, slice]]) -> Floats:
+            total = np.zeros(self.size)
+            for block, rows in spans:
+                add_transposed(total, y[rows], block, magnitudes)
+            return total
+
+        spans = self.spans
+        if not self.is_large:
+            return of_spans(spans)
+        # The halves do not depend on the number of cores, so neither does the rounding.
+        middle = sum(rows.start + rows.stop < len(y) for _, rows in spans)
+        total, rest = at_once(lambda: of_spans(spans[:middle]), lambda: of_spans(spans[middle:]))
+        total += rest
         return total
 
     def rows_with(self, variables: Mask) -> Mask:

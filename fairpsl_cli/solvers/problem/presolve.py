@@ -15,10 +15,11 @@ from scipy.sparse import csr_array
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints
-from fairpsl_cli.solvers.problem.equal_rows import Origin, merge_equal_rows
+from fairpsl_cli.core.threads import at_once
+from fairpsl_cli.solvers.problem.equal_rows import DistinctRows, Origin, merge_equal_rows
 from fairpsl_cli.solvers.problem.faint import has_strengths, strongest_forces
 from fairpsl_cli.solvers.problem.folding import Hinges, fold
-from fairpsl_cli.solvers.problem.form import EQUALITY, LINEAR, SQUARED, Infeasible, StandardForm
+from fairpsl_cli.solvers.problem.form import EQUALITY, LINEAR, ROWS_FOR_THREADS, SQUARED, Infeasible, StandardForm
 from fairpsl_cli.solvers.problem.pieces import Pieces
 from fairpsl_cli.solvers.problem.program import Block, Constraints, Program
 from fairpsl_cli.solvers.problem.sides import Side, merging_matrix, sides_of
@@ -98,10 +99,13 @@ def presolve(whole: Program) -> Presolved:
     multiplicity = np.bincount(variable_of).astype(np.float64)
     size = len(multiplicity)
     sides = list(sides_of(dict(enumerate(program.blocks)), variable_of, size))
-    pieces, offset = _fold_short_rows(sides, size)
     lightest = _lightest_forces(sides, size)
-    rows, origins = merge_equal_rows(sides, [side.lengths > 1 for side in sides], size)
-    del origins  # They are large, and are found again on demand.
+    folded, rows = at_once(
+        lambda: _fold_short_rows(sides, size),
+        lambda: _distinct_long_rows(sides, size),
+        parallel=sum(len(side.constant) for side in sides) >= ROWS_FOR_THREADS,
+    )
+    pieces, offset = folded
 
     remote = None
     force_unit = _smallest_force(sides)
@@ -142,6 +146,12 @@ def as_rows(blocks: Sequence[Block], variable_of: Ints, size: int) -> StandardFo
         multiplicity=np.broadcast_to(0.0, size),
         force_unit=_smallest_force(sides),
     )
+
+
+def _distinct_long_rows(sides: list[Side], size: int) -> DistinctRows:
+    """The rows with several variables. Their origins are large, and are found again on demand."""
+    rows, _ = merge_equal_rows(sides, [side.lengths > 1 for side in sides], size)
+    return rows
 
 
 def _fold_short_rows(sides: list[Side], size: int) -> tuple[Pieces, float]:

@@ -15,7 +15,7 @@ from fairpsl_cli.evidence.constants import ABSENT, Constants
 from fairpsl_cli.evidence.formulas import Evaluator, above_zero
 from fairpsl_cli.evidence.joins import Bindings, lookup
 from fairpsl_cli.evidence.kinds import Kind, Role
-from fairpsl_cli.evidence.store import Evidence, Original
+from fairpsl_cli.evidence.store import Evidence, Original, Relation
 from fairpsl_cli.language.syntax import free_variables
 from fairpsl_cli.options.inputs import Inputs
 from fairpsl_cli.sources.atoms.dictionary import build_dictionary
@@ -35,6 +35,8 @@ _UNWRITABLE = b"\t\n\r\x1a\0"
 
 # The rows of each predicate's sources, by its lower-case name.
 _Rows = dict[str, list[SourceRows]]
+# One predicate's relations by their role. The one of its observations and targets has None.
+_Relations = dict[Role | None, Relation]
 
 
 def load_evidence(
@@ -85,15 +87,23 @@ def load_evidence(
 
     originals = tuple(_originals(rows, constants))
     evidence = Evidence(constants, {}, {}, incomplete, reading, originals, unmapped, stager.absent)
-    for key in sorted(rows):
-        if key in wanted:
-            with mistakes.collect():
-                _add_relations(evidence, key, predicates[key], rows[key], roles, journal)
-        else:
-            with ignored.collect():
-                _add_relations(evidence, key, predicates[key], rows[key], roles, quiet)
-            if key not in evidence.relations and not inputs.model:
-                _warn_of_unread(predicates[key], journal)
+
+    def merged(key: str, its_journal: Journal) -> _Relations:
+        relations: _Relations = {}
+        with (mistakes if key in wanted else ignored).collect():
+            speaking = its_journal if key in wanted else quiet
+            _merge_into(relations, predicates[key], rows[key], roles, constants, speaking)
+        if None not in relations and key not in wanted and not inputs.model:
+            _warn_of_unread(predicates[key], its_journal)
+        return relations
+
+    keys = sorted(rows)
+    for key, relations in zip(keys, journal.side_by_side(merged, keys), strict=True):
+        for role, relation in relations.items():
+            if role is None:
+                evidence.relations[key] = relation
+            else:
+                evidence.others[key, role] = relation
     mistakes.raise_if_any()
 
     if derive:
@@ -118,20 +128,20 @@ def _stage_background(
     return staged
 
 
-def _add_relations(
-    evidence: Evidence,
-    key: str,
+def _merge_into(
+    relations: _Relations,
     predicate: Predicate,
     sources: list[SourceRows],
     roles: Collection[Role],
+    constants: Constants,
     journal: Journal,
 ) -> None:
-    """Adds a predicate's relation to the evidence, and one more for each of the `roles` in which it has a source."""
-    evidence.relations[key] = merge(predicate, _in_roles(sources, _LISTED), evidence.constants, journal)
+    """Adds a predicate's own relation, and one more for each of the `roles` in which it has a source."""
+    relations[None] = merge(predicate, _in_roles(sources, _LISTED), constants, journal)
     for role in roles:
         in_role = _in_roles(sources, [role])
         if in_role:
-            evidence.others[key, role] = merge(predicate, in_role, evidence.constants, journal)
+            relations[role] = merge(predicate, in_role, constants, journal)
 
 
 def _add_derived_targets(
@@ -271,7 +281,7 @@ def _without_headers(
     is_known[written] = True
     for source in every_source:
         if _doubtful_line(source):
-            is_known[source.ids[:, source.line != _doubtful_line(source)]] = True
+            is_known[source.ids.compress(source.line != _doubtful_line(source), axis=1)] = True
         else:
             is_known[source.ids] = True
     _warn_of_skipped_data(every_source, is_known, constants, journal)

@@ -47,11 +47,11 @@ def merge(predicate: Predicate, sources: list[SourceRows], constants: Constants,
     if has_repeats:
         # The rows of one atom go in the order of their files and lines, so that messages name the later one.
         order = np.lexsort((line, source, keys))
-    ids = ids[:, order]
+    ids = ids.take(order, axis=1)
     line = line[order]
     source = source[order]
 
-    is_target = np.array([rows.role is Role.TARGET for rows in sources], dtype=bool)[source]
+    is_target = np.array([rows.role is Role.TARGET for rows in sources], dtype=bool).take(source)
     value = np.concatenate([np.empty(0), *(rows.value for rows in sources)])[order]
     value = np.where(is_target, 0.0, value)
     column = np.where(is_target, 0, OBSERVED).astype(np.int32)
