@@ -125,6 +125,8 @@ def main() -> None:
     # The work is in arrays. Collecting often would only scan the libraries' own objects as they are imported.
     gc.set_threshold(200_000, 50, 50)
     reuse_free_memory()
+    # A thread that comes back from a query or a kernel would otherwise wait up to 5 ms for its turn at Python.
+    sys.setswitchinterval(0.0002)
     # A notebook hands its own backend to the commands that it starts. Plots here need none.
     os.environ.pop("MPLBACKEND", None)
     _stand_in_for_closed_streams()

@@ -193,25 +193,27 @@ class Stepper:
         self._iterate = kernels("steps", journal)["iterate"]
         self._threads = threads or thread_count()
         self._rounds = 0
-        # The seconds that a unit of work last took. These first values make the first round parallel.
-        self._parallel_seconds = 0.0
-        self._serial_seconds = math.inf
+        # The seconds that a unit of work last took, in parallel and not. These values make the first round parallel.
+        self._seconds = {True: 0.0, False: math.inf}
 
     def run(self, primal: Primal, dual: Dual, start: int, steps: int, balance: float, is_anchored: bool) -> None:
         """Takes whole steps, numbered from `start`. A single step is too short to time."""
-        if steps > 1:
-            self._rounds += 1
-        parallel = self._parallel_seconds <= self._serial_seconds
-        if self._rounds % _ROUNDS_BETWEEN_TRIALS == 2:
-            parallel = not parallel
-        started = time.perf_counter()
-        self._launch(primal, dual, primal.reflected, dual.forces, start, steps, balance, is_anchored, parallel)
-        if steps > 1:
-            seconds = (time.perf_counter() - started) / steps / (dual.form.entries + len(primal.current))
-            if parallel:
-                self._parallel_seconds = seconds
-            else:
-                self._serial_seconds = seconds
+
+        def timed(first: int, count: int, parallel: bool) -> float:
+            started = time.perf_counter()
+            self._launch(primal, dual, primal.reflected, dual.forces, first, count, balance, is_anchored, parallel)
+            return (time.perf_counter() - started) / count / (dual.form.entries + len(primal.current))
+
+        parallel = self._seconds[True] <= self._seconds[False]
+        if steps == 1:
+            timed(start, steps, parallel)
+            return
+        self._rounds += 1
+        # The slower way gets only a part of a round, which costs little if it is still the slower.
+        tried = steps // 4 if self._rounds % _ROUNDS_BETWEEN_TRIALS == 2 else 0
+        if tried:
+            self._seconds[not parallel] = timed(start, tried, not parallel)
+        self._seconds[parallel] = timed(start + tried, steps - tried, parallel)
 
     def move_variables(self, primal: Primal, forces: Sequence[Floats], number: int, balance: float) -> None:
         """Takes the first half of a step: the variables move under the sum of the `forces`."""

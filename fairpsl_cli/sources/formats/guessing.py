@@ -58,11 +58,11 @@ def likeliest_delimiter(lines: list[str]) -> str:
 
 def evidence_delimiter(path: Path, lines: list[str], arity: int | None) -> str:
     """The delimiter of a file in the evidence format. Outside a .csv file it is a tab, unless that cannot be meant."""
-    likeliest = likeliest_delimiter(lines)
     if ".csv" in [suffix.lower() for suffix in path.suffixes]:
-        return likeliest
+        return likeliest_delimiter(lines)
     if any("\t" in line for line in lines):
         return "\t"
+    likeliest = likeliest_delimiter(lines)
     if arity is not None and arity > 1:
         return likeliest
     rows = split_sample(lines, likeliest)
