@@ -36,10 +36,10 @@ def hired(project, files, **options):
     return fairpsl_cli.infer(folder / "model.psl", folder / "data", **options)
 
 
-def test_a_persons_score_does_not_depend_on_the_size_of_the_batch(files):
+def test_a_persons_score_does_not_depend_on_the_size_of_the_batch(files, tmp_path):
     alone = hired(loners(200), files, solver="clarabel").values("Hire")
-    result = hired(loners(26_000), files, out="out")
-    assert read_json("out/run.json")["ground_rules"] > 100_000 and result.canonical
+    result = hired(loners(26_000), files, out=tmp_path / "out")
+    assert read_json(tmp_path / "out/run.json")["ground_rules"] > 100_000 and result.canonical
     assert {person: result.values("Hire")[person] for person in alone} == pytest.approx(alone, abs=1e-4)
 
 
