@@ -34,7 +34,7 @@ def parse_rules(text: Text, journal: Journal, mistakes: Mistakes) -> list[Rule]:
         for stretch in _stretches(tokens):
             with mistakes.collect():
                 _refuse_graded(stretch, text)
-                _refuse_other_weights(stretch, text)
+                _refuse_other_weights(stretch, text, is_last=stretch[-1] is tokens[-1])
                 rules += _parse_stretch(stretch, text, journal, mistakes)
     return rules
 
@@ -52,19 +52,24 @@ def _refuse_graded(tokens: list[Token], text: Text) -> None:
             )
 
 
-def _refuse_other_weights(tokens: list[Token], text: Text) -> None:
+def _refuse_other_weights(tokens: list[Token], text: Text, is_last: bool) -> None:
     """Raises an `InputError` where an atom is in a weight in any other way than as `number * atom`."""
     types = [token.type for token in tokens]
     # A rule's own weight is in order, and the colon of a filter is another matter.
     start = types.index("COLON") + 1 if types[0] == "WEIGHT" else 0
     end = types.index("LBRACE") if "LBRACE" in types else len(types)
-    for before, after in pairwise(tokens[start:end]):
-        if before.type == "RPAR" and after.type == "COLON":
-            raise InputError(
-                "syntax error: a weight is a number, or a number times one atom",
-                text.locate(after.start_pos or 0),
-                "write it as in `1 * Tie(A, B):`; a hard rule has no weight to scale",
-            )
+    misplaced = [
+        after for before, after in pairwise(tokens[start:end]) if (before.type, after.type) == ("RPAR", "COLON")
+    ]
+    # In `Tie(A, B) * 2:`, the number was taken for the weight of the next rule.
+    if types[-2:] == ["RPAR", "TIMES"] and not is_last:
+        misplaced.append(tokens[-1])
+    if misplaced:
+        raise InputError(
+            "syntax error: a weight is a number, or a number times one atom",
+            text.locate(misplaced[0].start_pos or 0),
+            "write it as in `1 * Tie(A, B):`; a hard rule has no weight to scale",
+        )
 
 
 def _strength_length(tokens: list[Token]) -> int:

@@ -181,6 +181,7 @@ def test_a_vanishing_tie_changes_nothing_and_draws_a_warning(fairpsl, files, sol
         ("1 * Tie(A, B): Grant(+B) <= 0.5", 12, "cannot have the summation variable B"),
         ("1 * Score(A): Grant(A) .", 24, "a hard rule has no weight to scale"),
         ("Score(A): Grant(A) .", 9, "a hard rule has no weight to scale"),
+        ("Score(A) * 2: Grant(A)", 10, "a number times one atom"),
         ("1 * !Score(A): Grant(A)", 14, "a number times one atom"),
         ("1 * Score(A) * Score(B): Grant(A)", 24, "a number times one atom"),
         ("-1 * Score(A): Grant(A)", 1, "cannot be negative"),
