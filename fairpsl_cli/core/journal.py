@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from fairpsl_cli.core.errors import Diagnostic, LimitError, Location
 from fairpsl_cli.core.memory import return_free_memory
-from fairpsl_cli.core.threads import Job, Made, in_order
+from fairpsl_cli.core.threads import Job, Made, in_a_new_thread, in_order
 
 # After a stage that took longer than this, freed memory goes back to the system.
 _LONG_STAGE_SECONDS = 1
@@ -92,6 +92,13 @@ class Journal:
         if left <= 0:
             raise self.out_of_time()
         return left
+
+    def in_time(self, solve: Callable[[], Made]) -> Made:
+        """Runs another library's solver, and raises at the time limit. A solver looks at its own only now and then."""
+        try:
+            return in_a_new_thread(solve, self.time_left())
+        except TimeoutError:
+            raise self.out_of_time() from None
 
     def out_of_time(self) -> LimitError:
         message = f"stopped at the time limit of {self.time_limit:g} s, in the stage `{self._stage}`"

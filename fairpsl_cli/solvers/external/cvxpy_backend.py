@@ -9,7 +9,6 @@ from scipy.sparse import csr_array, diags_array
 
 from fairpsl_cli.core.errors import InputError, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.threads import in_a_new_thread
 from fairpsl_cli.solvers.problem.certificate import certify, force_scales
 from fairpsl_cli.solvers.problem.form import (
     EQUALITY,
@@ -49,10 +48,7 @@ def _run(model: cp.Problem, solver: str, journal: Journal) -> None:
         if seconds < math.inf:
             settings[_TIME_LIMITS[solver]] = seconds
     try:
-        # A solver looks at its own time limit only now and then.
-        solution = in_a_new_thread(lambda: _solution(model, solver, settings), journal.time_left())
-    except TimeoutError:
-        raise journal.out_of_time() from None
+        solution = journal.in_time(lambda: _solution(model, solver, settings))
     except (cp.SolverError, ValueError) as error:
         journal.time_left()
         raise Unsolved(str(error).splitlines()[0]) from None

@@ -7,7 +7,6 @@ import numpy as np
 
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.core.threads import in_a_new_thread
 from fairpsl_cli.solvers.problem.form import Infeasible, Unsolved
 from fairpsl_cli.solvers.problem.program import Constraints
 
@@ -74,7 +73,7 @@ def minimise_linear(
         # The default pricing would first spend a solve on each row of the basis.
         highs.setOptionValue("simplex_dual_edge_weight_strategy", _DEVEX)
         highs.setBasis(_extended(start, len(rows), len(cost)))
-    in_a_new_thread(highs.run)
+    journal.in_time(highs.run)
     status = highs.getModelStatus()
     # A start can lead HiGHS into numerical trouble, so only a fresh solve may end in failure.
     if start is not None and status != _Status.kOptimal:
