@@ -11,7 +11,6 @@ from benchmarks.harness import (
     FAIRPSL,
     OUT,
     WORK,
-    Failed,
     Timing,
     median,
     print_header,
@@ -20,6 +19,7 @@ from benchmarks.harness import (
     record,
     start_benchmark,
     timed,
+    timed_within,
 )
 
 _COMMIT_OF_RELEASE_0_1 = "0b348c3"
@@ -43,16 +43,8 @@ def run(folder: Path, *flags: Any, repeats: int = 1, command: tuple[str, ...] = 
 
 
 def with_patience(folder: Path, *flags: Any, command: tuple[str, ...] = FAIRPSL) -> tuple[Timing, bool]:
-    """Times `infer` under a time limit, and says whether it finished.
-
-    If it did not, the time and the memory are the least that it needs.
-    """
-    try:
-        return run(folder, *flags, "--time-limit", _PATIENCE_SECONDS, command=command), True
-    except Failed as failure:
-        if "time limit" not in str(failure):
-            raise
-        return failure.timing, False
+    """Times `infer` under a time limit, and says whether it finished."""
+    return timed_within(_PATIENCE_SECONDS, *command, "infer", *project_arguments(folder), *flags, "--out", OUT)
 
 
 def report(what: str, first: Timing, second: Timing, note: str = "") -> None:

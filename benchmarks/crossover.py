@@ -9,13 +9,12 @@ from benchmarks.hard import hard
 from benchmarks.harness import (
     FAIRPSL,
     OUT,
-    Failed,
     print_header,
     print_row,
     project_arguments,
     record,
     start_benchmark,
-    timed,
+    timed_within,
 )
 
 # A solver is stopped after this many seconds, by when it is not the quickest.
@@ -27,12 +26,8 @@ _FAIR = ("--fairness", "rd", "--delta", "0.01")
 def seconds_of(folder: Path, solver: str, flags: tuple[str, ...]) -> float:
     """The time of one run, which is infinite if the solver did not finish."""
     command = (*FAIRPSL, "infer", *project_arguments(folder), *flags, "--out", OUT, "--solver", solver)
-    try:
-        return timed(*command, "--time-limit", _PATIENCE_SECONDS).seconds
-    except Failed as failure:
-        if "time limit" not in str(failure):
-            raise
-        return math.inf
+    timing, has_finished = timed_within(_PATIENCE_SECONDS, *command)
+    return timing.seconds if has_finished else math.inf
 
 
 def compare(folder: Path, cvxpy_solver: str, repeats: int, *flags: str) -> None:

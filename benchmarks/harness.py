@@ -61,6 +61,19 @@ def timed(*command: Any, output: Path = WORK / "output") -> Timing:
     return timing
 
 
+def timed_within(seconds: float, *command: Any) -> tuple[Timing, bool]:
+    """Times a command of fairpsl under a time limit, and says whether it finished.
+
+    If it did not, the time and the memory are the least that it needs.
+    """
+    try:
+        return timed(*command, "--time-limit", seconds), True
+    except Failed as failure:
+        if "time limit" not in str(failure):
+            raise
+        return failure.timing, False
+
+
 def record() -> dict[str, Any]:
     """Reads the `run.json` of the latest run that wrote to `OUT`."""
     return dict(json.loads((OUT / "run.json").read_text()))
