@@ -48,6 +48,38 @@ def test_auto_stays_native_where_that_is_quick(fairpsl, files):
     assert record["solver"] == "native"
 
 
+def test_auto_stays_native_on_a_grid_that_it_is_closing_in_on(fairpsl, files, no_standby):
+    side = 90
+    cells = [(row, column) for row in range(side) for column in range(side)]
+    ties = [((row, column), (row + 1, column)) for row, column in cells if row + 1 < side]
+    ties += [(first[::-1], second[::-1]) for first, second in ties]
+    name = "c{0[0]}-{0[1]}".format
+    is_edge = {cell: cell[0] in (0, side - 1) for cell in cells}
+    files(
+        chain(1, anchored_every=1)
+        | {
+            "data/Tie_obs.tsv": tsv((name(first), name(second)) for first, second in ties),
+            "data/Level_obs.tsv": tsv((name(cell), int(cell[0] > 0)) for cell in cells if is_edge[cell]),
+            "data/Level_targets.tsv": tsv(name(cell) for cell in cells if not is_edge[cell]),
+        }
+    )
+    fairpsl(*INFER, "--out", "out").succeeded()
+    assert read_json("out/run.json")["solver"] == "native"
+    # Between two opposite edges at 0 and 1, the optimum is a ramp.
+    assert read_atoms("out/atoms/Level.tsv")["c30-5",] == pytest.approx(30 / (side - 1), abs=1e-3)
+
+
+def test_auto_gives_a_linear_chain_to_highs(fairpsl, files, no_standby, monkeypatch):
+    for name in ("_WORK_BEFORE_LOOKING", "_STEPS_BEFORE_LOOKING", "_FIRST_SHARE", "_LAST_SHARE"):
+        monkeypatch.setattr(backends, name, 0)
+    project = chain(200, anchored_every=200)
+    files(project | {"model.psl": project["model.psl"].replace(" ^2", "")})
+    fairpsl(*INFER, "--out", "out").succeeded()
+    assert read_json("out/run.json")["solver"] == "highs"
+    # Any rise from 0 to 1 costs the same, and the one nearest to 0.5 has a step at each end.
+    assert list(read_atoms("out/atoms/Level.tsv").values()) == pytest.approx([0.5] * 199, abs=1e-5)
+
+
 def test_a_small_model_needs_no_cvxpy(files):
     script = "import sys, fairpsl_cli; fairpsl_cli.infer('model.psl', 'data'); sys.exit('cvxpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], cwd=files(chain(40, anchored_every=4))).returncode == 0
@@ -64,7 +96,7 @@ def test_the_native_search_goes_on_if_clarabel_fails(fairpsl, files, no_standby,
     # With no patience, the switch comes before the first step.
     for name in ("_WORK_BEFORE_LOOKING", "_STEPS_BEFORE_LOOKING", "_FIRST_SHARE", "_LAST_SHARE"):
         monkeypatch.setattr(backends, name, 0)
-    files(chain(2 * LINKS, anchored_every=4))
+    files(chain(200, anchored_every=4))
     fairpsl(*INFER, "--out", "out").succeeded()
     assert set(asked) == {"clarabel"}
     assert read_json("out/run.json")["solver"] == "native"

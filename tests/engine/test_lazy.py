@@ -111,10 +111,13 @@ def test_decisions_keep_hard_rules_that_the_scores_never_needed(fairpsl, files, 
     assert sum(scores[person,] for person in chosen) == pytest.approx(best, abs=1e-3)
 
 
-def test_sweep_and_the_gradient_of_learning(fairpsl, files, both, monkeypatch):
+@pytest.mark.parametrize("strength", ["", " * Merit(A)"], ids=["plain", "strength"])
+def test_sweep_and_the_gradient_of_learning(fairpsl, files, both, monkeypatch, strength):
     # Squared rules have one optimum, and so one gradient.
     project = random_project(3)
-    files(project | {"model.psl": re.sub(r"(?m)\)$", ") ^2", project["model.psl"])})
+    model = re.sub(r"(?m)\)$", ") ^2", project["model.psl"]).replace(": Tie", f"{strength}: Tie")
+    assert f"{strength}: Tie" in model
+    files(project | {"model.psl": model})
     full, found = both(lambda: fairpsl_cli.sweep("model.psl", "data", measures="rd", deltas=[0.001, 0.05]))
     assert list(found.frame(library="pandas").objective) == pytest.approx(
         list(full.frame(library="pandas").objective), rel=1e-4

@@ -139,3 +139,11 @@ def test_a_missing_extra_gives_its_install_command(kept, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(fairpsl_cli.InputError, match=r"pip install '.\[excel\]'"):
         fairpsl_cli.infer(RULES, manifest(kept("excel")))
+
+
+@pytest.mark.parametrize("rows", [3, 40_000], ids=["one-buffer", "several"])
+def test_a_mistake_after_empty_lines_has_its_own_line(fairpsl, files, rows):
+    filled = "".join(f"{'p' * 220}{number}\t0.5\n" for number in range(rows))
+    project = {"model.psl": "1: Score(V) -> Hire(V)\n", "data/Hire_targets.tsv": "ann\n"}
+    files(project | {"data/Score.tsv": f"\n\n{filled}\n\t\nann\t7\n"})
+    fairpsl("check", "model.psl", "--data", "data").failed(2, f"Score.tsv:{rows + 5}", "value 7 is outside")
