@@ -122,6 +122,14 @@ def test_workers_scale_their_rows_by_the_strengths(fairpsl, files, pair, power):
     assert_like_constant_weights(fairpsl_cli.infer("model.psl", "data", spec="fairness.yaml", scheduler=address))
 
 
+def test_a_worker_gets_the_same_rows_of_two_predicates_that_list_the_same_atoms(fairpsl, files, pair):
+    project = villages(300, "Tie(A, B) & Trusts(A, B) & Grant(A) -> Grant(B) ^2")
+    ties = project["data/Tie_obs.tsv"].splitlines()
+    trusts = np.random.default_rng(0).uniform(0.5, 1, len(ties)).round(3)
+    files(project | {"data/Trusts_obs.tsv": tsv(zip(ties, trusts, strict=True))})
+    assert_like_local(pair.scheduler.address)
+
+
 @pytest.mark.parametrize("count", [1, 3])
 def test_any_number_of_workers_gives_the_local_answer(fairpsl, files, count):
     with running(count) as client:

@@ -142,6 +142,38 @@ def test_logical_rules(files, seed):
     assert_same(ground_with_fairpsl(files, world, model, unlisted), world, rng, distances_at, len(clauses))
 
 
+# Each is a clause's atoms, and whether each is negated. `D` lists the rows of `Q`, and `C` those of `P`.
+TWIN_CLAUSES = [
+    [("D", "XY", True), ("Q", "XY", False)],
+    [("D", "XY", True), ("Q", "XY", True), ("P", "X", False)],
+    [("D", "XY", True), ("Q", "YX", True), ("C", "Y", True), ("P", "Y", False)],
+    [("D", "XX", True), ("Q", "XX", True), ("P", "X", False)],
+    [("D", "XY", True), ("D", "YZ", True), ("Q", "XY", True), ("Q", "YZ", True), ("P", "Z", False)],
+    [("D", "XY", True), ("D", "YZ", True), ("D", "XZ", True), ("Q", "XY", True), ("Q", "XZ", False)],
+]
+
+
+@pytest.mark.parametrize("listed_as", [[1], [1, 0.3, 0.7], [1, 1, 0]])
+@pytest.mark.parametrize("clause", TWIN_CLAUSES)
+def test_a_predicate_that_lists_the_rows_of_another(files, clause, listed_as):
+    """The join searches only one of two such atoms, and leaves out a literal that is false on every row."""
+    rng = random.Random(0)
+    world = {("P", (each,)): TARGET for each in CONSTANTS}
+    for pair in rng.sample(list(product(CONSTANTS, repeat=2)), 7):
+        world["Q", pair] = rng.choice([TARGET, TARGET, 0.6])
+    for name, arguments in list(world):
+        world[{"P": "C", "Q": "D"}[name], arguments] = rng.choice(listed_as)
+    literals = [((name, tuple(variables)), negated) for name, variables, negated in clause]
+    groundings, _ = enumerate_clause(literals, [], world)
+    assert groundings
+
+    def distances_at(values):
+        return [[1 - sum(abs(negated - values[atom]) for atom, negated in each) for each in groundings]]
+
+    rule = "1: " + " | ".join(text(atom, negated) for atom, negated in literals)
+    assert_same(ground_with_fairpsl(files, world, rule), world, rng, distances_at)
+
+
 def sum_terms(atom, substitution, filters, world):
     """The atoms that a summand stands for, or None if it has no listed row."""
     summed = [term for term in atom[1] if term[0] == "+"]
