@@ -1,6 +1,7 @@
 """fairpsl leaves the program that calls it alone, and fits the machine that it runs on."""
 
 import ast
+import dataclasses
 import math
 import os
 import shutil
@@ -17,6 +18,7 @@ import pytest
 from helpers import ROOT, in_a_process
 
 import fairpsl_cli
+from fairpsl_cli.cli import starting
 from fairpsl_cli.core import cache, threads
 from fairpsl_cli.core.database import Database
 from fairpsl_cli.core.quota import cpu_quota
@@ -128,6 +130,31 @@ def test_kernels_compile_whatever_numbas_settings_and_again_when_a_limit_changes
     limits = copy / "core/limits.py"
     limits.write_text(limits.read_text().replace("ARITY = 64", "ARITY = 128"))
     assert compiles()
+
+
+def test_kept_methods_of_a_dataclass_are_used_again_and_never_stand_for_changed_ones(monkeypatch, tmp_path):
+    monkeypatch.setattr(cache, "_places", lambda name, key: [tmp_path / name])
+    compiled = []
+
+    def counted(source, *arguments):
+        compiled.append(source)
+        return compile(source, *arguments)
+
+    monkeypatch.setattr(starting, "compile", counted, raising=False)
+
+    def start(*fields):
+        compiled.clear()
+        with starting._compiled_methods_kept():
+            return dataclasses.make_dataclass("Window", fields)
+
+    assert vars(start("low", ("high", float, 1.0))(0.5)) == {"low": 0.5, "high": 1.0}
+    assert compiled
+    # A default is not a part of the source, so the same code must serve the new one.
+    assert vars(start("low", ("high", float, 2.0))(0.5)) == {"low": 0.5, "high": 2.0}
+    assert not compiled
+    assert vars(start("high", "low")(0.5, 0.1)) == {"high": 0.5, "low": 0.1}
+    assert compiled
+    assert "exec" not in vars(dataclasses)
 
 
 def test_the_kernels_key_covers_every_module_that_they_import():
