@@ -206,6 +206,13 @@ def score_threshold(threshold: float | str | None) -> float | str | None:
     return number
 
 
+def require_some_above(median: float, lowest: float, highest: float) -> None:
+    """Refuses a median that would give a no to everyone though their values differ, and so hide any gap."""
+    if lowest < median == highest:
+        message = "--threshold median treats everyone alike, as over half of the people have the highest value"
+        raise InputError(message, remedy="give a number in its place, or leave it out if the values are yes and no")
+
+
 def as_decisions(
     scores: Floats, threshold: float | str, among: Mask | None = None, counts: Counts = ONE_EACH
 ) -> Floats:
@@ -217,7 +224,10 @@ def as_decisions(
         is_counted = ~np.isnan(scores)
         if among is not None:
             is_counted &= among
-        yes = scores > counts.take(is_counted).median(scores[is_counted])
+        counted = scores[is_counted]
+        median = counts.take(is_counted).median(counted)
+        require_some_above(median, counted.min(initial=np.inf), counted.max(initial=-np.inf))
+        yes = scores > median
     else:
         yes = scores >= threshold
     return np.where(np.isnan(scores), np.nan, yes)

@@ -77,6 +77,37 @@ def test_a_form_that_makes_no_sense_is_refused(fairpsl, files, prediction, group
     fairpsl("audit", "t.tsv", "--prediction", prediction, "--group", group).failed(2, message)
 
 
+def hired_as(yes, no):
+    """Nine men in ten are hired, and four women in ten."""
+    outcomes = [("m", yes)] * 9 + [("m", no)] + [("f", yes)] * 4 + [("f", no)] * 6
+    return [("id", "sex", "hired"), *((f"p{number}", *row) for number, row in enumerate(outcomes))]
+
+
+@pytest.mark.parametrize(("yes", "no"), [("yes", "no"), ("1", "0"), ("true", "0")])
+def test_a_threshold_reads_words_as_1_and_0_and_no_median_hides_a_gap(files, yes, no):
+    path = files({"t.tsv": tsv(hired_as(yes, no))}) / "t.tsv"
+    options = {"prediction": "hired", "group": "sex", "id": "id", "fairness": "rd", "delta": 0.05}
+    audited = fairpsl_cli.audit(path, threshold=0.5, **options)
+    assert audited.verdict == "failed"
+    assert max(abs(each.value) for each in audited.measurements if each.measure == "rd") == pytest.approx(0.5)
+    with pytest.raises(fairpsl_cli.InputError, match="runs from 0 to 1"):
+        fairpsl_cli.audit(path, threshold=2, **options)
+    with pytest.raises(fairpsl_cli.InputError, match="over half of the people have the highest value"):
+        fairpsl_cli.audit(path, threshold="median", **options)
+
+
+def test_no_median_hides_a_gap_in_a_file_of_predictions(fairpsl, files):
+    rows = hired_as("0.9", "0.1")[1:]
+    files(
+        {
+            "scores.tsv": tsv((person, score) for person, _, score in rows),
+            "data/Sex_obs.tsv": tsv((person, sex) for person, sex, _ in rows),
+            "data/fairness.yaml": "decision: Hire(V)\ngroups: Sex(V, S)\nmeasures: {rd: 0.05}\n",
+        }
+    )
+    fairpsl("audit", "scores.tsv", "--data", "data", "--threshold", "median").failed(2, "treats everyone alike")
+
+
 def with_pay(fairpsl, files, cells, threshold, delimiter="\t"):
     """The first two cells are women's, and the others men's."""
     rows = [f'{sex}{delimiter}"{cell}"' for sex, cell in zip("ffmm", cells, strict=True)]

@@ -11,6 +11,7 @@ from fairpsl_cli.evidence.ledger import Reason
 from fairpsl_cli.language.printing import number_text
 from fairpsl_cli.options.kinds import MEDIAN
 from fairpsl_cli.sources.base.catalog import Columns
+from fairpsl_cli.sources.predictions import require_some_above
 from fairpsl_cli.sources.project.spec import option_node
 from fairpsl_cli.sources.tables.cell_reading import ColumnReader, ColumnReading
 from fairpsl_cli.sources.tables.column_forms import AMONG, ColumnForm
@@ -150,13 +151,13 @@ def _require_both_answers(reader: ColumnReader, reading: ColumnReading) -> None:
 def _compared(reader: ColumnReader, operator: str, text: str, form: ColumnForm, column: Columns) -> Prediction:
     """The prediction for which a yes is a number that compares by `operator` with the number in `text`."""
     numbers, [cut] = reader.cuts([text], form.node)
-    _checked_numbers(reader, numbers, "--prediction")
+    low, high = _range_read(reader, _checked_numbers(reader, numbers, "--prediction"))
     # This is the least number on the upper side of the cut.
     least_above = cut if operator in (">=", "<") else math.nextafter(cut, math.inf)
-    splits_the_people = numbers.low < least_above <= numbers.high
-    if not splits_the_people and not reader.keep:
+    if not low < least_above <= high:
         option = form.node.location.path
-        message = f"{option} {form.node.text()} treats everyone alike, as {reader.title} runs {_shown_range(numbers)}"
+        shown_range = _shown_range(replace(numbers, low=low, high=high))
+        message = f"{option} {form.node.text()} treats everyone alike, as {reader.title} runs {shown_range}"
         raise InputError(message, remedy="give a number on the column's own scale, or --threshold median")
     yes = f"{reader.title} is {_COMPARISON_WORDS[operator]} {_shown(cut, numbers)}"
     # Where a low number is a yes, the numbers are no scores.
@@ -165,6 +166,13 @@ def _compared(reader: ColumnReader, operator: str, text: str, form: ColumnForm, 
     written = column.value.text() if column.value else ""
     bare_column = option_node(written.removesuffix(form.suffix), "--prediction")
     return _yes_from(least_above, numbers, replace(column, value=bare_column), yes)
+
+
+def _range_read(reader: ColumnReader, reading: ColumnReading) -> tuple[float, float]:
+    """The least and the most that any cell is read as. Unlike a range of `Numbers`, it takes in the words."""
+    rows = f"{reader.cells.table} WHERE NOT {reading.is_unclear}"
+    [(low, high)] = reader.database.rows(f"SELECT min({reading.sql}), max({reading.sql}) FROM {rows}")
+    return low, high
 
 
 def _above_the_median(reader: ColumnReader, column: Columns, counted: CountedRows) -> Prediction:
@@ -176,13 +184,15 @@ def _above_the_median(reader: ColumnReader, column: Columns, counted: CountedRow
     numbers = as_thousands if all_have_a_separator else reader.sensible_numbers(lambda _: True)
     reading = _checked_numbers(reader, numbers, "--prediction")
     rows = f"{reader.cells.table} WHERE NOT {reading.is_unclear} AND {counted.condition}"
-    [(median,)] = reader.database.rows(f"SELECT median({reading.sql}) FROM {rows}")
+    statistics = ", ".join(f"{name}({reading.sql})" for name in ("min", "median", "max"))
+    [(low, median, high)] = reader.database.rows(f"SELECT {statistics} FROM {rows}")
     if median is None:
         raise InputError(f"{reader.title} has no value on the rows that --where asks for", Location(reader.cells.path))
     if counted.count:
         fetched = reader.database.arrays(f"SELECT {reading.sql} AS number, {counted.count} AS count FROM {rows}")
         counts = np.asarray(fetched["count"])
         median = Ranking.of(np.asarray(fetched["number"]), People(counts, np.ones(len(counts)))).quantile(0.5)
+    require_some_above(median, low, high)
     yes = f"{reader.title} is above its median, {_shown(median, numbers)}"
     return _yes_from(math.nextafter(median, math.inf), numbers, column, yes)
 
