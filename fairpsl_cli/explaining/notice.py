@@ -48,7 +48,9 @@ def draw_up_notice(
     without = why.plain.reason if why.plain else reason
     is_adjusted = _fairness_moved(column, answers, journal)
     fairness_bears = bool(why.groups) or without.selected != reason.selected or is_adjusted
-    points = [for_a_notice(breakdown, study.evidence) for breakdown in points]
+    assert answers.baseline
+    score_by_the_rules = float(answers.baseline.values[column])
+    points = [for_a_notice(breakdown, study.evidence, score_by_the_rules) for breakdown in points]
     # The score, less the points that are shown, would tell those that are withheld.
     hides_score = any(breakdown.withheld for breakdown in points)
     if hides_score:

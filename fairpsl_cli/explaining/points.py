@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairpsl_cli.core import tolerances
 from fairpsl_cli.evidence.store import Evidence
 from fairpsl_cli.language.syntax import Atom, Grade, Graded, atoms_of, free_variables
 from fairpsl_cli.scoring.paths import SURE_DECIMALS
@@ -36,13 +37,18 @@ class TermPoints:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """The terms behind a person's value of one predicate. `withheld` names those whose points are not given."""
+    """The terms behind a person's `score`, which is their value of one predicate.
+
+    `withheld` names the terms whose points are not given. `shift` is the sign of what the rules add to that score.
+    """
 
     predicate: str
     is_adverse: bool
     intercept: float | None
     terms: Sequence[TermPoints]
+    score: float | None
     withheld: Sequence[str] = ()
+    shift: int = 0
 
 
 def breakdowns(study: Study, person: int) -> Iterator[Breakdown]:
@@ -50,9 +56,10 @@ def breakdowns(study: Study, person: int) -> Iterator[Breakdown]:
     evidence = study.evidence
     for key, scorecard in study.scorecards.items():
         relation = evidence.relations[key]
-        if person in relation.ids[0]:
+        for score in relation.value[relation.ids[0] == person].tolist():
             terms = list(_terms(scorecard, TermReader(scorecard, evidence, study.inputs.row_limit), person))
-            yield Breakdown(relation.name, study.is_adverse(scorecard.decision.predicate), scorecard.intercept, terms)
+            is_adverse = study.is_adverse(scorecard.decision.predicate)
+            yield Breakdown(relation.name, is_adverse, scorecard.intercept, terms, score)
 
 
 def _terms(scorecard: Scorecard, reader: TermReader, person: int) -> Iterator[TermPoints]:
@@ -86,8 +93,8 @@ def _value(line: ScoreLine, values: Values) -> str | float | None:
     return None if np.isnan(values.numbers[0]) else float(values.numbers[0])
 
 
-def for_a_notice(breakdown: Breakdown, evidence: Evidence) -> Breakdown:
-    """The breakdown with nobody else's facts.
+def for_a_notice(breakdown: Breakdown, evidence: Evidence, score_by_the_rules: float) -> Breakdown:
+    """The breakdown with nobody else's facts. `score_by_the_rules` is that of the decision, without fairness.
 
     A term about other people has no value, since even a share of many may be 0 or 1. One about few has no points
     either, whichever way they go, nor is there an intercept by which to work them out.
@@ -108,4 +115,7 @@ def for_a_notice(breakdown: Breakdown, evidence: Evidence) -> Breakdown:
             shown.append(replace(term, value=None, others=None, effective_others=0.0, shows_value=False))
         else:
             shown.append(term)
-    return replace(breakdown, intercept=None, terms=shown, withheld=withheld)
+    assert breakdown.score is not None
+    added = score_by_the_rules - breakdown.score
+    shift = int(np.sign(added)) if abs(added) >= tolerances.AGREEMENT else 0
+    return replace(breakdown, intercept=None, terms=shown, score=None, withheld=withheld, shift=shift)

@@ -183,7 +183,7 @@ def friends(outcomes):
 def test_a_notice_gives_the_terms_that_cost_the_most_and_no_share(fairpsl, files):
     files(friends([0, 0, 0, 0, 0]))
     notice = fairpsl(*NOTICE, "Hire(bob)").succeeded().out
-    assert "These counted most against you:\n   -3.00  hired among ties\n   -0.50  age: 25\n" in notice
+    assert "These points counted most against you:\n   -3.00  hired among ties\n   -0.50  age: 25\n" in notice
     assert "-3.00  hired among ties: 0, over 5" in fairpsl("explain", *INFER[1:], "Hire(bob)").out
 
 
@@ -194,7 +194,7 @@ def test_a_notice_is_the_same_whatever_four_ties_did(fairpsl, files):
         reasons.append(fairpsl(*NOTICE, "Hire(bob)").succeeded().out)
     assert reasons[0].partition("Scores run")[2] == reasons[1].partition("Scores run")[2]
     assert not any(re.search(r"0\.\d{3}", notice) for notice in reasons)
-    assert "Of the things that can be shown, these counted most against you:\n   -0.50  age: 25\n" in reasons[0]
+    assert "Of the points that can be shown, these counted most against you:\n   -0.50  age: 25\n" in reasons[0]
 
 
 def test_a_notice_withholds_a_share_in_which_one_tie_outweighs_the_rest(fairpsl, files):
@@ -216,4 +216,14 @@ def test_one_who_is_selected_is_told_what_counted_for_them(fairpsl, files):
     files(friends([1] * 5))
     notice = fairpsl(*NOTICE, "Hire(bob)").succeeded().out
     assert "You were selected." in notice
-    assert "in your favour:\n   +3.00  hired among ties\nThese counted most against you:\n   -0.50  age: 25\n" in notice
+    assert "in your favour:\n   +3.00  hired among ties\nThese points counted most against you:\n   -0.50  age: 25\n" in notice
+
+
+def test_a_notice_does_not_let_the_points_stand_for_a_rule_that_overrode_them(fairpsl, files):
+    project = friends([1] * 5) | {"scorecard.yaml": HEAD + SHARE}
+    files(project)
+    assert "not all that counted" not in fairpsl(*NOTICE, "Hire(bob)").succeeded().out
+    files({"model.psl": project["model.psl"] + "\n20: !Hire('bob') ^2"})
+    notice = fairpsl(*NOTICE, "Hire(bob)").succeeded().out
+    assert "You were not selected." in notice and "No points counted against you." in notice
+    assert "The rules also weigh other things, which lowered your score." in notice

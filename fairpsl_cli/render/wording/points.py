@@ -70,13 +70,23 @@ def persons_lines(breakdown: "Breakdown", selected: bool) -> list[str]:
             f"Points for {in_a_row([repr(name) for name in breakdown.withheld])} may have counted for or against you. "
             "They are not shown, as they could give away the facts of a few other people."
         )
+    if breakdown.shift:
+        lines.append(_shift_line(breakdown))
     return lines
+
+
+def _shift_line(breakdown: "Breakdown") -> str:
+    lead = "The points were not all that counted. The rules also weigh other things"
+    if breakdown.withheld:
+        # The way that they moved the score could tell of the points that are withheld.
+        return f"{lead}."
+    return f"{lead}, which {'raised' if breakdown.shift > 0 else 'lowered'} your score."
 
 
 def _reason_lines(breakdown: "Breakdown", against: bool) -> list[str]:
     way = "against you" if against else "in your favour"
     terms = _ranked(breakdown, against)[:_MOST_REASONS]
     if not terms:
-        return [f"Nothing{' that can be shown' if breakdown.withheld else ''} counted {way}."]
-    among = "Of the things that can be shown, these" if breakdown.withheld else "These"
+        return [f"No points{' that can be shown' if breakdown.withheld else ''} counted {way}."]
+    among = "Of the points that can be shown, these" if breakdown.withheld else "These points"
     return [f"{among} counted most {way}:", *_term_lines(terms)]
