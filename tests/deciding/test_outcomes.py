@@ -62,7 +62,7 @@ def test_one_who_lost_to_the_window_is_told_so(fairpsl, files):
     assert explained(fairpsl, "p3", *DECIDE).splitlines()[:8] == [
         "Hire('p3') is not selected. 2 of 4 are, with a budget of 2.",
         "Without fairness, at the same total, it would be selected, so fairness changed the outcome.",
-        "What settled it: the score.",
+        "What settled it: the score and the fairness requirement, together.",
         "  The score, 0.425, is lower than that of everyone in unprotected who was selected.",
         "  The nearest of those scores is 0.575.",
         "Without fairness: the score.",

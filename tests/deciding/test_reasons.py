@@ -240,6 +240,8 @@ def check_decided(world, seed, files, kinds):
         check_privacy(world, person, notice, [scores[person], earlier[person]])
         if world.delta:
             without = "you would have been selected" in notice or ("same outcome" in notice and person in chosen)
+            if without != (person in chosen):
+                assert "the fairness requirement" in claims_of(notice, "What settled it")[0]
             assert without in {person in each for each in world.best(earlier, (len(chosen),) * 2, window=False)}
 
     if world.delta:

@@ -17,7 +17,8 @@ def notice_lines(notice: Notice) -> list[str]:
     if notice.is_adverse:
         lines.append(ADVERSE)
     voice = Voice("your score", " in your group" if notice.is_grouped else "", notice.seed)
-    lines += reason_lines("What settled it", reason, voice)
+    changed_by_fairness = notice.selected_without_fairness not in (None, reason.selected)
+    lines += reason_lines("What settled it", reason, voice, changed_by_fairness)
     lines += _fairness_lines(notice)
     lines += ["", *_score_lines(notice)]
     lines += _reading_lines("The rules use", shown.for_score)

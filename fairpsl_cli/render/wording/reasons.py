@@ -7,6 +7,7 @@ from fairpsl_cli.render.numbers import fixed
 from fairpsl_cli.render.wording.phrases import listing
 
 ADVERSE = "To be selected is the adverse outcome here."
+_FAIRNESS = "the fairness requirement"
 # A score gets this many decimals, and up to the most where two would look the same.
 _DECIMALS = 3
 _MOST_DECIMALS = 9
@@ -38,13 +39,19 @@ def told_apart(score: float, other: float | None) -> tuple[str, str]:
     return fixed(score, _DECIMALS), fixed(other, _DECIMALS)
 
 
-def reason_lines(lead: str, reason: PersonsReason, voice: Voice) -> list[str]:
-    """A line that names the causes, and under it what was established of each."""
+def reason_lines(lead: str, reason: PersonsReason, voice: Voice, changed_by_fairness: bool = False) -> list[str]:
+    """A line that names the causes, and under it what was established of each.
+
+    If the outcome is another without fairness, the line names fairness too. The caller says what it would have been.
+    """
     if not reason.causes:
         return [f"{lead}: all the decisions were made together, and no single cause of this one was established."]
     worded = [_worded(cause, reason, voice) for cause in reason.causes]
-    causes = listing([name for name, _ in worded])
-    if len(worded) > 1:
+    names = [name for name, _ in worded]
+    if changed_by_fairness and not any(_FAIRNESS in name for name in names):
+        names.append(_FAIRNESS)
+    causes = listing(names)
+    if len(names) > 1:
         causes += ", together"
     return [f"{lead}: {causes}.", *(f"  {_as_sentence(claim)}" for _, claim in worded)]
 
@@ -88,14 +95,14 @@ def _worded(cause: WhatSettled, reason: PersonsReason, voice: Voice) -> tuple[st
             without = "without the hard rules, and with all scores as they are"
             return "a hard rule", f'{without}, the decision could be "{opposite}"'
         case WhatSettled.FAIRNESS:
-            return "the fairness requirement", f"without fairness, and with as many selected in all, {would_be}"
+            return _FAIRNESS, f"without fairness, and with as many selected in all, {would_be}"
         case WhatSettled.TOTAL:
             extreme = "few" if reason.selected else "many"
             return "the total selected", f"with as {extreme} selected as possible, {would_be}"
         case WhatSettled.SCORE:
             return voice.score, f"with {other_score}, {would_be}"
         case WhatSettled.SCORE_AND_WINDOWS:
-            named = f"the fairness requirement and {voice.score}, together"
+            named = f"{_FAIRNESS} and {voice.score}, together"
             return named, f"with no limit on how the groups differ, {other_score}, {would_be}"
         case WhatSettled.OVERRULED:
             return "a hard rule", f'the policy alone gives "{opposite}", but {breaks_rule}'
@@ -121,20 +128,21 @@ def outcome_lines(atom: str, outcome: DecisionReason) -> list[str]:
         budget = f", with a budget of {options.budget}" if options.budget else ""
         lines = [f"{atom} is {outcome_word(selected)}. {outcome.selected:,} of {outcome.of:,} are{budget}."]
     peers = f" in {' & '.join(outcome.groups)}" if outcome.groups else ""
-    settled = _standing_lines("What settled it", outcome.fair, Voice("the score", peers, options.seed))
+    is_changed = outcome.plain is not None and outcome.plain.reason.selected != selected
+    settled = _standing_lines("What settled it", outcome.fair, Voice("the score", peers, options.seed), is_changed)
     if outcome.plain is None:
         return lines + settled
     instead = "by one cut-off for all" if outcome.by_policy else "at the same total"
     would = "would" if outcome.plain.reason.selected else "would not"
-    change = "the outcome is the same" if outcome.plain.reason.selected == selected else "fairness changed the outcome"
+    change = "fairness changed the outcome" if is_changed else "the outcome is the same"
     lines.append(f"Without fairness, {instead}, it {would} be selected, so {change}.")
     return lines + settled + _standing_lines("Without fairness", outcome.plain, Voice("the score", "", options.seed))
 
 
-def _standing_lines(lead: str, standing: AnalystsReason, voice: Voice) -> list[str]:
+def _standing_lines(lead: str, standing: AnalystsReason, voice: Voice, changed_by_fairness: bool = False) -> list[str]:
     """The reason, and the scores, counts and rule behind it, which may be other people's."""
     reason = standing.reason
-    lines = reason_lines(lead, reason, voice)
+    lines = reason_lines(lead, reason, voice, changed_by_fairness)
     if standing.rival_score is not None:
         assert reason.score is not None
         _, rival_score = told_apart(reason.score, standing.rival_score)
