@@ -38,8 +38,9 @@ from fairpsl_cli.results import schema
 from fairpsl_cli.results.gaps import PatternGaps
 from fairpsl_cli.results.schema import ADVERSE_AMOUNT, AMOUNT, BASELINE, DECISION, HALF, SCORE
 from fairpsl_cli.results.table import Table
+from fairpsl_cli.sources.base.thresholds import as_decisions, score_threshold
 from fairpsl_cli.sources.one_table.projects import TableProject
-from fairpsl_cli.sources.predictions import as_decisions, attach, open_predictions, score_threshold
+from fairpsl_cli.sources.predictions import attach, open_predictions
 from fairpsl_cli.sources.project.spec import option_node, parse_links, with_least_size
 from fairpsl_cli.sources.study import Description, Study, describe, load, no_spec
 from fairpsl_cli.statistics.links import Linker, Links

@@ -28,8 +28,9 @@ from fairpsl_cli.options.inputs import Inputs
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
+from fairpsl_cli.sources.base.thresholds import as_decisions, score_threshold
 from fairpsl_cli.sources.one_table.projects import TableProject
-from fairpsl_cli.sources.predictions import as_decisions, attach, open_predictions, score_threshold
+from fairpsl_cli.sources.predictions import attach, open_predictions
 from fairpsl_cli.sources.project.spec import (
     least_size,
     option_node,

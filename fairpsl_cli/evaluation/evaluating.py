@@ -17,7 +17,8 @@ from fairpsl_cli.options.inputs import Inputs
 from fairpsl_cli.results import schema
 from fairpsl_cli.results.schema import DECISION, SCORE
 from fairpsl_cli.results.table import Table
-from fairpsl_cli.sources.predictions import Predictions, attach, open_predictions, score_threshold
+from fairpsl_cli.sources.base.thresholds import score_threshold
+from fairpsl_cli.sources.predictions import Predictions, attach, open_predictions
 from fairpsl_cli.sources.study import Description, Study, describe, load, with_known_groups
 from fairpsl_cli.statistics.metrics import all_metrics, chance_metrics, yes_no_metrics
 

@@ -216,7 +216,10 @@ def test_one_who_is_selected_is_told_what_counted_for_them(fairpsl, files):
     files(friends([1] * 5))
     notice = fairpsl(*NOTICE, "Hire(bob)").succeeded().out
     assert "You were selected." in notice
-    assert "in your favour:\n   +3.00  hired among ties\nThese points counted most against you:\n   -0.50  age: 25\n" in notice
+    assert (
+        "in your favour:\n   +3.00  hired among ties\nThese points counted most against you:\n   -0.50  age: 25\n"
+        in notice
+    )
 
 
 def test_a_notice_does_not_let_the_points_stand_for_a_rule_that_overrode_them(fairpsl, files):

@@ -11,7 +11,7 @@ from fairpsl_cli.evidence.ledger import Reason
 from fairpsl_cli.language.printing import number_text
 from fairpsl_cli.options.kinds import MEDIAN
 from fairpsl_cli.sources.base.catalog import Columns
-from fairpsl_cli.sources.predictions import require_some_above
+from fairpsl_cli.sources.base.thresholds import require_some_above
 from fairpsl_cli.sources.project.spec import option_node
 from fairpsl_cli.sources.tables.cell_reading import ColumnReader, ColumnReading
 from fairpsl_cli.sources.tables.column_forms import AMONG, ColumnForm
