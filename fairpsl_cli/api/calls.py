@@ -2,17 +2,18 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from fairpsl_cli.api.idle import idle_options
 from fairpsl_cli.api.requests import Request
 from fairpsl_cli.api.results import LoadedModel, Tabular
 from fairpsl_cli.core.errors import FairPSLError, InputError, did_you_mean
 from fairpsl_cli.core.journal import Journal
-from fairpsl_cli.options.declaring import filled, options_of, tidied_values
+from fairpsl_cli.options.declaring import Option, filled, options_of, tidied_values
 from fairpsl_cli.options.inputs import Rules
 from fairpsl_cli.render.formats.folder import check_writable
 from fairpsl_cli.render.record import Circumstances
@@ -62,26 +63,31 @@ def invoke(
     journal = command_line.journal if command_line else Journal()
     journal.time_limit = request.time_limit
     recorded = command_line.parsed if command_line else values
+    declared = options_of(request_type)
+    typed = _typed(declared, values)
+    for name, reason in idle_options(request):
+        if name in typed:
+            journal.warn(f"{declared[name].as_written(from_command_line)} does nothing here, as {reason}")
     try:
-        return command(request, Call(journal, from_command_line, recorded, _typed(request_type, values)))
+        return command(request, Call(journal, from_command_line, recorded, typed))
     except FairPSLError as error:
         if not from_command_line:
-            _note_keywords(error, request_type)
+            note_keywords(error, declared.values())
         raise
 
 
-def _note_keywords(error: FairPSLError, request_type: type[Request]) -> None:
+def note_keywords(error: FairPSLError, options: Iterable[Option]) -> None:
     """The library's messages name options by their flags. This tells a Python caller the keyword of each."""
     flags = set(re.findall(r"--[a-z][a-z0-9-]*", str(error)))
-    named = [option for option in options_of(request_type).values() if option.flag in flags]
+    named = [option for option in options if option.flag in flags]
     if named:
         error.add_note(f"In Python, {', '.join(f'{option.flag} is `{option.name}=`' for option in named)}.")
 
 
-def _typed(request_type: type[Request], values: Mapping[str, Any]) -> dict[str, Any]:
+def _typed(declared: Mapping[str, Option], values: Mapping[str, Any]) -> dict[str, Any]:
     """The options that are not at their defaults, and that could be typed on a command line."""
     typed = {}
-    for name, option in options_of(request_type).items():
+    for name, option in declared.items():
         value = values.get(name)
         can_be_typed = isinstance(value, str | int | float | tuple | Path) and not option.is_argument
         if can_be_typed and value != () and str(value) != str(option.default):

@@ -58,10 +58,10 @@ class Option:
         try:
             return self.kind.tidy(value)
         except (TypeError, ValueError):
-            message = f"{self._as_written(from_command_line)} is {_shown(value, from_command_line)}"
+            message = f"{self.as_written(from_command_line)} is {_shown(value, from_command_line)}"
             raise InputError(message, remedy=f"give {self.kind.description}") from None
 
-    def _as_written(self, from_command_line: bool) -> str:
+    def as_written(self, from_command_line: bool) -> str:
         if not from_command_line:
             return f"`{self.name}`"
         return self.name.upper() if self.is_argument else self.flag

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import get_type_hints
 
 import pytest
+from helpers import HIRING, INFER
 
 import fairpsl_cli
 from fairpsl_cli.api import commands
@@ -109,3 +110,45 @@ def test_a_python_error_gives_the_keyword_of_each_flag_that_it_names():
     with pytest.raises(fairpsl_cli.InputError, match="--fairness needs a --delta") as raised:
         fairpsl_cli.infer("model.psl", fairness="rd")
     assert raised.value.__notes__ == ["In Python, --fairness is `fairness=`, --delta is `delta=`."]
+
+
+STAFF = "id,sex,team,age,hired\n" + "".join(
+    f"p{number},{'fm'[number % 2]},t{number % 12},{20 + number % 31},{int(number % 31 > 15)}\n" for number in range(120)
+)
+ONE_TABLE = ("staff.csv", "--prediction", "hired")
+
+
+@pytest.mark.parametrize(
+    ("command", "idle"),
+    [
+        (INFER, ("--seed", "3")),
+        (("sweep", *INFER[1:], "--deltas", "0.1"), ("--seed", "3")),
+        (("explain", *INFER[1:], "Hire(p1)", "--decide", "--notice"), ("--top", "1")),
+        ((*INFER, "--policy", "policy.yaml"), ("--decide",)),
+        (("audit", *ONE_TABLE, "--group", "sex", "--links", "none"), ("--cluster", "team")),
+        (("discover", *ONE_TABLE), ("--hops", "1")),
+        (("fit", "staff.csv", "--truth", "hired"), ("--min-group-size", "10")),
+    ],
+)
+def test_an_option_that_can_do_nothing_gets_a_warning(fairpsl, files, command, idle):
+    files(HIRING | {"staff.csv": STAFF})
+    files({"policy.yaml": fairpsl("policy", *INFER[1:], "--budget", "50%").out})
+    plain = fairpsl(*command).succeeded()
+    warned = fairpsl(*command, *idle).succeeded()
+    assert f"warning: {idle[0]} does nothing here" in warned.err and "does nothing" not in plain.err
+    assert warned.out == plain.out
+
+
+def test_an_option_that_does_something_gets_none(fairpsl, files):
+    files(HIRING | {"staff.csv": STAFF})
+    assert "does nothing" not in fairpsl(*INFER, "--decide", "--seed", "3").succeeded().err
+    audit = ("audit", *ONE_TABLE, "--group", "sex", "--cluster", "team")
+    assert "does nothing" not in fairpsl(*audit).succeeded().err
+
+
+def test_a_loaded_model_warns_of_a_reading_option_that_it_was_not_loaded_with(fairpsl, files):
+    files(HIRING)
+    loaded = fairpsl_cli.load("model.psl", "data", header="no")
+    assert not loaded.infer(header="no").warnings
+    [warning] = loaded.infer(max_ground_rules=1).warnings
+    assert "`max_ground_rules` does nothing here" in warning
