@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,18 +11,21 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from fairpsl_cli.api.calls import note_keywords
 from fairpsl_cli.api.opening import windows_of
 from fairpsl_cli.core.arrays import Floats
+from fairpsl_cli.core.errors import FairPSLError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.decisions.cautions import warn_if_all_fare_alike
 from fairpsl_cli.fitting.arrays import column_values, fit_arrays
 from fairpsl_cli.fitting.comparisons import Comparisons
-from fairpsl_cli.options.declaring import filled, options_of, tidied_values
+from fairpsl_cli.options.declaring import Option, filled, options_of
 from fairpsl_cli.options.fitting import ComparisonOptions, RuleOptions
 from fairpsl_cli.options.solving import WindowOptions
 from fairpsl_cli.scoring.scorecard import as_scores
 from fairpsl_cli.scoring.scores import warn_of_strange_values
 
+_HOLDERS = (WindowOptions, ComparisonOptions, RuleOptions)
 _NO_AND_YES = (["0", "1"], ["-1", "1"], ["false", "true"], ["no", "yes"], ["n", "y"])
 
 
@@ -68,6 +72,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
         """`X` may hold numbers, texts and missing values. Several columns of `sensitive_features` are crossed."""
+        try:
+            return self._fit(X, y, sensitive_features)
+        except FairPSLError as error:
+            note_keywords(error, [each for holder in _HOLDERS for each in _parameters_of(holder).values()])
+            raise
+
+    def _fit(self, X: Any, y: Any, sensitive_features: Any) -> Self:
         cells = self._cells(X, reset=True)
         if y is None:
             raise ValueError("Classifier requires y to be passed, but the target y is None")
@@ -160,10 +171,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         )
 
     def _options(self, holder: type) -> Any:
-        given = self.get_params() | {"seed": self.random_state or 0}
-        return filled(holder, tidied_values(holder, {name: given[name] for name in options_of(holder)}))
+        given = self.get_params() | {"random_state": self.random_state or 0}
+        return filled(holder, {name: each.tidied(given[each.name]) for name, each in _parameters_of(holder).items()})
+
+
+def _parameters_of(holder: type) -> dict[str, Option]:
+    """The options of a dataclass, each under its own name, but named as the classifier's parameter is."""
+    declared = options_of(holder)
+    if seed := declared.get("seed"):
+        declared["seed"] = replace(seed, name="random_state", own_flag=seed.flag)
+    return declared
 
 
 def _pass_on(journal: Journal) -> None:
     for warning in journal.warnings:
-        warnings.warn(f"{warning.message}; {warning.remedy}".removesuffix("; "), stacklevel=3)
+        warnings.warn(f"{warning.message}; {warning.remedy}".removesuffix("; "), stacklevel=4)

@@ -83,7 +83,7 @@ def policy_of(request: AnswerRequest, journal: Journal) -> "Policy | None":
     }
     for flag in is_given:
         if is_given[flag]:
-            remedy = f"leave it out, or give {flag} to `fairpsl policy`"
+            remedy = f"leave it out, or give {flag} to the command that made the policy, `fit` or `policy`"
             raise InputError(f"{flag} does not go with --policy, which has its own", remedy=remedy)
     return read_policy(request.policy, journal)
 

@@ -87,7 +87,8 @@ class Tabular:
         if wanted not in tables:
             wanted = next((each for each in tables if each.lower() == wanted.lower()), wanted)
         if wanted not in tables:
-            raise InputError(f"there is no table {name!r}", remedy=f"the tables are: {', '.join(tables)}")
+            remedy = f"the tables are: {', '.join(tables)}" if tables else "this result is a text, and has no tables"
+            raise InputError(f"there is no table {name!r}", remedy=remedy)
         return as_frame(tables[wanted], self._originals, library or self._given.library)
 
     def _output(self) -> Content:

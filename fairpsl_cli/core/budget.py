@@ -22,7 +22,7 @@ class Budget:
     @staticmethod
     def parse(text: str) -> "Budget":
         if not re.fullmatch(f"{_END}(:{_END})?", text, re.ASCII):
-            remedy = "give a count (30), a share (20%) or a range (10:30, 0:100%)"
+            remedy = "give a share (20%) or a range (10%:30%); with --decide, counts will do too (30, 10:30)"
             raise InputError(f"--budget is {text!r}", remedy=remedy)
         least, _, most = text.partition(":")
         return Budget(text, _parse_end(least), _parse_end(most or least))

@@ -195,6 +195,10 @@ def _about_table(options: SearchOptions, table: TableProject) -> SearchOptions:
     if options.population and "(" not in options.population:
         raise InputError("--population takes a formula, and not a column", remedy=_as_formulas(table))
     predicate_of = {column.lower(): name.lower() for column, name in table.predicates.items()}
+    for name in (*options.include, *options.exclude):
+        if name not in predicate_of and name not in predicate_of.values():
+            remedy = did_you_mean(name, table.predicates, f"those are: {', '.join(table.predicates)}")
+            raise InputError(f"{name!r} is not among the columns that are searched", remedy=remedy)
     pattern = table.spec["patterns"][0]
     # A spec gives either one link or a list of them.
     links_of_table = tuple(np.atleast_1d(pattern["links"]).tolist())

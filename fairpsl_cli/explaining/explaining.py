@@ -11,6 +11,7 @@ from fairpsl_cli.core.errors import InputError, did_you_mean
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.core.text import Text
 from fairpsl_cli.decisions.totals import decision_relations
+from fairpsl_cli.evidence.constants import ABSENT
 from fairpsl_cli.evidence.joins import lookup
 from fairpsl_cli.evidence.store import OBSERVED, Evidence, Relation
 from fairpsl_cli.explaining.balances import Balance, follow_forces
@@ -182,14 +183,15 @@ def _find_atom(text: str, evidence: Evidence) -> tuple[Relation, int]:
     if relation is None:
         known = [other.name for other in evidence.relations.values()]
         raise InputError(f"unknown predicate {name}", remedy=did_you_mean(name, known))
+    cause = "constants must match exactly"
     if len(constants) == len(relation.kinds):
         ids = [evidence.constants.id_of(each, kind) for each, kind in zip(constants, relation.kinds, strict=True)]
         row = int(lookup(np.array(ids)[:, None], relation.ids)[0])
         if row >= 0:
             return relation, row
-    remedy = ""
-    if len(relation):
-        remedy = f"constants must match exactly; one that is listed is {evidence.atom_text(relation, 0)}"
+        if ABSENT not in ids:
+            cause = f"the evidence has each argument, but does not list them for {relation.name}"
+    remedy = f"{cause}; one that is listed is {evidence.atom_text(relation, 0)}" if len(relation) else ""
     raise InputError(f"{ground_atom(name, constants)} is neither a target nor observed", remedy=remedy)
 
 

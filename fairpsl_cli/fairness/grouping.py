@@ -488,7 +488,7 @@ class _CensusTaker:
             raise self._empty("it has no two groups to compare")
         if pattern.windows and not missing and not census.tested:
             message = f"pattern {pattern.name} has no two groups of at least {pattern.min_group_size:,} to compare"
-            raise InputError(message, pattern.location, "lower `min_group_size`")
+            raise InputError(message, pattern.location, "lower --min-group-size, or `min_group_size` in the spec")
         if self._mismatch:
             self._journal.warn(self._mismatch, pattern.location)
         compared = set(census.tested).union(*missing)

@@ -74,7 +74,7 @@ def _shown(value: Any, from_command_line: bool) -> str:
     if isinstance(value, str | numbers.Number | None):
         return repr(value)[:_LONGEST_SHOWN]
     if isinstance(value, list | tuple) and all(isinstance(each, str | numbers.Number) for each in value):
-        return reprlib.repr(value)
+        return " and ".join(_shown(each, True) for each in value) if from_command_line else reprlib.repr(value)
     return f"a {type(value).__name__}"
 
 

@@ -172,7 +172,7 @@ LARGE_COUNT = ValueKind("a number", first_of(as_integer, as_number), int)
 # The reader of ties tells a path from a frame, and from either with its columns.
 TIES = ValueKind("a path or a frame", lambda value: value)
 NAMED_TABLES = ValueKind(
-    "NAME=FILE once for each name, or a dict of paths or frames", _as_named_tables, repeatable=True
+    "NAME=FILE once for each name, or in Python a dict of paths or frames", _as_named_tables, repeatable=True
 )
 FLAG = ValueKind("True or False", _as_flag, bool)
 DELTAS = ValueKind("one or more numbers from 0 to 1, such as 0.01,0.1", _as_deltas)

@@ -152,3 +152,34 @@ def test_a_loaded_model_warns_of_a_reading_option_that_it_was_not_loaded_with(fa
     assert not loaded.infer(header="no").warnings
     [warning] = loaded.infer(max_ground_rules=1).warnings
     assert "`max_ground_rules` does nothing here" in warning
+
+
+@pytest.mark.parametrize(
+    ("command", "said", "not_said"),
+    [
+        (("policy", *INFER[1:], "--out", "p.yaml"), "writes to standard output", "--budget"),
+        ((*INFER, "--group", "sex"), "but of fit, audit, discover", "--out"),
+        (("policy", *INFER[1:], "--budget", "0.2"), "give a share (20%)", "give a count"),
+        (("sweep", *INFER[1:], "--measures", "four-fifths"), "give one of: rd, rr, rc", "--fairness"),
+        ((*INFER, "--fairness", "rd,none", "--delta", "0.1"), "none does not go with a measure", "unknown"),
+        ((*INFER, "--table", "a=b.csv", "--table", "a=c.csv"), "--table is 'a=b.csv' and 'a=c.csv'", "("),
+        (("explain", *INFER[1:], "Female(p3)"), "does not list them for Female", "match exactly"),
+        (("explain", *INFER[1:], "Female(P3)"), "must match exactly", "does not list"),
+        (("discover", *ONE_TABLE, "--group", "sex", "--include", "team"), "columns that are searched", "predicate"),
+        (("fit", "staff.csv", "--truth", "hired", "--reference", "f"), "with --group", "the groups are"),
+    ],
+)
+def test_a_hint_leads_to_the_real_mistake(fairpsl, files, command, said, not_said):
+    files(HIRING | {"staff.csv": STAFF})
+    outcome = fairpsl(*command)
+    outcome.failed(2, said)
+    assert not_said not in outcome.err
+
+
+def test_the_classifier_names_its_own_parameters():
+    rows = [[0], [1], [2], [3]]
+    with pytest.raises(fairpsl_cli.InputError, match="`random_state` is -1"):
+        fairpsl_cli.Classifier(random_state=-1).fit(rows, [0, 1, 0, 1])
+    with pytest.raises(fairpsl_cli.InputError, match="needs a --delta") as raised:
+        fairpsl_cli.Classifier("rd").fit(rows, [0, 1, 0, 1], list("aabb"))
+    assert raised.value.__notes__ == ["In Python, --fairness is `fairness=`, --delta is `delta=`."]

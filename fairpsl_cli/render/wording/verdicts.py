@@ -88,7 +88,7 @@ def could_turn(verdict: Verdict) -> list[Diagnostic]:
 
 def _thin_pool(pool: Measurement) -> Diagnostic:
     people = f"{pool.n_group:,} against {counted(pool.n_reference, 'person', 'people')}"
-    remedy = "join those strata to larger ones, leave their people out, or lower `min_group_size`"
+    remedy = "join those strata to larger ones, leave their people out, or lower `min_group_size` (--min-group-size)"
     return Diagnostic(f"{describe_miss(pool)}, but that is {people}, below `min_group_size`", remedy=remedy)
 
 

@@ -72,6 +72,10 @@ def check_amounts(reader: ColumnReader) -> None:
 
 def references_of(texts: Sequence[str], groups: Sequence[Job], readers: Readers) -> dict[str, str]:
     """The reference of each column of groups that has one, by its title. A text is a group's name, or `COLUMN=NAME`."""
+    if texts and not groups:
+        raise InputError(
+            "--reference names one of the groups, and there are none", remedy="name their column with --group"
+        )
     references: dict[str, str] = {}
     for text in texts:
         found = {job.title: name for job in groups if (name := _group_named(text, job, readers(job.index)))}

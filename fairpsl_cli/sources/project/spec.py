@@ -368,17 +368,18 @@ def _threshold(node: Node) -> float:
     return node.number()
 
 
-def named_measures(names: Sequence[str]) -> list[Measure]:
+def named_measures(names: Sequence[str], also: Sequence[str] = ()) -> list[Measure]:
+    """The measures with these names. `also` has the other words that the option takes, for the remedy."""
     for name in names:
         if name not in MEASURES:
-            raise InputError(
-                f"unknown measure {name!r}", remedy="the measures are rd, rr and rc; --fairness also takes four-fifths"
-            )
+            raise InputError(f"unknown measure {name!r}", remedy=f"give one of: {', '.join([*MEASURES, *also])}")
     return [MEASURES[name] for name in dict.fromkeys(names)]
 
 
 def requested_windows(names: tuple[str, ...] | None, delta: float | None) -> tuple[Window, ...] | None:
     """The windows of `--fairness` and `--delta`, which replace every pattern's own, or None to keep those."""
+    if names and _NONE in names and set(names) != {_NONE}:
+        raise InputError("--fairness none does not go with a measure", remedy="give only one of them")
     if names and _FOUR_FIFTHS in names:
         others = tuple(name for name in names if name != _FOUR_FIFTHS)
         if "rc" in others:
@@ -387,7 +388,7 @@ def requested_windows(names: tuple[str, ...] | None, delta: float | None) -> tup
             raise InputError("four-fifths has its own bound, of 0.8", remedy="leave out --delta")
         other_windows = requested_windows(others or None, delta) or ()
         return (FOUR_FIFTHS, *other_windows)
-    measures = [] if names is None or names == (_NONE,) else named_measures(names)
+    measures = [] if names is None or _NONE in names else named_measures(names, (_FOUR_FIFTHS, _NONE))
     if delta is None:
         if measures:
             raise InputError("--fairness needs a --delta", remedy="add one, such as --delta 0.01")
