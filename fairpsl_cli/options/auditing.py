@@ -89,8 +89,12 @@ class SearchOptions:
     min_group_size: str = option(
         50, kinds.COUNT_OR_SHARE, "The smallest group to report: a count, or a share.", "N", Heading.SEARCHING
     )
-    include: tuple[str, ...] = option((), kinds.TEXTS, "Search only these predicates.", "NAMES", Heading.SEARCHING)
-    exclude: tuple[str, ...] = option((), kinds.TEXTS, "Leave these predicates out.", "NAMES", Heading.SEARCHING)
+    include: tuple[str, ...] = option(
+        (), kinds.TEXTS, "Search only these predicates or columns.", "NAMES", Heading.SEARCHING
+    )
+    exclude: tuple[str, ...] = option(
+        (), kinds.TEXTS, "Leave these predicates or columns out.", "NAMES", Heading.SEARCHING
+    )
     hops: int = option(
         2, kinds.whole_number(0, 2), "How many relations to follow, from 0 to 2.", "N", Heading.SEARCHING
     )

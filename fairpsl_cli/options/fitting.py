@@ -20,7 +20,7 @@ class LabelOptions:
     id: str | None = option(None, kinds.TEXT, "One table: the column of ids. Default: the row's number.", "COL")
     ties: Any = shared.ties(Heading.MAIN)
     ignore: tuple[str, ...] = option(
-        (), kinds.TEXTS, "Keep this column, or with --data this predicate, out of the terms.", "COL", Heading.COLUMNS
+        (), kinds.TEXTS, "Keep this column, or with --data this predicate, out of the terms.", "COL"
     )
     use: tuple[str, ...] = option(
         (),

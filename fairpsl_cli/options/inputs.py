@@ -38,7 +38,7 @@ class Inputs:
     spec: Path | Mapping[str, Any] | None = option(
         None,
         kinds.document("a path, or a dict such as {'decision': 'Grant(V)', 'groups': 'Sex(V, S)'}"),
-        "The fairness spec. Default: fairness.yaml with the data, or beside any model.",
+        "The fairness spec. Default: fairness.yaml with the data, or beside the model if there is one.",
     )
     table: tuple[tuple[str, Any], ...] = option(
         (), kinds.NAMED_TABLES, "Read this file in place of a table of the manifest.", "NAME=FILE", Heading.READING
@@ -49,7 +49,7 @@ class Inputs:
     header: str = option(
         "auto",
         kinds.one_of("auto", "yes", "no"),
-        "Whether evidence files start with a header row.",
+        "Whether files start with a header row. A manifest says so for its own tables.",
         heading=Heading.READING,
     )
     skip_unlisted: bool = option(

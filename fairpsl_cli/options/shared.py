@@ -42,7 +42,7 @@ def ties(heading: Heading) -> Any:
 
 
 def min_group_size() -> Any:
-    help = "Only list groups below this count, or share such as 2%."
+    help = "Apply no window to a group below this count, or a share such as 2%. It is still listed."
     return option(None, kinds.COUNT_OR_SHARE, help, "N", Heading.COMPARING)
 
 

@@ -39,7 +39,7 @@ class SolverOptions:
     time_limit: float | None = option(
         None,
         kinds.NUMBER.where(lambda seconds: 0 < seconds < math.inf, "a positive number of seconds"),
-        "Stop with exit code 4 after this many seconds.",
+        "Stop after this many seconds. The exit code is 4 if there is no full answer by then.",
         "S",
         Heading.SOLVING,
     )
@@ -91,8 +91,8 @@ class LearningOptions:
     holdout: float = option(
         0.2,
         kinds.NUMBER.where(lambda share: 0 < share < 1, "a share between 0 and 1, such as 0.2"),
-        "The share of the truth kept for checking.",
-        "SHARE",
+        "The part of the truth kept for checking, between 0 and 1.",
+        "P",
     )
     metric: str = option(
         "auto", kinds.one_of("auto", "auc", "categorical", "rmse"), "What the held-out truth is judged by."
