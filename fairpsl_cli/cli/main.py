@@ -95,26 +95,26 @@ def cli() -> None:
     """
 
 
-def _name_the_commands_that_have_it(error: click.NoSuchOption) -> None:
+def _clearer(error: click.ClickException) -> click.ClickException:
     """Another command's flag is no slip of the finger, so the flags that are spelt like it would only mislead."""
+    if not isinstance(error, click.NoSuchOption):
+        return error
     flag = error.option_name
     owners = [str(command.name) for command in COMMANDS if any(flag in each.opts for each in command.params)]
     if not owners:
-        return
-    error.possibilities = None
-    error.message = f"{flag} is not an option of this command, but of {', '.join(owners)}."
+        return error
+    message = f"{flag} is not an option of this command, but of {', '.join(owners)}."
     if flag == "--out":
-        error.message += " This one writes to standard output, so add > FILE."
+        message += " This one writes to standard output, so add > FILE."
+    return click.UsageError(message, error.ctx)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
     try:
         return cli.main(arguments, "fairpsl", standalone_mode=False) or 0
     except click.ClickException as error:
-        if isinstance(error, click.NoSuchOption):
-            _name_the_commands_that_have_it(error)
         usage = io.StringIO()
-        error.show(usage)
+        _clearer(error).show(usage)
         say(without_passwords(usage.getvalue().rstrip("\n")))
         return error.exit_code
     except click.Abort:
