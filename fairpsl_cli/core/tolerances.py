@@ -42,6 +42,9 @@ POLISHED = 1e-8
 # A point this near to optimal can tell ties from slopes. Interior-point solvers near a degenerate optimum reach
 # only the square root of their own tolerance.
 CANONICAL = {"native": 1e-7, "cvxpy": 1e-4}
+# The regret, over the weakest hold, is about how far a set of tightly tied values can be off together.
+# The native solver polishes until that is this small, which is a tenth of AGREEMENT.
+DRIFT = 1e-4
 # A net force below this share of the smallest weight counts as a tie.
 TIE = 1e-6
 # Beside a stronger ground rule, a smaller strength counts as this when the smallest weight is sought.

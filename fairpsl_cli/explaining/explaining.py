@@ -104,11 +104,10 @@ def explain_atom(
     baseline = None
     if answers.baseline and answers.baseline is not fair:
         baseline = float(answers.baseline.values[column])
-    leeway = fair.optimum.leeway
     return Explained(
         fact=fact,
         baseline=baseline,
-        canonical=not (leeway and leeway.free[column]),
+        canonical=not fair.optimum.leaves_free(column),
         tied=_tied_range(column, instance, fair, journal),
         memberships=memberships,
         balances=balances,

@@ -19,13 +19,14 @@ class Notice:
     """All that a notice is worded from. It has no rule, path, name of a group, or score of anybody else.
 
     `unadjusted_score` is None if fairness did not move the score, and `selected_without_fairness` is None if no
-    fairness requirement bears on the decision.
+    fairness requirement bears on the decision. The score `is_free` if the solver did not settle it.
     """
 
     shown: Disclosure
     reason: PersonsReason
     unadjusted_score: float | None
     selected_without_fairness: bool | None
+    is_free: bool
     is_grouped: bool
     is_adverse: bool
     by_policy: bool
@@ -65,6 +66,7 @@ def draw_up_notice(
         reason=reason,
         unadjusted_score=without.score if is_adjusted and not hides_score else None,
         selected_without_fairness=without.selected if fairness_bears else None,
+        is_free=answers.fair.optimum.leaves_free(column),
         is_grouped=bool(why.groups),
         is_adverse=study.is_adverse(shown.decision.predicate),
         by_policy=why.by_policy,

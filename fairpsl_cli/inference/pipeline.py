@@ -36,7 +36,8 @@ class SolveQuality:
     """How well the values meet the rules, and how near they are proven to be to the optimum.
 
     `canonical` is true if ties among optima were broken in the one standard way. Otherwise other optima may differ in
-    up to `free_values` targets. `groundings` has a count for each rule, which for a lazy rule may be an estimate.
+    up to `free_values` targets, and the solve `was_hurried` if `--canonical` would have gone on. `groundings` has a
+    count for each rule, which for a lazy rule may be an estimate.
     """
 
     assessment: Assessment
@@ -44,6 +45,7 @@ class SolveQuality:
     optimality_gap: float
     canonical: bool
     free_values: int
+    was_hurried: bool
     solver: str
     groundings: list[int]
     held_rules: int
@@ -200,6 +202,7 @@ def _quality(verified: Verified, program: Program) -> SolveQuality:
         optimality_gap=verified.optimality_gap,
         canonical=bool(verified.optimum.canonical),
         free_values=int(np.count_nonzero(leeway.free)) if leeway else 0,
+        was_hurried=verified.optimum.was_hurried,
         solver=verified.optimum.solver,
         groundings=program.groundings,
         held_rules=program.held_rules,

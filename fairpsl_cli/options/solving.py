@@ -44,7 +44,10 @@ class SolverOptions:
         Heading.SOLVING,
     )
     canonical: bool = option(
-        False, kinds.FLAG, "Never give up breaking ties toward 0.5, however long it takes.", heading=Heading.SOLVING
+        False,
+        kinds.FLAG,
+        "Break ties toward 0.5 in very large models too, even if that is slow.",
+        heading=Heading.SOLVING,
     )
     # No option sets this. A rough solve only steers a search, so it skips the tie-break.
     rough: bool = False

@@ -113,7 +113,8 @@ def apply_policy(study: Study, loader: Loader, policy: Policy, solving: SolverOp
         free_decisions = int(np.count_nonzero(at_lowest != at_highest))
     if free_decisions:
         message = f"the rules leave some scores free, and up to {counted(free_decisions, 'decision')} could differ"
-        journal.warn(f"{message} at another optimum", remedy="add --canonical, which settles each in one standard way")
+        remedy = "add --canonical, which settles each in one standard way" if plain.optimum.was_hurried else ""
+        journal.warn(f"{message} at another optimum", remedy=remedy)
     return Applied(policy, answers, decisions, plain_decisions, mixes, mix_of, drawn, free_decisions)
 
 

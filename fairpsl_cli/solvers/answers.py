@@ -9,7 +9,8 @@ from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.backends import Backend, Solution, solve_with
 from fairpsl_cli.solvers.linking import linked
-from fairpsl_cli.solvers.problem.certificate import certify, optimality_error
+from fairpsl_cli.solvers.native.native_backend import LAST_SECONDS
+from fairpsl_cli.solvers.problem.certificate import certify, is_settled_together
 from fairpsl_cli.solvers.problem.form import Goal, Infeasible, Point, StandardForm, Unsolved
 from fairpsl_cli.solvers.ties import Leeway, find_ties, leeway_of
 
@@ -22,13 +23,15 @@ _PATIENCES_FOR_THE_TIE_BREAK = 4
 class Answer:
     """A proven optimum, and its solver's name. It is `canonical` if it is known to be the optimum nearest to 0.5.
 
-    If its tie-break was given up, `leeway` says where other optima may lie.
+    If its tie-break was given up, `leeway` says where other optima may lie. It `was_hurried` if that was only to save
+    time on a large part.
     """
 
     point: Point
     solver: str
     canonical: bool
     leeway: Leeway | None = None
+    was_hurried: bool = False
 
 
 def best_answer(
@@ -59,11 +62,18 @@ def best_answer(
         fallback = fallback or answer
     if fallback is None:
         raise LimitError("; ".join(failures), remedy="try another --solver, or a larger --tolerance")
-    if not goal.is_hurried:
-        journal.warn(
-            "the answer is optimal, but the tie-break did not converge, so another solver may give other values"
-        )
-    return replace(fallback, leeway=leeway_of(form, fallback.point))
+    _warn_of_what_is_unsettled(goal, journal)
+    return replace(fallback, leeway=leeway_of(form, fallback.point), was_hurried=goal.is_hurried)
+
+
+def _warn_of_what_is_unsettled(goal: Goal, journal: Journal) -> None:
+    """Says why an answer is not canonical. That a large part's tie-break was given up is left to the summary."""
+    message = "the objective is proven, but not every value was settled, so another solver may give other values"
+    if journal.seconds_to_limit < LAST_SECONDS:
+        journal.warn(message, remedy="raise --time-limit")
+    elif not goal.is_hurried:
+        remedy = "weights or strengths that differ by many powers of ten are a common cause; or try another --solver"
+        journal.warn(message, remedy=remedy)
 
 
 def _with_ties_broken(form: StandardForm, solution: Solution, goal: Goal, journal: Journal) -> Answer:
@@ -101,4 +111,7 @@ def _with_ties_broken(form: StandardForm, solution: Solution, goal: Goal, journa
 
 
 def _tells_ties_from_slopes(form: StandardForm, solution: Solution) -> bool:
-    return optimality_error(form, solution.point) <= solution.backend.canonical_error
+    certificate = certify(form, solution.point)
+    if certificate.error > solution.backend.canonical_error:
+        return False
+    return is_settled_together(form, solution.point, certificate, tolerances.AGREEMENT)

@@ -41,13 +41,15 @@ class Optimum:
     """`values` are as written, one for each target. `point` is over `presolved` and its constraints.
 
     `presolved` holds the ground rules that the answer needed. `multipliers` belong to the constraints.
-    `leeway` is over the targets, and is there if the tie-break of some part was given up.
+    `leeway` is over the targets, and is there if the tie-break of some part was given up. The optimum `was_hurried`
+    if `--canonical` would have gone on with that.
     """
 
     values: Floats
     bound: float
     canonical: bool
     leeway: Leeway | None
+    was_hurried: bool
     solver: str
     point: Point
     multipliers: Floats
@@ -56,6 +58,10 @@ class Optimum:
     @property
     def unrounded(self) -> Floats:
         return self.point.x[self.presolved.variable_of]
+
+    def leaves_free(self, column: int) -> bool:
+        """Whether this target was not settled, and may have another value in another optimum."""
+        return bool(self.leeway and self.leeway.free[column])
 
 
 class InfeasibleRows(Infeasible):
@@ -200,6 +206,7 @@ def _solve_held(
         bound=presolved.program.assess_held(values).objective - regret,
         canonical=all(answer.canonical for answer in answers),
         leeway=_leeway(answers, places, x, presolved.variable_of),
+        was_hurried=any(answer.was_hurried for answer in answers),
         solver=largest.solver,
         point=Point(x, y, largest.point.balance),
         multipliers=y[len(presolved.form.constant) :],
@@ -275,7 +282,9 @@ def _with_small_parts_settled(form: StandardForm, answer: Answer, goal: Goal, jo
     x[is_small] = settled.point.x
     lowest[is_small], highest[is_small] = settled.leeway or (settled.point.x, settled.point.x)
     canonical = settled.canonical and bool(is_small.all())
-    return Answer(replace(answer.point, x=x), answer.solver, canonical, None if canonical else Leeway(lowest, highest))
+    if canonical:
+        return Answer(replace(answer.point, x=x), answer.solver, canonical)
+    return replace(answer, point=replace(answer.point, x=x), leeway=Leeway(lowest, highest))
 
 
 def _warm_start(presolved: Presolved, constraints: Constraints, warm: Optimum | None) -> Point | None:

@@ -12,8 +12,8 @@ from scipy.sparse import diags_array
 
 from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Mask
-from fairpsl_cli.solvers.problem.certificate import force_scales, optimality_error, tally
-from fairpsl_cli.solvers.problem.form import EQUALITY, INEQUALITY, LINEAR, Point, StandardForm
+from fairpsl_cli.solvers.problem.certificate import certify, force_scales, is_settled_together, tally
+from fairpsl_cli.solvers.problem.form import EQUALITY, INEQUALITY, LINEAR, SQUARED, Point, StandardForm
 from fairpsl_cli.solvers.problem.pieces import Pieces
 from fairpsl_cli.solvers.problem.remote_parts import with_fetched_rows
 from fairpsl_cli.solvers.problem.sparse import absolute
@@ -43,12 +43,18 @@ class Leeway(NamedTuple):
 
 def leeway_of(form: StandardForm, point: Point) -> Leeway:
     """The leeway at a point that may be too rough to tell ties from slopes. A slope near its error is a tie."""
-    tie = max(tolerances.TIE, _ERRORS_IN_A_TIE * optimality_error(form, point))
-    leeway = _flat_ranges(form, point, tie)
+    certificate = certify(form, point)
+    tie = max(tolerances.TIE, _ERRORS_IN_A_TIE * certificate.error)
+    # Unless they are settled together, variables that squared rows tie may be held still only by each other.
+    may_be_adrift = not is_settled_together(form, point, certificate, tolerances.AGREEMENT)
+    stiffening = 1 + tally(form, point, form.force_unit).bend / form.force_unit if may_be_adrift else 1.0
+    leeway = _flat_ranges(form, point, tie * stiffening)
     if form.remote:
         return leeway
     form, y = _with_only_rows_of(leeway.free, form, point.y)
     tight, _ = _tight_and_saturated(form, y, form.residuals(point.x), tie)
+    if may_be_adrift:
+        tight &= form.kind != SQUARED
     free = _not_pinned(form, tight, leeway.free)
     return Leeway(*(np.where(free, end, point.x) for end in leeway))
 
@@ -87,7 +93,7 @@ def _with_only_rows_of(variables: Mask, form: StandardForm, y: Floats) -> tuple[
     return form.restricted(rows), y[rows]
 
 
-def _flat_ranges(form: StandardForm, point: Point, tie: float) -> Leeway:
+def _flat_ranges(form: StandardForm, point: Point, tie: float | Floats) -> Leeway:
     """For each variable, the two ends of the span of its value and of the pieces on which its net force is a `tie`."""
     row_force = tally(form, point, form.force_unit).force if form.remote else form.forces(point.y)
     pieces = form.pieces
@@ -99,7 +105,8 @@ def _flat_ranges(form: StandardForm, point: Point, tie: float) -> Leeway:
     # A value that lies deep inside a piece shows that a small force there is only the solver's error.
     depth = np.minimum(point.x[owner] - pieces.left, pieces.right - point.x[owner])
     straight = pieces.curvature <= tolerances.TIE * form.force_unit
-    flat = np.flatnonzero(straight & (net_force / form.force_unit <= np.maximum(tie, depth)))
+    tie_of_piece = tie[owner] if isinstance(tie, np.ndarray) else tie
+    flat = np.flatnonzero(straight & (net_force / form.force_unit <= np.maximum(tie_of_piece, depth)))
     lower = point.x.copy()
     upper = point.x.copy()
     np.minimum.at(lower, owner[flat], pieces.left[flat])

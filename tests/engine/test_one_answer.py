@@ -92,6 +92,13 @@ def test_a_policy_says_how_many_decisions_rest_on_free_values(fairpsl, files, ri
     assert ("up to 4,000 decisions could differ" in said) == bool(resting)
 
 
+def test_a_notice_says_if_the_score_is_one_of_those_left_free(fairpsl, files, ring_given_up):
+    files(ring_given_up)
+    for person, is_free in (("r7", True), ("p7", False)):
+        notice = fairpsl("explain", *INFER[1:], f"Hire({person})", "--decide", "--notice").succeeded().out
+        assert ("the rules may not fix your score" in notice) == is_free
+
+
 @pytest.fixture
 def settled_apart(monkeypatch):
     """Whether each of the stragglers' problems whose answer was taken was closed."""
@@ -146,3 +153,34 @@ def test_smooth_stragglers_get_the_values_that_clarabel_finds(files, settled_apa
     )
     assert_like_clarabel(folder / "model.psl", folder / "data", "Grant", **window)
     assert settled_apart
+
+
+TIED = "1 * Tie(A, B): Hire(A) = Hire(B) ^2\n1: Hire(A) = Score(A) ^2\n"
+
+
+def clique_on_a_thread(size, strength):
+    """People who are all tied to each other, and by one weak tie to `ann`. The only optimum gives all her 0.9."""
+    people = [f"p{number}" for number in range(size)]
+    ties = [(one, other, 1) for one in people for other in people if one != other]
+    return {
+        "model.psl": TIED,
+        "data/Tie.tsv": tsv([*ties, ("ann", "p0", strength)]),
+        "data/Score.tsv": "ann\t0.9\n",
+        "data/Hire_targets.tsv": tsv([*people, "ann"]),
+    }
+
+
+@pytest.mark.parametrize(("size", "strength"), [(2, 1e-7), (10, 1e-6), (60, 1e-5)])
+def test_a_weak_tie_moves_a_whole_clique(files, size, strength):
+    result = hired(clique_on_a_thread(size, strength), files)
+    assert result.canonical
+    assert list(result.values("Hire").values()) == pytest.approx([0.9] * (size + 1), abs=1e-3)
+
+
+def test_a_clique_that_a_solver_leaves_adrift_is_not_called_canonical(fairpsl, files):
+    files(clique_on_a_thread(10, 1e-6))
+    outcome = fairpsl(*INFER, "--solver", "native", "--canonical").succeeded()
+    adrift = sum(abs(value - 0.9) > 1e-3 for value in outcome.atoms("Hire").values())
+    assert adrift == 10
+    assert "not every value was settled" in outcome.err and "up to 10 values" in outcome.err
+    assert "--canonical" not in outcome.err

@@ -22,7 +22,7 @@ def explanation_lines(explained: Explained) -> list[str]:
         return [_fact(explained.fact), "It is evidence, so no rule moves it.", *points]
     lines = _opening_lines(explained)
     if not explained.canonical:
-        lines.append("Other optima may give it another value; --canonical checks that.")
+        lines.append("This value was not settled, so other optima may give it another.")
     elif explained.tied:
         low, high = explained.tied
         lines.append(

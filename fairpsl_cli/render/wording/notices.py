@@ -19,6 +19,8 @@ def notice_lines(notice: Notice) -> list[str]:
     voice = Voice("your score", " in your group" if notice.is_grouped else "", notice.seed)
     changed_by_fairness = notice.selected_without_fairness not in (None, reason.selected)
     lines += reason_lines("What settled it", reason, voice, changed_by_fairness)
+    if notice.is_free:
+        lines.append("But the rules may not fix your score: another could fit them as well, and give another outcome.")
     lines += _fairness_lines(notice)
     lines += ["", *_score_lines(notice)]
     lines += _reading_lines("The rules use", shown.for_score)

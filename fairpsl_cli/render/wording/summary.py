@@ -147,10 +147,11 @@ def inference_summary(inference: Inference) -> list[str]:
         f"Spec: {study.spec or 'none, so this is plain PSL'}",
     ]
     if quality.free_values:
-        lines.append(
-            f"The tie-break was given up, so other optima may differ in up to {counted(quality.free_values, 'value')}; "
-            "--canonical gives it all the time that it needs."
-        )
+        free = f"other optima may differ in up to {counted(quality.free_values, 'value')}"
+        if quality.was_hurried:
+            lines.append(f"The tie-break was given up, so {free}; --canonical gives it far more time.")
+        else:
+            lines.append(f"Not every value was settled, so {free}.")
     verb = "measuring, not enforcing," if inference.policy else "enforcing"
     for outcomes in inference.outcomes:
         lines += pattern_summary(outcomes, inference.verdict, verb)

@@ -16,12 +16,12 @@ from fairpsl_cli.solvers.native.settling import Attempt, Settling
 from fairpsl_cli.solvers.native.stepping import Stepper
 from fairpsl_cli.solvers.native.stragglers import Stragglers, may_have_stragglers
 from fairpsl_cli.solvers.native.working import WorkingSet, for_all_rows
-from fairpsl_cli.solvers.problem.certificate import Certificate, certify, proves_infeasible
+from fairpsl_cli.solvers.problem.certificate import Certificate, certify, is_settled_together, proves_infeasible
 from fairpsl_cli.solvers.problem.form import Goal, Infeasible, Point, RowsLost, StandardForm, Unsolved
 
 _FIRST_BALANCE = 0.35
 # With a proven point in hand, polishing stops this long before the time limit.
-_LAST_SECONDS = 1.0
+LAST_SECONDS = 1.0
 
 # The working set is rebuilt when the rows outside it cost this share of the point's distance from its bound,
 _MISSED_SHARE = 0.25
@@ -163,7 +163,7 @@ class NativeSearch:
             self._journal.on_progress(
                 f"solving: step {self._steps:,}, gap {optimality_gap:.1e}, violation {certificate.violation:.1e}"
             )
-            standing = self._standing(certificate)
+            standing = self._standing(self._method.form, point, certificate)
             if standing is not _Standing.DONE and self._may_have_stragglers(certificate):
                 point = self._over_all_rows(point)
                 del certificate
@@ -188,7 +188,7 @@ class NativeSearch:
         """Whether steps and time are left. With no proven point in hand, the time limit raises."""
         if self._polishing.best is None:
             self._journal.time_left()
-        elif self._journal.seconds_to_limit < _LAST_SECONDS:
+        elif self._journal.seconds_to_limit < LAST_SECONDS:
             return False
         return self._steps < self._last_step and not self._polishing.is_given_up(self._steps, self._work)
 
@@ -202,10 +202,14 @@ class NativeSearch:
         self._work += steps * (self._step_work + _WORK_OVERHEAD)
         return restarted
 
-    def _standing(self, certificate: Certificate) -> _Standing:
+    def _standing(self, form: StandardForm, point: Point, certificate: Certificate) -> _Standing:
         if not certificate.meets(self._goal):
             return _Standing.FAR
-        return _Standing.DONE if certificate.error <= self._goal.error else _Standing.CLOSE
+        if certificate.error > self._goal.error:
+            return _Standing.CLOSE
+        if self._goal.exact and not is_settled_together(form, point, certificate, tolerances.DRIFT):
+            return _Standing.CLOSE
+        return _Standing.DONE
 
     def _review_against_all_rows(self, point: Point, certificate: Certificate, standing: _Standing) -> bool:
         """Keeps the point if it is proven, and rebuilds the working set if that fits badly. Says whether to stop."""
@@ -218,8 +222,9 @@ class NativeSearch:
             certificate, objective=certificate.objective + survey.cost, regret=certificate.regret + survey.cost
         )
         if is_close and whole.meets(self._goal):
-            self._keep(point, self._working.rows, max(certificate.error, survey.worst))
-            if standing is _Standing.DONE and not lacks_rows:
+            is_final = standing is _Standing.DONE and not lacks_rows
+            self._keep(point, self._working.rows, max(certificate.error, survey.worst), is_final)
+            if is_final:
                 return True
         may_drop = self._rebuilds <= _REBUILDS_THAT_DROP_ROWS
         misses_much = survey.cost > _MISSED_SHARE * (max(certificate.regret, 0) + certificate.credit)
@@ -231,9 +236,9 @@ class NativeSearch:
             self._rebuild(self._over_all_rows(point), may_drop)
         return False
 
-    def _keep(self, point: Point, rows: Mask, error: float) -> None:
-        """Remembers a proven point, whose multipliers are those of these rows, if it is the best so far."""
-        if not self._polishing.is_improved_by(error):
+    def _keep(self, point: Point, rows: Mask, error: float, is_final: bool) -> None:
+        """Remembers a proven point, whose multipliers are those of these rows, if it is final or the best so far."""
+        if not (is_final or self._polishing.is_improved_by(error)):
             return
         copy = Point(point.x.copy(), point.y.copy(), point.balance)
         self._polishing.keep(Proven(copy, rows, error), self._steps, self._work, self._step_work)
@@ -262,9 +267,11 @@ class NativeSearch:
             self._work = work_before + settling.work
             if stragglers is None or not has_moved:
                 break
-            if settling.certificate.meets(goal):
-                self._keep(point, np.ones(len(point.y), bool), settling.certificate.error)
-                if settling.certificate.error <= goal.error:
+            standing = self._standing(self._form, point, settling.certificate)
+            if standing is not _Standing.FAR:
+                is_final = standing is _Standing.DONE
+                self._keep(point, np.ones(len(point.y), bool), settling.certificate.error, is_final)
+                if is_final:
                     return True
             if stragglers.error > goal.error or not self._may_go_on():
                 break

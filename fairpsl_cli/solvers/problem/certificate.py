@@ -15,6 +15,8 @@ from fairpsl_cli.solvers.problem.summaries import Tally
 
 # A variable is loose if a further force of this share of the smallest weight would move it.
 _NUDGE = 0.03
+# A regret of this many times the rounding of all the forces is as low as a solver can be asked to go.
+_ROUNDINGS = 4
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Certificate:
 
     `credit` is what the slightly broken hard rows save the objective, by their multipliers. `error` is how far one
     proximal step moves any variable or multiplier. Unlike the optimality gap, it notices a single person.
+    `bend` is the total curvature that the rows give the variables' costs.
 
     Two more fields are there on request. `errors` has the error of each variable or of its worst short row. `loose`
     marks the variables that no kink or bound holds firmly.
@@ -33,6 +36,7 @@ class Certificate:
     violation: float
     credit: float
     error: float
+    bend: float
     errors: Floats | None = None
     loose: Mask | None = None
 
@@ -96,6 +100,7 @@ def certify(form: StandardForm, point: Point, strictly: bool = False, noting: bo
     The bound is the Lagrangian's least value, which is cheap because every variable lies in a box.
     """
     total = tally(form, point, form.force_unit, noting)
+    bend = float(total.bend.sum())
     # A window's helper feels the force on a whole group, and moves only as all of its members do.
     total.bend[form.multiplicity == 0] += form.size * form.force_unit
     pieces = form.pieces
@@ -127,6 +132,7 @@ def certify(form: StandardForm, point: Point, strictly: bool = False, noting: bo
         violation=sums[at.VIOLATION],
         credit=sums[at.CREDIT],
         error=sums[at.ERROR],
+        bend=bend,
         errors=total.errors,
         loose=None if loose is None else loose.view(bool),
     )
@@ -139,6 +145,18 @@ def _rounding_of_forces(form: StandardForm, point: Point) -> Floats:
         form.remote.add_magnitudes(magnitudes)
     magnitudes *= tolerances.FORCE_ROUNDING
     return magnitudes
+
+
+def is_settled_together(form: StandardForm, point: Point, certificate: Certificate, drift: float) -> bool:
+    """Whether no set of variables is likely to be off together by more than the `drift`.
+
+    The test of each value cannot see that. Variables that are tied tightly hold each other still, and a weak tie's pull
+    is spread too thinly over them to show. But the regret adds the parts of that pull up again.
+    """
+    if certificate.regret <= drift * form.weakest_hold:
+        return True
+    rounding = _rounding_of_forces(form, point).sum() + tolerances.FORCE_ROUNDING * certificate.bend
+    return bool(certificate.regret <= _ROUNDINGS * rounding)
 
 
 def proven_regret(form: StandardForm, point: Point) -> float:

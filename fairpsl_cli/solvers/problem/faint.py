@@ -29,3 +29,13 @@ def strongest_forces(blocks: Sequence[Block], variable_of: Ints, size: int) -> F
         lengths = np.diff(block.matrix.indptr)
         np.maximum.at(strongest, variable_of[block.matrix.indices], np.repeat(forces, lengths))
     return strongest
+
+
+def faintest_weight(blocks: Iterable[Block]) -> float:
+    """The smallest weight of a ground rule with a strength. No strength counts as less than `NOTICED_STRENGTH`."""
+    faintest = np.inf
+    for block in blocks:
+        if block.weight and block.strengths is not None:
+            strength = max(block.strengths.min(initial=np.inf), tolerances.NOTICED_STRENGTH)
+            faintest = min(faintest, block.weight * strength)
+    return float(faintest)

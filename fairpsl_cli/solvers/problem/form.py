@@ -43,7 +43,8 @@ class StandardForm:
     A row is `a·x + constant`, and has a `kind` and a `weight`, which is 0 if it is hard. The `remote` rows are in none
     of the arrays. `multiplicity` says how many atoms each variable stands for, which is its weight in the tie-break,
     and is 0 for the helper of a window. `force_unit` is the smallest weight of a rule: forces are small or large
-    against it. `lightest` is the smallest weight on each variable.
+    against it. `lightest` is the smallest weight on each variable. `faintest` is the smallest weight of a ground rule
+    with a strength, which can be below the unit.
     """
 
     pieces: Pieces
@@ -56,6 +57,7 @@ class StandardForm:
     offset: float = 0.0
     lightest: Floats | None = None
     remote: Remote | None = None
+    faintest: float = math.inf
 
     @property
     def size(self) -> int:
@@ -126,6 +128,12 @@ class StandardForm:
     def is_smooth(self) -> bool:
         """Whether some costs are squared, and no row's is linear."""
         return self.is_quadratic and not (self.kind == LINEAR).any()
+
+    @property
+    def weakest_hold(self) -> float:
+        """The smallest weight that may be all that holds some variables in place."""
+        own_weight = float(self.pieces.curvature.min(initial=math.inf)) / 2
+        return max(min(self.force_unit, self.faintest), own_weight)
 
     @cached_property
     def hard(self) -> Mask:

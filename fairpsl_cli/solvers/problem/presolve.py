@@ -17,7 +17,7 @@ from fairpsl_cli.core import tolerances
 from fairpsl_cli.core.arrays import Floats, Ints
 from fairpsl_cli.core.threads import at_once
 from fairpsl_cli.solvers.problem.equal_rows import DistinctRows, Origin, merge_equal_rows
-from fairpsl_cli.solvers.problem.faint import has_strengths, strongest_forces
+from fairpsl_cli.solvers.problem.faint import faintest_weight, has_strengths, strongest_forces
 from fairpsl_cli.solvers.problem.folding import Hinges, fold
 from fairpsl_cli.solvers.problem.form import EQUALITY, LINEAR, ROWS_FOR_THREADS, SQUARED, Infeasible, StandardForm
 from fairpsl_cli.solvers.problem.pieces import Pieces
@@ -76,6 +76,7 @@ class Presolved:
                 form = replace(form, lightest=np.minimum(form.lightest, _lightest_forces(sides, form.size)))
         program = self.program.holding(more)
         if has_strengths(more):
+            form = replace(form, faintest=min(form.faintest, faintest_weight(more)))
             form = _noticing_faint_rows(form, strongest_forces(program.blocks, self.variable_of, form.size))
         return Presolved(program, form, self.variable_of)
 
@@ -124,11 +125,15 @@ def presolve(whole: Program) -> Presolved:
         offset=offset,
         lightest=lightest,
         remote=remote,
+        faintest=faintest_weight(program.blocks),
     )
     if has_strengths(program.blocks) or remote_strongest is not None:
         strongest = strongest_forces(program.blocks, variable_of, size)
         if remote_strongest is not None:
             strongest = np.maximum(strongest, remote_strongest)
+            # The workers' strengths are not at hand, so they are taken to be as faint as any that is noticed.
+            faintest = force_unit * tolerances.NOTICED_STRENGTH / tolerances.FAINT
+            form = replace(form, faintest=min(form.faintest, faintest))
         form = _noticing_faint_rows(form, strongest)
     return Presolved(program, form, variable_of).holding(whole.blocks[len(program.blocks) :])
 
