@@ -33,7 +33,7 @@ _NEAR_ANYWAY = 50_000
 _GROUND_RULES_TO_SPLIT = 10_000
 # A large part's tie-break is given up after this many steps' work, and this much more, without a tenfold gain.
 _PATIENT_STEPS = 64
-_PATIENT_WORK = 1e8
+_PATIENT_WORK = 1e9
 
 
 @dataclass(frozen=True)
