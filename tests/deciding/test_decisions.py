@@ -137,7 +137,7 @@ def test_a_hard_rule_that_allows_neither_outcome_is_named(fairpsl, files):
     ("flags", "message"),
     [
         (["--budget", "2"], "add --decide"),
-        (["--decide", "--budget", "0.5"], "give a count"),
+        (["--decide", "--budget", "0.5"], "counts will do too"),
         (["--decide", "--budget", "9"], "more than the 4 targets"),
         (["--decide", "--budget", "3:1"], "starts above"),
     ],

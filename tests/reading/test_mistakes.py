@@ -58,7 +58,7 @@ FLAGS = {
     "--fairness none --delta 0.1": "needs a measure",
     "--fairness rd --delta 1.5": "outside [0, 1]",
     "--fairness rd --delta nan": "outside [0, 1]",
-    "--fairness rd,none --delta 0.1": "unknown measure",
+    "--fairness rd,none --delta 0.1": "none does not go with a measure",
     "--solver clarabell": "did you mean clarabel?",
     "--predicate Hir": "did you mean Hire?",
     "--spec fairnes.yaml": "did you mean fairness.yaml?",
