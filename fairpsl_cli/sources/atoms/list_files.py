@@ -27,6 +27,7 @@ from fairpsl_cli.sources.formats.typed import TypedTable, frame_table, is_parque
 from fairpsl_cli.sources.formats.workbooks import is_workbook, sheet_cells
 
 _VALUE_AFTER_BLANK = re.compile(r"[^\t]*\S[ |]+(0?\.\d+|[01](\.0*)?)")
+_VALUE_AFTER_DELIMITER = re.compile(r".*\S[,;\t] ?(0?\.\d+|[01](\.0*)?)")
 _ENDS_IN_A_CELL = re.compile(r'[^\t\n "][ "]*$', re.MULTILINE)
 _MOST_BAD_ROWS = 5
 # The shape of a file is guessed from this many of its first rows.
@@ -249,6 +250,9 @@ def _warn_of_swallowed_values(sample: list[tuple[str, ...]], location: Location,
     elif all(map(_VALUE_AFTER_BLANK.fullmatch, last)) and (len(last) > 2 or "." in last[0]):
         message = "each row seems to end in a value, but is read as one constant"
         journal.warn(message, location, "separate the columns with tabs, commas or semicolons")
+    elif len(sample[0]) == 1 and all(map(_VALUE_AFTER_DELIMITER.fullmatch, last)):
+        message = "each row seems to end in a value, but is read as one constant"
+        journal.warn(message, location, "if a whole row is in quotes, take those away")
 
 
 def stage_inline_rows(database: Database, source: InlineRows, predicate: Predicate) -> Staged:

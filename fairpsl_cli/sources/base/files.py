@@ -75,7 +75,10 @@ def decode(data: bytes, path: Path, encoding: str | None = None, remedy: str = "
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"this is not {name} text: it has NUL characters", Location(str(path), line), remedy)
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Files that were joined end to end each bring their own mark.
+    return text.replace("\n\ufeff", "\n")
 
 
 def read_text(path: Path, journal: Journal, limit: int, cited_at: Location | None = None) -> Text:
