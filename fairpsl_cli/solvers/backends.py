@@ -39,7 +39,7 @@ class Backend(Protocol):
 
     @property
     def canonical_error(self) -> float:
-        """The `optimality_error` up to which this backend's points can tell ties from slopes."""
+        """The certificate's `error` up to which this backend's points can tell ties from slopes."""
 
     @property
     def tie_breaker(self) -> "Backend":

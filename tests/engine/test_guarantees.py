@@ -69,7 +69,7 @@ def test_a_standby_that_runs_out_of_time_leaves_the_proven_answer(fairpsl, files
         raise LimitError("stopped at the time limit")
 
     monkeypatch.setattr(backends.Cvxpy, "solve", out_of_time)
-    monkeypatch.setattr(answers, "optimality_error", lambda *_: 1.0)
+    monkeypatch.setattr(answers, "_tells_ties_from_slopes", lambda *_: False)
     assert fairpsl(*INFER).atoms("Hire") == HIRING_SCORES
     assert asked == ["clarabel"]
 

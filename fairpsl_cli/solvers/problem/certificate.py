@@ -164,11 +164,6 @@ def proven_regret(form: StandardForm, point: Point) -> float:
     return certify(form, point, strictly=True).regret
 
 
-def optimality_error(form: StandardForm, point: Point) -> float:
-    """How far one proximal step from the point moves any variable or multiplier."""
-    return certify(form, point).error
-
-
 def force_scales(form: StandardForm) -> Floats:
     """What turns each row's multiplier into a force on one variable, in units of the smallest weight."""
     return np.maximum(form.norms, 1e-12) / np.maximum(form.lengths, 1) / form.force_unit
