@@ -43,6 +43,8 @@ _WORK_FOR_STRAGGLERS = 50_000
 _GAP_FOR_STRAGGLERS = 1e-3
 # unless no more than this share of the variables are unsettled.
 _FEW_UNSETTLED = 0.25
+# Even then the hard rows must nearly hold, since a window's force is still growing before that, and will move more.
+_NEARLY_FEASIBLE = 1e-3
 # Moving them can unsettle others, so up to this many of their problems are solved in a row.
 _WAVES = 4
 
@@ -249,7 +251,8 @@ class NativeSearch:
         if certificate.errors is None:
             return False
         if certificate.optimality_gap(self._goal.floor) > _GAP_FOR_STRAGGLERS:
-            return bool(np.count_nonzero(certificate.errors > self._goal.error) <= _FEW_UNSETTLED * self._form.size)
+            unsettled = np.count_nonzero(certificate.errors > self._goal.error)
+            return bool(unsettled <= _FEW_UNSETTLED * self._form.size and certificate.violation <= _NEARLY_FEASIBLE)
         return may_have_stragglers(self._form, certificate, self._goal.error)
 
     def _settle_stragglers(self, point: Point) -> bool:
