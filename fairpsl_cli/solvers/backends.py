@@ -15,11 +15,11 @@ from fairpsl_cli.solvers.native.native_backend import NativeSearch
 from fairpsl_cli.solvers.problem.form import Goal, Infeasible, Point, StandardForm, Unsolved
 
 # The native solver may do this much work, or this many steps' worth, before the shape of the problem is looked at.
-_WORK_BEFORE_LOOKING = 5e7
+_WORK_BEFORE_LOOKING = 3e7
 _STEPS_BEFORE_LOOKING = 400
 # It may go on up to the last share of the work of factorising. If the problem is narrow, its pace is judged from the
 # first share on, each time that its work doubles.
-_FIRST_SHARE = 0.05
+_FIRST_SHARE = 0.025
 _LAST_SHARE = 0.5
 # It goes on if it lacks no more than this many times the digits that the last doubling gained.
 _GAINS_TO_COME = 6
