@@ -96,6 +96,20 @@ def test_a_threshold_reads_words_as_1_and_0_and_no_median_hides_a_gap(files, yes
         fairpsl_cli.audit(path, threshold="median", **options)
 
 
+@pytest.mark.parametrize("threshold", ["50", "median"])
+def test_a_yes_among_large_numbers_is_not_taken_for_a_low_score(fairpsl, files, threshold):
+    files({"t.tsv": tsv([*hired_as("yes", "no"), *((f"q{n}", "fm"[n % 2], 20 + 60 * (n // 4)) for n in range(8))])})
+    audit = ("audit", "t.tsv", "--prediction", "hired", "--group", "sex", "--threshold", threshold)
+    fairpsl(*audit).failed(2, "t.tsv:2: error: hired is not a number here")
+
+
+def test_a_separator_that_a_threshold_settles_as_decimal_gets_a_warning(fairpsl, files):
+    files({"t.tsv": tsv(hired_as("1,200", "900"))})
+    audit = ("audit", "t.tsv", "--prediction", "hired", "--group", "sex", "--threshold")
+    assert "'1,200' is read as marking decimals" in fairpsl(*audit, "500").err
+    assert "marking decimals" not in fairpsl(*audit, "1000").err
+
+
 def test_no_median_hides_a_gap_in_a_file_of_predictions(fairpsl, files):
     rows = hired_as("0.9", "0.1")[1:]
     files(

@@ -221,11 +221,16 @@ class ColumnReader:
     def numbers(self, numbers: Numbers, kept_is_zero: bool = False) -> ColumnReading:
         """Reads each cell's number, with words for yes and no as 1 and 0. Markers are unclear, and other words NULL.
 
+        A no needs a scale that starts at 0 or above, and a yes one that also ends at 1: on any other it is just a word.
         With `kept_is_zero`, a word that the user keeps is 0 as well.
         """
         words = self._tally(f"{numbers.sql} IS NULL AND NOT {among_sql(self.cell, self.missing)}")
         answers = answers_among(words.counts)
         kept = [text for text in words.counts if kept_is_zero and text in self.keep and text not in answers]
+        if numbers.low < 0:
+            answers = {}
+        elif numbers.high > 1:
+            answers = {text: answer for text, answer in answers.items() if not answer}
         markers = [text for text in words.counts if text not in kept and is_marker(text)]
         remarks = [self._remark(Treatment.COUNTED_AS_NO, words, text) for text in kept]
         if numbers.thousands:
@@ -263,6 +268,10 @@ class ColumnReader:
 
         # If a separator can be read in two ways, the reading is the one under which a cut falls among the numbers.
         numbers = self.sensible_numbers(is_cut)
+        if numbers.thousands is False and len(self.number_readings()) > 1:
+            line, text = numbers.example
+            message = f"the separator in {text!r} is read as marking decimals, though it could mark thousands"
+            self.journal.warn(message, self.cells.locate(line), "if it does, save the numbers without it")
         return numbers, [self._on_its_scale(text, numbers, node) for text in texts]
 
     def _on_its_scale(self, text: str, numbers: Numbers, node: Node) -> float:
