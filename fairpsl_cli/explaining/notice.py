@@ -30,6 +30,7 @@ class Notice:
     is_grouped: bool
     is_adverse: bool
     by_policy: bool
+    has_fairness_fitted_in: bool
     seed: int
     points: Sequence[Breakdown] = ()
 
@@ -70,6 +71,7 @@ def draw_up_notice(
         is_grouped=bool(why.groups),
         is_adverse=study.is_adverse(shown.decision.predicate),
         by_policy=why.by_policy,
+        has_fairness_fitted_in=why.fitted_in,
         seed=why.options.seed,
         points=points,
     )

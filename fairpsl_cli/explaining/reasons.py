@@ -88,7 +88,8 @@ class DecisionReason:
     """Why one person got their decision with fairness (`fair`), and why they would without it (`plain`).
 
     `plain` is None if no window is enforced. The person's peers are those in the same `groups`, and without fairness
-    everyone is a peer. In all, `selected` people `of` so many get a yes.
+    everyone is a peer. In all, `selected` people `of` so many get a yes. If fairness was `fitted_in` to the scores
+    and their one cut-off, the outcome without it is not known.
     """
 
     fair: AnalystsReason
@@ -98,6 +99,7 @@ class DecisionReason:
     of: int
     options: DecisionOptions
     by_policy: bool = False
+    fitted_in: bool = False
 
 
 def reason_for_decision(
@@ -153,7 +155,9 @@ def reason_under_policy(column: int, applied: "Applied", journal: Journal) -> De
         plain = _policy_standing(Case(column, instance, applied.plain, journal), policy.plain, score, ticket)
     options = DecisionOptions(policy.budget, policy.seed)
     selected = applied.decisions.selected(relation)
-    return DecisionReason(fair, plain, mix, selected, len(relation.targets), options, by_policy=True)
+    return DecisionReason(
+        fair, plain, mix, selected, len(relation.targets), options, by_policy=True, fitted_in=policy.is_blind
+    )
 
 
 def _policy_standing(case: Case, steps: Steps, score: float, ticket: float) -> AnalystsReason:

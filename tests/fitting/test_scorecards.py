@@ -230,3 +230,15 @@ def test_a_notice_does_not_let_the_points_stand_for_a_rule_that_overrode_them(fa
     notice = fairpsl(*NOTICE, "Hire(bob)").succeeded().out
     assert "You were not selected." in notice and "No points counted against you." in notice
     assert "The rules also weigh other things, which lowered your score." in notice
+
+
+@pytest.mark.parametrize("fairness", [(), ("--fairness", "rd", "--delta", "0.05")])
+def test_a_notice_says_if_the_points_were_fitted_to_a_fairness_requirement(fairpsl, fairness):
+    fairpsl("generate", "lending", "--out", ".").succeeded()
+    columns = ("--id", "id", "--truth", "repaid", "--group", "area", "--ignore", "trusted")
+    fairpsl("fit", "members.csv", *columns, *fairness, "--out", "fitted").succeeded()
+    project = ("fitted/model.psl", "--data", "fitted", "--policy", "fitted/policy.yaml")
+    [person], *_ = fairpsl("infer", *project).atoms("Decision")
+    for reader in ((), ("--notice",)):
+        text = fairpsl("explain", *project, f"Decision({person})", *reader).succeeded().out
+        assert ("fitted to meet a fairness requirement" in text) == bool(fairness)

@@ -4,7 +4,7 @@ from fairpsl_cli.explaining.disclosure import Disclosure, Reading, Record
 from fairpsl_cli.explaining.notice import Notice
 from fairpsl_cli.language.printing import quoted
 from fairpsl_cli.render.wording.points import persons_lines
-from fairpsl_cli.render.wording.reasons import ADVERSE, Voice, outcome_word, reason_lines, told_apart
+from fairpsl_cli.render.wording.reasons import ADVERSE, FITTED_IN, Voice, outcome_word, reason_lines, told_apart
 
 _LEFT_OUT = "..."
 
@@ -33,6 +33,8 @@ def notice_lines(notice: Notice) -> list[str]:
 
 def _fairness_lines(notice: Notice) -> list[str]:
     """What the person's outcome would have been without fairness, if any was enforced."""
+    if notice.has_fairness_fitted_in:
+        return ["", FITTED_IN]
     without = notice.selected_without_fairness
     if without is None:
         return []

@@ -7,6 +7,7 @@ from fairpsl_cli.render.numbers import fixed
 from fairpsl_cli.render.wording.phrases import listing
 
 ADVERSE = "To be selected is the adverse outcome here."
+FITTED_IN = "The scores and the cut-off were fitted to meet a fairness requirement. Without it, the outcome may differ."
 _FAIRNESS = "the fairness requirement"
 # A score gets this many decimals, and up to the most where two would look the same.
 _DECIMALS = 3
@@ -130,6 +131,8 @@ def outcome_lines(atom: str, outcome: DecisionReason) -> list[str]:
     peers = f" in {' & '.join(outcome.groups)}" if outcome.groups else ""
     is_changed = outcome.plain is not None and outcome.plain.reason.selected != selected
     settled = _standing_lines("What settled it", outcome.fair, Voice("the score", peers, options.seed), is_changed)
+    if outcome.fitted_in:
+        return [*lines, *settled, FITTED_IN]
     if outcome.plain is None:
         return lines + settled
     instead = "by one cut-off for all" if outcome.by_policy else "at the same total"
