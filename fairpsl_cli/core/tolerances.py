@@ -45,6 +45,8 @@ CANONICAL = {"native": 1e-7, "cvxpy": 1e-4}
 # The regret, over the weakest hold, is about how far a set of tightly tied values can be off together.
 # The native solver polishes until that is this small, which is a tenth of AGREEMENT.
 DRIFT = 1e-4
+# Where rounding error allows no less, it may be this large.
+DRIFT_BY_ROUNDING = 1e-2
 # A net force below this share of the smallest weight counts as a tie.
 TIE = 1e-6
 # Beside a stronger ground rule, a smaller strength counts as this when the smallest weight is sought.

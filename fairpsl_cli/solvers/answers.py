@@ -44,6 +44,8 @@ def best_answer(
     failures = []
     fallback: Answer | None = None
     for backend in backends:
+        if fallback and fallback.solver == backend.name:
+            continue
         try:
             solution = solve_with(backend, form, goal, journal, start)
         except (LimitError, Infeasible):
@@ -63,7 +65,7 @@ def best_answer(
     if fallback is None:
         raise LimitError("; ".join(failures), remedy="try another --solver, or a larger --tolerance")
     _warn_of_what_is_unsettled(goal, journal)
-    return replace(fallback, leeway=leeway_of(form, fallback.point), was_hurried=goal.is_hurried)
+    return replace(fallback, leeway=leeway_of(form, fallback.point, goal.is_hurried), was_hurried=goal.is_hurried)
 
 
 def _warn_of_what_is_unsettled(goal: Goal, journal: Journal) -> None:
@@ -72,7 +74,7 @@ def _warn_of_what_is_unsettled(goal: Goal, journal: Journal) -> None:
     if journal.seconds_to_limit < LAST_SECONDS:
         journal.warn(message, remedy="raise --time-limit")
     elif not goal.is_hurried:
-        remedy = "weights or strengths that differ by many powers of ten are a common cause; or try another --solver"
+        remedy = "if weights or strengths differ by many powers of ten, make the faintest 0; or try another --solver"
         journal.warn(message, remedy=remedy)
 
 
@@ -107,7 +109,8 @@ def _with_ties_broken(form: StandardForm, solution: Solution, goal: Goal, journa
     allowed_regret = goal.tolerance / tolerances.SHARE_OF_GAP * max(goal.floor, abs(moved.objective))
     if moved.regret > allowed_regret or moved.violation > 2 * tolerances.FEASIBLE:
         return unchanged
-    return Answer(replace(point, x=x), backend.name, canonical)
+    point = replace(point, x=x)
+    return Answer(point, backend.name, canonical and is_settled_together(form, point, moved, tolerances.AGREEMENT))
 
 
 def _tells_ties_from_slopes(form: StandardForm, solution: Solution) -> bool:

@@ -12,6 +12,7 @@ from fairpsl_cli.core.errors import LimitError
 from fairpsl_cli.core.journal import Journal
 from fairpsl_cli.solvers.conflicts import is_provably_infeasible
 from fairpsl_cli.solvers.native.native_backend import NativeSearch
+from fairpsl_cli.solvers.problem.certificate import certify, is_settled_together
 from fairpsl_cli.solvers.problem.form import Goal, Infeasible, Point, StandardForm, Unsolved
 
 # The native solver may do this much work, or this many steps' worth, before the shape of the problem is looked at.
@@ -23,6 +24,8 @@ _FIRST_SHARE = 0.025
 _LAST_SHARE = 0.5
 # It goes on if it lacks no more than this many times the digits that the last doubling gained.
 _GAINS_TO_COME = 6
+# It gets this much more work if factorising leaves values adrift.
+_WORK_FOR_A_LAST_CHANCE = 5e8
 
 
 class Solution(NamedTuple):
@@ -129,9 +132,21 @@ class Adaptive(Native):
         suits_the_simplex_method = estimate.is_like_a_chain and not form.is_quadratic
         for backend in [HIGHS, CLARABEL] if suits_the_simplex_method else [CLARABEL]:
             with suppress(Unsolved, LimitError):
-                return backend.solve(form, goal, journal, start=None)
+                solution = backend.solve(form, goal, journal, start=None)
+                return self._or_better(solution, search, form) if goal.exact else solution
         # Even at the time limit, the search may have a proven point that it was only polishing.
         return self._finish(search)
+
+    def _or_better(self, solution: Solution, search: NativeSearch, form: StandardForm) -> Solution:
+        """The solution, unless it leaves values adrift and the search, given a last chance, comes nearer."""
+        certificate = certify(form, solution.point)
+        if is_settled_together(form, solution.point, certificate, tolerances.AGREEMENT):
+            return solution
+        with suppress(Unsolved, LimitError):
+            point = search.run(search.work + _WORK_FOR_A_LAST_CHANCE)
+            if point is not None and certify(form, point).regret < certificate.regret:
+                return Solution(point, self)
+        return solution
 
 
 def _while_it_keeps_pace(search: NativeSearch, work: float, most_work: float) -> Point | None:

@@ -20,6 +20,8 @@ from fairpsl_cli.solvers.problem.sparse import absolute
 
 _PINNING_ROUNDS = 20
 _ERRORS_IN_A_TIE = 10
+# A spring of this share of a force decides only where the cost is flat.
+_FAINT_SPRING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -41,22 +43,39 @@ class Leeway(NamedTuple):
         return self.highest - self.lowest > tolerances.FEASIBLE
 
 
-def leeway_of(form: StandardForm, point: Point) -> Leeway:
-    """The leeway at a point that may be too rough to tell ties from slopes. A slope near its error is a tie."""
+def leeway_of(form: StandardForm, point: Point, was_hurried: bool) -> Leeway:
+    """The leeway at a point that may be too rough to tell ties from slopes. A slope near its error is a tie.
+
+    That reading fails where rows that seem to pin a variable may be adrift with it. Squared rows may, and so may any
+    rows that the solver could not settle in all the time that it was given.
+    """
     certificate = certify(form, point)
+    may_drift = not was_hurried or form.remote is not None or (form.kind == SQUARED).any()
+    if may_drift and not is_settled_together(form, point, certificate, tolerances.AGREEMENT):
+        return _proven_leeway(form, point, certificate.regret)
     tie = max(tolerances.TIE, _ERRORS_IN_A_TIE * certificate.error)
-    # Unless they are settled together, variables that squared rows tie may be held still only by each other.
-    may_be_adrift = not is_settled_together(form, point, certificate, tolerances.AGREEMENT)
-    stiffening = 1 + tally(form, point, form.force_unit).bend / form.force_unit if may_be_adrift else 1.0
-    leeway = _flat_ranges(form, point, tie * stiffening)
+    leeway = _flat_ranges(form, point, tie)
     if form.remote:
         return leeway
     form, y = _with_only_rows_of(leeway.free, form, point.y)
     tight, _ = _tight_and_saturated(form, y, form.residuals(point.x), tie)
-    if may_be_adrift:
-        tight &= form.kind != SQUARED
     free = _not_pinned(form, tight, leeway.free)
     return Leeway(*(np.where(free, end, point.x) for end in leeway))
+
+
+def _proven_leeway(form: StandardForm, point: Point, regret: float) -> Leeway:
+    """The leeway that the regret alone proves, to within `AGREEMENT`. It is wide, but needs no guess.
+
+    In an optimum, no variable's cost with its force is more than the regret above its least. So it lies at most
+    `AGREEMENT` past the place to which a further force of the regret over `AGREEMENT` would push it.
+    """
+    force = tally(form, point, form.force_unit).force
+    push = regret / tolerances.AGREEMENT
+    least_at = form.pieces.proximal(_FAINT_SPRING * push)
+    lowest = np.minimum(least_at(force + push, point.x), point.x)
+    highest = np.maximum(least_at(force - push, point.x), point.x)
+    is_free = highest - lowest > tolerances.AGREEMENT
+    return Leeway(*(np.where(is_free, end, point.x) for end in (lowest, highest)))
 
 
 def find_ties(form: StandardForm, point: Point) -> Ties:
@@ -93,7 +112,7 @@ def _with_only_rows_of(variables: Mask, form: StandardForm, y: Floats) -> tuple[
     return form.restricted(rows), y[rows]
 
 
-def _flat_ranges(form: StandardForm, point: Point, tie: float | Floats) -> Leeway:
+def _flat_ranges(form: StandardForm, point: Point, tie: float) -> Leeway:
     """For each variable, the two ends of the span of its value and of the pieces on which its net force is a `tie`."""
     row_force = tally(form, point, form.force_unit).force if form.remote else form.forces(point.y)
     pieces = form.pieces
@@ -105,8 +124,7 @@ def _flat_ranges(form: StandardForm, point: Point, tie: float | Floats) -> Leewa
     # A value that lies deep inside a piece shows that a small force there is only the solver's error.
     depth = np.minimum(point.x[owner] - pieces.left, pieces.right - point.x[owner])
     straight = pieces.curvature <= tolerances.TIE * form.force_unit
-    tie_of_piece = tie[owner] if isinstance(tie, np.ndarray) else tie
-    flat = np.flatnonzero(straight & (net_force / form.force_unit <= np.maximum(tie_of_piece, depth)))
+    flat = np.flatnonzero(straight & (net_force / form.force_unit <= np.maximum(tie, depth)))
     lower = point.x.copy()
     upper = point.x.copy()
     np.minimum.at(lower, owner[flat], pieces.left[flat])

@@ -177,6 +177,29 @@ def test_a_weak_tie_moves_a_whole_clique(files, size, strength):
     assert list(result.values("Hire").values()) == pytest.approx([0.9] * (size + 1), abs=1e-3)
 
 
+@pytest.mark.parametrize(("tie", "anchor"), [("", " ^2"), (" ^2", "")])
+@pytest.mark.parametrize("length", [2, 200])
+def test_values_that_a_faint_anchor_fails_to_move_are_counted_as_free(fairpsl, files, length, tie, anchor):
+    """Each of three stiff chains costs nothing only at the score of its first person."""
+    scores = {"a": 0.04, "b": 0.64, "c": 0.91}
+    people = [f"{chain}{place}" for chain in scores for place in range(length)]
+    ties = [(f"{chain}{place}", f"{chain}{place + 1}") for chain in scores for place in range(length - 1)]
+    model = f"1000 * Tie(A, B): Hire(A) = Hire(B){tie}\n1 * Trust(A): Hire(A) = Score(A){anchor}\n"
+    files(
+        {
+            "model.psl": model,
+            "data/Tie.tsv": tsv(ties),
+            "data/Trust.tsv": tsv((f"{chain}0", 3e-8) for chain in scores),
+            "data/Score.tsv": tsv((f"{chain}0", score) for chain, score in scores.items()),
+            "data/Hire_targets.tsv": tsv(people),
+        }
+    )
+    values = fairpsl_cli.infer("model.psl", "data", out="out").values("Hire")
+    off = sum(abs(value - scores[person[0]]) > 0.01 for (person,), value in values.items())
+    record = read_json("out/run.json")
+    assert off <= record["free_values"] and not (off and record["canonical"])
+
+
 def test_a_clique_that_a_solver_leaves_adrift_is_not_called_canonical(fairpsl, files):
     files(clique_on_a_thread(10, 1e-6))
     outcome = fairpsl(*INFER, "--solver", "native", "--canonical").succeeded()

@@ -80,7 +80,7 @@ class NativeSearch:
         self._working = WorkingSet(form)
         self._rebuilds = 0
         self._steps = 0
-        self._work = 0.0
+        self.work = 0.0
         # How many digits the best point so far lacks, in its optimality gap or in the error that it must reach.
         self.digits_lacking = math.inf
         self._polishing = Polishing(goal)
@@ -154,7 +154,7 @@ class NativeSearch:
     def _search(self, work: float) -> Point | None:
         optimality_gap = math.inf
         while self._may_go_on():
-            if self._work >= work:
+            if self.work >= work:
                 return None
             restarted = self._advance()
             point, certificate = self._candidate()
@@ -192,7 +192,7 @@ class NativeSearch:
             self._journal.time_left()
         elif self._journal.seconds_to_limit < LAST_SECONDS:
             return False
-        return self._steps < self._last_step and not self._polishing.is_given_up(self._steps, self._work)
+        return self._steps < self._last_step and not self._polishing.is_given_up(self._steps, self.work)
 
     def _advance(self) -> bool:
         """Takes a round of steps, and says whether the method restarted."""
@@ -201,7 +201,7 @@ class NativeSearch:
         steps = int(np.clip(self._steps // 8, _SHORTEST_ROUND, longest))
         restarted = self._method.advance(steps, self._steps + steps)
         self._steps += steps
-        self._work += steps * (self._step_work + _WORK_OVERHEAD)
+        self.work += steps * (self._step_work + _WORK_OVERHEAD)
         return restarted
 
     def _standing(self, form: StandardForm, point: Point, certificate: Certificate) -> _Standing:
@@ -243,7 +243,7 @@ class NativeSearch:
         if not (is_final or self._polishing.is_improved_by(error)):
             return
         copy = Point(point.x.copy(), point.y.copy(), point.balance)
-        self._polishing.keep(Proven(copy, rows, error), self._steps, self._work, self._step_work)
+        self._polishing.keep(Proven(copy, rows, error), self._steps, self.work, self._step_work)
         if self._remote:
             self._remote.keep()
 
@@ -263,11 +263,11 @@ class NativeSearch:
         goal = self._goal
         self._free_method()
         settling = Settling(self._form, goal, point, self._step_work, self._search_apart)
-        work_before = self._work
+        work_before = self.work
         for _ in range(_WAVES):
             stragglers = settling.stragglers()
             has_moved = stragglers is not None and settling.solve(stragglers)
-            self._work = work_before + settling.work
+            self.work = work_before + settling.work
             if stragglers is None or not has_moved:
                 break
             standing = self._standing(self._form, point, settling.certificate)
@@ -291,8 +291,8 @@ class NativeSearch:
             found = search.run(work)
         except (Infeasible, Unsolved):
             # The variables that are held may be to blame.
-            return Attempt(None, search._work)
-        return Attempt(found or search._over_all_rows(search._method.point), search._work)
+            return Attempt(None, search.work)
+        return Attempt(found or search._over_all_rows(search._method.point), search.work)
 
 
 def _first_point(form: StandardForm, start: Point | None) -> Point:

@@ -153,8 +153,11 @@ def is_settled_together(form: StandardForm, point: Point, certificate: Certifica
     The test of each value cannot see that. Variables that are tied tightly hold each other still, and a weak tie's pull
     is spread too thinly over them to show. But the regret adds the parts of that pull up again.
     """
-    if certificate.regret <= drift * form.weakest_hold:
+    hold = form.weakest_hold
+    if certificate.regret <= drift * hold:
         return True
+    if certificate.regret > tolerances.DRIFT_BY_ROUNDING * hold:
+        return False
     rounding = _rounding_of_forces(form, point).sum() + tolerances.FORCE_ROUNDING * certificate.bend
     return bool(certificate.regret <= _ROUNDINGS * rounding)
 
