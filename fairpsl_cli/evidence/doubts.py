@@ -59,9 +59,14 @@ class TextMeanings:
 def plain(text: str) -> str:
     """The text without case, invisible characters, compatibility forms or repeated spaces."""
     if not text.isascii():
-        visible = "".join(character for character in text if not _is_invisible(character))
-        text = unicodedata.normalize("NFKC", visible)
+        text = in_plain_characters(text)
     return " ".join(text.casefold().split())
+
+
+def in_plain_characters(text: str) -> str:
+    """The text without invisible characters or compatibility forms, such as no-break spaces and full-width letters."""
+    invisible = {ord(character): None for character in set(text) if _is_invisible(character)}
+    return unicodedata.normalize("NFKC", text.translate(invisible))
 
 
 def _is_invisible(character: str) -> bool:

@@ -1,14 +1,10 @@
 """When two constants differ only in case or form: `Alice` and `alice`, `7` and `7.0`, `838` and `8.38e+02`."""
 
-import re
-import unicodedata
-
 from fairpsl_cli.core.database import Database
+from fairpsl_cli.evidence.doubts import in_plain_characters
 
 # Spreadsheets write larger whole numbers with digits lost, so their form says nothing.
 _LARGEST_EXACT = 1e15
-# A soft hyphen, the spaces and joiners of no width, and the marks of direction and of byte order.
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 
 
 def with_folded_names(database: Database, names: str) -> str:
@@ -18,8 +14,8 @@ def with_folded_names(database: Database, names: str) -> str:
     [(ids, others)] = database.rows(
         f"SELECT list(id ORDER BY id), string_agg(name, chr(0) ORDER BY id) FROM ({names}) WHERE NOT {is_ascii}"
     )
-    # DuckDB has no NFKC, which is what makes no-break spaces and full-width letters plain.
-    normalised = _INVISIBLE.sub("", unicodedata.normalize("NFKC", others or "")).casefold()
+    # DuckDB has no NFKC.
+    normalised = in_plain_characters(others or "").casefold()
     lookup = database.create(
         "SELECT unnest(?::BIGINT[]) AS id, unnest(string_split(?, chr(0))) AS normal", [ids or [], normalised]
     )
