@@ -267,8 +267,9 @@ class ColumnReader:
             return any(numbers.low <= self._on_its_scale(text, numbers, node) <= numbers.high for text in texts)
 
         # If a separator can be read in two ways, the reading is the one under which a cut falls among the numbers.
-        numbers = self.sensible_numbers(is_cut)
-        if numbers.thousands is False and len(self.number_readings()) > 1:
+        readings = self.number_readings()
+        numbers = sensible_reading(readings, is_cut, self.cells)
+        if len(readings) > 1 and not numbers.thousands:
             line, text = numbers.example
             message = f"the separator in {text!r} is read as marking decimals, though it could mark thousands"
             self.journal.warn(message, self.cells.locate(line), "if it does, save the numbers without it")
