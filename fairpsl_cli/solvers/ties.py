@@ -69,7 +69,7 @@ def _proven_leeway(form: StandardForm, point: Point, regret: float) -> Leeway:
     In an optimum, no variable's cost with its force is more than the regret above its least. So it lies at most
     `AGREEMENT` past the place to which a further force of the regret over `AGREEMENT` would push it.
     """
-    force = tally(form, point, form.force_unit).force
+    force = _row_forces(form, point)
     push = regret / tolerances.AGREEMENT
     least_at = form.pieces.proximal(_FAINT_SPRING * push)
     lowest = np.minimum(least_at(force + push, point.x), point.x)
@@ -112,9 +112,14 @@ def _with_only_rows_of(variables: Mask, form: StandardForm, y: Floats) -> tuple[
     return form.restricted(rows), y[rows]
 
 
+def _row_forces(form: StandardForm, point: Point) -> Floats:
+    """The force of all the rows on each variable. Only a tally reaches the remote ones."""
+    return tally(form, point, form.force_unit).force if form.remote else form.forces(point.y)
+
+
 def _flat_ranges(form: StandardForm, point: Point, tie: float) -> Leeway:
     """For each variable, the two ends of the span of its value and of the pieces on which its net force is a `tie`."""
-    row_force = tally(form, point, form.force_unit).force if form.remote else form.forces(point.y)
+    row_force = _row_forces(form, point)
     pieces = form.pieces
     owner = pieces.owner
     slope = pieces.slope + row_force[owner]
