@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import importlib.metadata
+import math
 import threading
 import time
 from collections import Counter
@@ -23,6 +24,8 @@ _CONNECTING_SECONDS = 5.0
 _WAITING_FOR_A_WORKER_SECONDS = 5.0
 _STARTING_SECONDS = 60.0
 _POLLING_SECONDS = 0.2
+# A worker that hangs looks like one with a long job, so the user is told which one is awaited.
+_SECONDS_BEFORE_A_NOTE = 10
 _NUDGING_SECONDS = 0.5
 # A share that kills a worker for the third time is too large for any.
 _MOST_LOSSES = 2
@@ -238,7 +241,12 @@ class Workers:
 
     def _awaited(self, seat: _Seat, sent: Future[Any]) -> Any:
         """Waits for a call's result, or raises its error. Raises `_Lost` if the worker is gone."""
+        overdue = time.monotonic() + _SECONDS_BEFORE_A_NOTE
         while not wait([sent], _POLLING_SECONDS).done:
+            if time.monotonic() > overdue:
+                overdue = math.inf
+                remedy = "if it hangs, kill it, and another will take its share"
+                self._journal.note(f"still waiting for the worker at {seat.address}", remedy=remedy)
             self._journal.time_left()
             with self._needing_scheduler():
                 if seat.future.status != "finished":

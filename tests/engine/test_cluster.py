@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 import time
 from contextlib import contextmanager
 
@@ -306,6 +307,24 @@ def test_no_scheduler_no_workers_and_another_version(fairpsl, files, pair, monke
     message = f"has fairpsl {fairpsl_cli.__version__}, and this is 9.9"
     fairpsl(*INFER, "--scheduler", pair.scheduler.address).failed(2, message)
     fairpsl(*INFER, "--scheduler", pair.scheduler.address, "--solver", "highs").failed(2, "only the native solver")
+
+
+def test_a_worker_that_hangs_is_named(fairpsl, files, pair, monkeypatch):
+    files(villages(300))
+    address, process = min(pair.run(os.getpid).items())
+    advance = Halpern.advance
+    waking = threading.Timer(2, os.kill, (process, signal.SIGCONT))
+
+    def with_a_hang(*arguments):
+        monkeypatch.setattr(Halpern, "advance", advance)
+        monkeypatch.setattr(workers, "_SECONDS_BEFORE_A_NOTE", 0.5)
+        os.kill(process, signal.SIGSTOP)
+        waking.start()
+        return advance(*arguments)
+
+    monkeypatch.setattr(Halpern, "advance", with_a_hang)
+    said = fairpsl(*INFER, "--scheduler", pair.scheduler.address).succeeded().err
+    assert f"still waiting for the worker at {address}" in said
 
 
 def test_ctrl_c_and_the_time_limit_free_the_workers(fairpsl, files, pair):
