@@ -14,6 +14,7 @@ from fairpsl_cli.auditing.omissions import find_suspects, with_doubts
 from fairpsl_cli.core.arrays import Floats, Mask
 from fairpsl_cli.core.errors import InputError, Mistakes, counted
 from fairpsl_cli.core.journal import Journal
+from fairpsl_cli.evidence.constants import ABSENT
 from fairpsl_cli.evidence.kinds import Role
 from fairpsl_cli.evidence.ledger import About, Cause, Entry, Reason, Remark, Treatment, unread_entries
 from fairpsl_cli.evidence.store import Evidence
@@ -196,7 +197,13 @@ def _load(
     elif predictions.names(BASELINE):
         attach(predictions, catalog, names, [BASELINE], Role.BEFORE)
     roles = [Role.PREDICTION, Role.SCORE, Role.TRUTH, Role.BEFORE]
-    return load(description, journal, roles, with_background=True), predictions.remarks
+    study = load(description, journal, roles, with_background=True)
+    # One table has checked these against its own cells.
+    if not isinstance(given, TableProject):
+        for text in options.keep:
+            if text and study.evidence.constants.id_of(text) == ABSENT:
+                journal.warn(f"--keep {text!r} matches no constant of the evidence")
+    return study, predictions.remarks
 
 
 def _check_given(given: Any, before: Any, options: AuditOptions, decisions: Sequence[str]) -> None:

@@ -146,6 +146,13 @@ def test_an_option_that_does_something_gets_none(fairpsl, files):
     assert "does nothing" not in fairpsl(*audit).succeeded().err
 
 
+def test_a_text_to_keep_that_the_evidence_lacks_gets_a_warning(fairpsl, files):
+    files(HIRING)
+    fairpsl(*INFER, "--out", "out").succeeded()
+    said = fairpsl("audit", "out", "--data", "data", "--keep", "zzz", "--keep", "p1").succeeded().err
+    assert "--keep 'zzz' matches no constant" in said and "'p1' matches" not in said
+
+
 def test_a_loaded_model_warns_of_a_reading_option_that_it_was_not_loaded_with(fairpsl, files):
     files(HIRING)
     loaded = fairpsl_cli.load("model.psl", "data", header="no")
